@@ -1,0 +1,125 @@
+//! The commit graph, as arrays of small integers.
+
+use crate::Spans;
+use crate::ancestry::Ancestry;
+
+/// A commit's number. Commits in the range come first, parents before children; the newer end is the last
+/// of them. Commits outside the range follow.
+pub type Node = u32;
+
+/// Why a commit outside the range is of interest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// An older end that the user named.
+    End,
+    /// Where an older end on another branch forks from the newer end's history.
+    MergeBase,
+    /// Any other parent of a commit in the range.
+    Parent,
+}
+
+pub struct Graph {
+    first_edge: Vec<u32>,
+    edges: Vec<Node>,
+    roles: Vec<Role>,
+    anchored: Vec<bool>,
+    pub(crate) ancestry: Ancestry,
+}
+
+impl Graph {
+    /// Builds the graph from the caller's own numbering: `0..commits` is the range, every commit of which is an
+    /// ancestor of `tip`, and `commits + i` has `roles[i]`. Also returns the caller's number for each node.
+    pub fn new<'a>(
+        commits: usize,
+        roles: Vec<Role>,
+        tip: u32,
+        parents_of: impl Fn(u32) -> &'a [u32],
+    ) -> (Self, Vec<u32>) {
+        let mut order = post_order(commits, tip, &parents_of);
+        order.extend((commits..commits + roles.len()).map(|outside| outside as u32));
+        let mut renumbered = vec![0; commits + roles.len()];
+        for (node, &theirs) in order.iter().enumerate() {
+            renumbered[theirs as usize] = node as Node;
+        }
+        let (mut first_edge, mut edges) = (vec![0], Vec::with_capacity(commits));
+        for &theirs in &order[..order.len() - roles.len()] {
+            edges.extend(parents_of(theirs).iter().map(|&parent| renumbered[parent as usize]));
+            first_edge.push(edges.len() as u32);
+        }
+        let mut graph = Self { first_edge, edges, roles, anchored: Vec::new(), ancestry: Ancestry::default() };
+        graph.ancestry = Ancestry::new(&graph);
+        let anchors: Vec<Node> = graph.ends().map(|(node, _)| node).collect();
+        graph.anchored = graph.descendants(if anchors.is_empty() { &[0] } else { &anchors });
+        (graph, order)
+    }
+
+    /// The number of commits in the range.
+    pub fn commits(&self) -> usize {
+        self.first_edge.len() - 1
+    }
+
+    /// The newer end.
+    pub fn tip(&self) -> Node {
+        self.commits() as Node - 1
+    }
+
+    /// None for a commit in the range.
+    pub fn role(&self, node: Node) -> Option<Role> {
+        (node as usize).checked_sub(self.commits()).map(|index| self.roles[index])
+    }
+
+    /// The older ends and their merge bases.
+    pub fn ends(&self) -> impl Iterator<Item = (Node, Role)> + '_ {
+        (self.commits() as Node..).zip(self.roles.iter().copied()).filter(|(_, role)| *role != Role::Parent)
+    }
+
+    /// Empty for a commit outside the range.
+    pub fn parents(&self, node: Node) -> &[Node] {
+        match self.first_edge.get(node as usize..node as usize + 2) {
+            Some(&[from, to]) => &self.edges[from as usize..to as usize],
+            _ => &[],
+        }
+    }
+
+    /// The commits of the range that `node` contains, itself included.
+    pub fn ancestors(&self, node: Node) -> Spans {
+        if node > self.tip() { Spans::default() } else { self.ancestry.exact(self, node) }
+    }
+
+    /// For every node, whether it is or descends from one of `from`.
+    pub fn descendants(&self, from: &[Node]) -> Vec<bool> {
+        let mut below = vec![false; self.commits() + self.roles.len()];
+        for &node in from {
+            below[node as usize] = true;
+        }
+        for node in 0..=self.tip() {
+            below[node as usize] |= self.parents(node).iter().any(|&parent| below[parent as usize]);
+        }
+        below
+    }
+
+    /// Whether the commit descends from an older end, and so shares the past that was seen to behave.
+    pub(crate) fn is_anchored(&self, node: Node) -> bool {
+        self.anchored[node as usize]
+    }
+}
+
+/// Depth first, first parents first: a branch gets consecutive numbers, just before the merge that brings it in.
+fn post_order<'a>(commits: usize, tip: u32, parents_of: &impl Fn(u32) -> &'a [u32]) -> Vec<u32> {
+    let mut order = Vec::with_capacity(commits);
+    let mut seen = vec![false; commits];
+    let mut stack = vec![(tip, 0u32)];
+    while let Some((commit, next)) = stack.last_mut() {
+        let Some(&parent) = parents_of(*commit).get(*next as usize) else {
+            order.push(*commit);
+            stack.pop();
+            continue;
+        };
+        *next += 1;
+        if seen.get(parent as usize) == Some(&false) {
+            seen[parent as usize] = true;
+            stack.push((parent, 0));
+        }
+    }
+    order
+}
