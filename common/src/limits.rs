@@ -1,0 +1,17 @@
+//! The stated limits, in bytes. `docs/fleet.md` lists them.
+
+pub const SPEC: u64 = 4 << 20;
+pub const PATCH: u64 = 64 << 20;
+/// All carried files together. No blob may be larger.
+pub const CARRIED: u64 = 4 << 30;
+/// A file that is carried unasked.
+pub const CARRIED_UNASKED: u64 = 1 << 20;
+pub const ARTIFACT: u64 = 64 << 30;
+pub const PACK: u64 = 64 << 30;
+/// Of each command's output, this much of the start and as much of the end is kept.
+pub const LOG_HALF: u64 = 8 << 20;
+/// What one test leaves in `BISECT_OUT`.
+pub const KEPT: u64 = 256 << 20;
+pub const KEPT_FILES: usize = 2000;
+/// Everything that one step stores: what is kept, and the logs of up to eight commands.
+pub const STEP_FILES: u64 = KEPT + 17 * LOG_HALF;

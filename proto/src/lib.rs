@@ -1,0 +1,116 @@
+//! The gRPC contract of polysect, and how to connect to it.
+
+mod connect;
+mod result;
+mod token;
+
+#[allow(clippy::large_enum_variant)]
+mod generated {
+    tonic::include_proto!("polysect.v1");
+}
+
+pub use connect::{Connection, Credentials, cause, connect_local, connect_tls};
+pub use generated::*;
+pub use token::{Role, Token, TokenError, fingerprint};
+
+/// See `Hello.protocol`.
+pub const PROTOCOL: u32 = 1;
+
+/// For gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The largest message that either end reads. Bulk data goes in chunks.
+pub const MESSAGE_LIMIT: usize = 32 << 20;
+
+/// A hash as people read it.
+pub fn short(hash: &str) -> &str {
+    hash.get(..10).unwrap_or(hash)
+}
+
+impl Spec {
+    pub fn source(&self) -> &Source {
+        static NONE: std::sync::LazyLock<Source> = std::sync::LazyLock::new(Source::default);
+        self.source.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn steps(&self) -> &Steps {
+        static NONE: std::sync::LazyLock<Steps> = std::sync::LazyLock::new(Steps::default);
+        self.steps.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn rules(&self) -> &Rules {
+        static NONE: std::sync::LazyLock<Rules> = std::sync::LazyLock::new(Rules::default);
+        self.rules.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn placement(&self) -> &Placement {
+        static NONE: std::sync::LazyLock<Placement> = std::sync::LazyLock::new(Placement::default);
+        self.placement.as_ref().unwrap_or(&NONE)
+    }
+
+    /// The newer end, and the older ones.
+    pub fn ends(&self) -> (&str, &[String]) {
+        match self.good.first() {
+            Some(good) if self.find_fix => (good, std::slice::from_ref(&self.bad)),
+            _ => (&self.bad, &self.good),
+        }
+    }
+
+    /// The digests of the blobs that it names.
+    pub fn blobs(&self) -> impl Iterator<Item = &str> {
+        let patches = self.fixes.iter().filter_map(|fix| fix.overlay.as_ref()).map(|overlay| &overlay.content);
+        let others = [&self.source().manifest, &self.source().refs, &self.steps().carried];
+        others.into_iter().chain(patches).map(String::as_str).filter(|digest| !digest.is_empty())
+    }
+}
+
+impl Steps {
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        [&self.bad_if, &self.good_if, &self.metric].into_iter().map(String::as_str).filter(|text| !text.is_empty())
+    }
+}
+
+impl Outcome {
+    pub fn faulted(phase: Phase, kind: fault::Kind, message: impl Into<String>) -> Self {
+        let fault = Fault { kind: kind.into(), message: message.into() };
+        Self { phase: phase.into(), end: Some(outcome::End::Fault(fault)), ..Self::default() }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        match &self.end {
+            Some(outcome::End::Fault(fault)) => Some(fault),
+            _ => None,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.end == Some(outcome::End::Exit(0))
+    }
+}
+
+impl Status {
+    pub fn spec(&self) -> &Spec {
+        static NONE: std::sync::LazyLock<Spec> = std::sync::LazyLock::new(Spec::default);
+        self.spec.as_ref().unwrap_or(&NONE)
+    }
+}
+
+impl Grant {
+    /// The name that users know the worker by.
+    pub fn worker(&self) -> &str {
+        if self.rig.is_empty() { &self.agent } else { &self.rig }
+    }
+}
+
+macro_rules! words {
+    ($($kind:ty: $prefix:literal),*) => {$(
+        impl $kind {
+            /// As it is written in output.
+            pub fn word(self) -> String {
+                self.as_str_name().trim_start_matches($prefix).to_lowercase().replace('_', "-")
+            }
+        }
+    )*};
+}
+
+words!(State: "STATE_", Verdict: "VERDICT_", Phase: "PHASE_", answer::Kind: "KIND_");

@@ -1,0 +1,82 @@
+//! The result object: a status as `--json`, `--notify` and `--webhook` give it.
+
+use serde_json::{Value, json};
+
+use crate::{Probe, State, Status, Verdict, short};
+
+impl Probe {
+    /// Whether it gave good, bad or skip.
+    pub fn has_verdict(&self) -> bool {
+        matches!(self.verdict(), Verdict::Good | Verdict::Bad | Verdict::Skip)
+    }
+}
+
+impl Status {
+    pub fn to_json(&self) -> Value {
+        let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+        let probe = |probe: &Probe| {
+            json!({
+                "commit": probe.commit,
+                "verdict": probe.verdict().word(),
+                "source": probe.source,
+                "worker": text(&probe.worker),
+                "reason": probe.reason,
+                "patches": probe.overlays,
+                "clean": probe.clean,
+                "value": probe.value,
+                "seconds": probe.duration_ms as f64 / 1000.0,
+            })
+        };
+        let shown = |item: &&Probe| item.counts && (item.has_verdict() || self.state() == State::Checked);
+        json!({
+            "id": self.id,
+            "state": self.state().word(),
+            "culprit": self.culprit.as_ref().map(|commit| &commit.hash),
+            "candidates": self.candidates.iter().map(|candidate| &candidate.hash).collect::<Vec<_>>(),
+            "confidence": self.confidence,
+            "verified": self.verified,
+            "halt": self.halt.as_ref().map(|halt| json!({
+                "reason": halt.reason,
+                "commit": text(&halt.commit),
+                "message": halt.message,
+                "worker": text(&halt.worker),
+                "checkout": text(&halt.folder),
+                "output": text(&halt.tail),
+            })),
+            "repairs": self.repairs.iter().map(|repair| json!({
+                "fix": repair.fix,
+                "range": repair.range,
+                "files": repair.files,
+                "patch": String::from_utf8_lossy(&repair.patch),
+            })).collect::<Vec<_>>(),
+            "probes": self.probes.iter().filter(shown).map(probe).collect::<Vec<_>>(),
+            "commits": self.commits,
+            "candidates_left": self.candidates_left,
+            "chances": self.candidates.iter().map(|candidate| candidate.chance).collect::<Vec<_>>(),
+            "waiting": text(&self.waiting),
+            "flaky": self.flaky.map(|rates| json!({"when_bad": rates.when_bad, "when_good": rates.when_good})),
+            "step": self.step.map(|step| json!({
+                "before": step.before,
+                "after": step.after,
+                "interval": [step.low, step.high],
+                "explains": step.explains,
+                "one_of_several": step.one_of_several,
+            })),
+            "revert": self.revert.as_ref().map(|revert| &revert.result),
+            "notes": self.notes.iter().map(|note| json!({"kind": note.kind, "message": note.message})).collect::<Vec<_>>(),
+            "seconds": self.working_ms as f64 / 1000.0,
+        })
+    }
+
+    /// Where the bisect stands, in one line.
+    pub fn headline(&self) -> String {
+        match (self.state(), &self.culprit, &self.halt) {
+            (_, Some(culprit), _) => format!("found {} {}", short(&culprit.hash), culprit.subject),
+            (_, _, Some(halt)) => format!("halted ({}): {}", halt.reason, halt.message),
+            (State::Ambiguous, ..) => format!("ambiguous: one of {} commits", self.candidates_left),
+            (State::Running, ..) if !self.waiting.is_empty() => format!("waiting: {}", self.waiting),
+            (State::Running, ..) => format!("running: {} of {} commits left", self.candidates_left, self.commits),
+            (state, ..) => state.word(),
+        }
+    }
+}
