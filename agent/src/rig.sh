@@ -1,0 +1,89 @@
+# shellcheck shell=sh
+# The rig's side of a step. It is sent whole with each call, and needs only a POSIX shell.
+#
+#   sh -c SCRIPT polysect-rig VERB FOLDER OWNER ARG...
+#
+# Exit 75: someone else has the rig. A command's own status goes to a file, since ssh cannot tell it from a dead link.
+verb=$1 dir=$2/polysect me=$3
+shift 3
+
+# A container shares its host's boot id, but its first process starts anew.
+boot() {
+    { cat /proc/sys/kernel/random/boot_id && cut -d' ' -f22 /proc/1/stat || sysctl -n kern.boottime; } 2>/dev/null | tr -d ' \n'
+}
+
+# Of fixed width and written in place, so that it needs no new room on a full disk.
+renew() {
+    printf '%s %12s %8s\n' "$me" "$(date +%s)" "$1" 1<>lock
+}
+
+# Ends whatever a step left running.
+sweep() {
+    if read -r group booted 2>/dev/null <group && [ "$booted" = "$(boot)" ]; then
+        kill -9 "-$group" 2>/dev/null
+    fi
+    rm -f group
+    grep -lsF "BISECT_OUT=$PWD/out" /proc/[0-9]*/environ | cut -d/ -f3 | while read -r stray; do
+        kill -9 "$stray" 2>/dev/null
+    done
+}
+
+if [ "$verb" = boot ]; then
+    boot
+    exit 0
+fi
+
+if [ "$verb" = lock ]; then
+    # Files are deleted in this folder, so it must be one that we made.
+    if [ ! -e "$dir/made-by-polysect" ]; then
+        mkdir -p "${dir%/*}" || exit 1
+        mkdir "$dir" 2>/dev/null && : >"$dir/made-by-polysect" || sleep 1
+        [ -e "$dir/made-by-polysect" ] || { echo "cannot use $dir: name an empty, writable folder" >&2 && exit 1; }
+    fi
+    cd "$dir" || exit 1
+    if [ -e lock ]; then
+        [ -s lock ] || sleep 1
+        read -r holder since span <lock
+        age=$(($(date +%s) - ${since:-0}))
+        # A rig with no clock of its own starts in the past.
+        [ "$holder" != "$me" ] && [ "${age#-}" -lt "${span:-0}" ] && exit 75
+        mv lock "lock.$$" 2>/dev/null && rm -f "lock.$$"
+    fi
+    (set -C && : >lock) 2>/dev/null || { [ -e lock ] && exit 75; }
+    renew "$1" || exit 1
+    sweep
+    chmod -R u+rwX out work 2>/dev/null
+    rm -rf out
+    mkdir -p out work && pwd
+    exit
+fi
+
+cd "$dir" && read -r holder _ <lock && [ "$holder" = "$me" ] || exit 75
+case $verb in
+renew)
+    renew "$1"
+    cat status 2>/dev/null
+    exit 0
+    ;;
+prepare)
+    printf '%-40s\n' running >status
+    ;;
+run)
+    folder=$1 line=$2
+    shift 2
+    echo "$$ $(boot)" >group
+    # sshd makes each command lead a process group. The agent closes stdin to cancel, and so does its death.
+    exec 3<&0
+    (trap '' HUP INT TERM && cat <&3; kill -TERM "-$$"; sleep 2; kill -9 "-$$") >/dev/null 2>&1 &
+    trap : HUP INT TERM
+    (mkdir -p "$folder" && cd "$folder" && exec env "$@" sh -c -- "$line") </dev/null 3<&-
+    status=$?
+    df -Pk . 2>/dev/null | { read -r _ && read -r _ total _ free _; printf '%-40s\n' "$status $free $total"; } 1<>status
+    rm -f group
+    kill -9 "-$$"
+    ;;
+unlock)
+    sweep
+    rm -f lock
+    ;;
+esac
