@@ -1,0 +1,431 @@
+//! Which step to start on the workers that are free, and which running steps to give up.
+
+use std::collections::HashMap;
+
+use polysect_proto::{Grant, Lease, Overlay, Work};
+use polysect_search::{Node, Question};
+
+use super::judge::Meaning;
+use super::overlays::identity;
+use super::standing::{Job, Standing, View};
+use super::{Bisect, Step};
+use crate::journal::StoredBuild;
+
+/// The most builds, and the most tests, that one bisect runs at once unless it says otherwise. Each doubling of
+/// probes tells one more bit.
+const MOST_STEPS: usize = 64;
+/// A build is made ahead if its test would tell at least this much, given those that go before it.
+const AHEAD_BITS: f64 = 1.0 / 64.0;
+/// A build whose test would tell less than this by itself is of no more use.
+const SPENT_BITS: f64 = 1e-3;
+
+/// A worker that may serve the bisect: an agent's slots, or a rig.
+#[derive(Clone, Debug, Hash)]
+pub struct Seat<'a> {
+    pub agent: &'a str,
+    pub rig: &'a str,
+    pub slots: usize,
+    pub free: usize,
+    pub builds: bool,
+    pub tests: bool,
+}
+
+impl<'a> Seat<'a> {
+    pub fn name(&self) -> &'a str {
+        if self.rig.is_empty() { self.agent } else { self.rig }
+    }
+}
+
+pub struct Order {
+    /// Without its lease's number.
+    pub grant: Grant,
+    leftovers: u64,
+}
+
+#[derive(Clone)]
+struct Build {
+    artifact: String,
+    leftovers: u64,
+}
+
+/// The state of one moment's planning.
+struct Planner<'a> {
+    bisect: &'a Bisect,
+    view: &'a View,
+    now: u64,
+    /// The steps whose results are expected, with their commits.
+    live: Vec<(&'a Step, Node)>,
+    /// By commit and overlays.
+    built: HashMap<(Node, String), Build>,
+}
+
+impl Bisect {
+    pub(super) fn needs_artifact(&self, tester: &Seat) -> bool {
+        !tester.rig.is_empty() || !self.spec().steps().artifacts.is_empty()
+    }
+
+    fn planner(&self, now: u64) -> Planner<'_> {
+        let view = self.view();
+        let current = |step: &&Step| self.retirement(step, &view.facts.retried).is_none();
+        let live = self.ledger.steps.iter().filter(|step| step.is_live()).filter(current);
+        let live = live.filter_map(|step| Some((step, self.range.node(&step.grant.commit)?))).collect();
+
+        let again: Vec<&String> =
+            self.ledger.steps.iter().filter(|step| step.again).map(|step| &step.grant.commit).collect();
+        let borrowed = self
+            .borrowed
+            .iter()
+            .filter(|build| !view.facts.retried.contains_key(&build.commit) && !again.contains(&&build.commit));
+        let own = self.ledger.steps.iter().filter(current).filter_map(|step| self.made(step));
+        let mut built = HashMap::<_, Build>::new();
+        for build in borrowed.cloned().chain(own).filter(|build| self.stores.artifacts.has(&build.artifact)) {
+            // Another environment may have built something else, so such a build is checked like an incremental one.
+            let leftovers = build.leftovers.max(u64::from(build.environment != self.spec().steps().environment));
+            let Some(node) =
+                self.range.node(&build.commit).filter(|_| leftovers == 0 || !view.now.findings.stale_builds)
+            else {
+                continue;
+            };
+            if leftovers == 0 || built.get(&(node, build.overlays.clone())).is_none_or(|other| other.leftovers != 0) {
+                built.insert((node, build.overlays), Build { artifact: build.artifact, leftovers });
+            }
+        }
+        Planner { bisect: self, view, now, live, built }
+    }
+
+    /// What a step has built, if anything.
+    pub fn made(&self, step: &Step) -> Option<StoredBuild> {
+        let outcome =
+            step.outcome.as_ref().filter(|outcome| step.grant.work() == Work::Build && outcome.succeeded())?;
+        Some(StoredBuild {
+            commit: step.grant.commit.clone(),
+            overlays: identity(&step.grant.overlays),
+            artifact: outcome.artifact.clone(),
+            leftovers: outcome.leftovers,
+            environment: self.spec().steps().environment.clone(),
+        })
+    }
+
+    /// The most useful step that one of the seats could start now.
+    pub fn next(&self, seats: &[Seat], now: u64) -> Option<Order> {
+        if !self.is_open() || seats.iter().all(|seat| seat.free == 0) {
+            return None;
+        }
+        let streaks = self.streaks();
+        let mut seats = seats.to_vec();
+        for seat in &mut seats {
+            // A worker that has been failing proves itself on one step.
+            let busy = self.ledger.open_steps().any(|step| step.grant.worker() == seat.name());
+            seat.free = streaks
+                .get(seat.name())
+                .map_or(seat.free, |streak| seat.free.min(usize::from(!busy && streak.rests_until() <= now)));
+        }
+        seats.sort_by_key(|seat| (streaks.contains_key(seat.name()), std::cmp::Reverse(seat.free)));
+        self.planner(now).next(&seats)
+    }
+
+    /// When a resting worker may next be tried.
+    pub fn rests_until(&self, now: u64) -> Option<u64> {
+        self.streaks().values().map(|streak| streak.rests_until()).filter(|&until| until > now).min()
+    }
+
+    /// The leases whose results can no longer matter.
+    pub fn unwanted(&self, now: u64) -> Vec<u64> {
+        let live = self.ledger.steps.iter().filter(|step| step.is_live());
+        if live.clone().next().is_none() {
+            return Vec::new();
+        }
+        let wanted = match self.standing() {
+            Standing::Open => self.planner(now).wanted(),
+            Standing::Halted(_) => self.planner(now).live.iter().map(|(step, _)| step.grant.lease).collect(),
+            _ => Vec::new(),
+        };
+        live.map(|step| step.grant.lease).filter(|lease| !wanted.contains(lease)).collect()
+    }
+
+    /// Whether a person will want to see the step's checkout.
+    pub fn holds(&self, lease: u64) -> bool {
+        let halted_there =
+            |step: &Step| matches!(self.standing(), Standing::Halted(halt) if halt.commit == step.grant.commit);
+        self.ledger
+            .index(lease)
+            .is_some_and(|index| self.view().questions.contains(&index) || halted_there(&self.ledger.steps[index]))
+    }
+
+    pub fn lease(&self, order: &Order) -> Lease {
+        let grant = order.grant.clone();
+        let node = self.range.node(&grant.commit).expect("an order names one of our commits");
+        Lease {
+            id: grant.lease,
+            bisect: self.id.clone(),
+            source: self.spec().source.clone(),
+            steps: self.spec().steps.clone(),
+            work: grant.work,
+            commit: grant.commit,
+            overlays: grant.overlays,
+            clean: grant.clean,
+            artifact: grant.artifact,
+            leftovers: order.leftovers,
+            rig: grant.rig,
+            position: self.position(node),
+            held: self.view().questions.iter().map(|&index| self.ledger.steps[index].grant.lease).collect(),
+        }
+    }
+
+    /// Commits outside the range are older than those in it.
+    fn position(&self, node: Node) -> u32 {
+        if node > self.range.graph().tip() { 0 } else { node + 1 }
+    }
+
+    /// The artifacts that are still to be tested, or are being tested.
+    pub fn artifacts_in_use(&self, now: u64) -> Vec<String> {
+        let mut used: Vec<String> = self.ledger.open_steps().map(|step| step.grant.artifact.clone()).collect();
+        if self.is_open() {
+            let planner = self.planner(now);
+            let needed = planner.view.jobs.iter().filter_map(|job| planner.build_for(job));
+            let ahead = planner.ahead().into_iter().filter_map(|node| planner.build_for(&planner.probe(node)));
+            used.extend(needed.chain(ahead).map(|build| build.artifact.clone()));
+            // The newest may have been made for a repeat.
+            used.extend(
+                self.ledger
+                    .steps
+                    .iter()
+                    .filter(|step| self.made(step).is_some())
+                    .max_by_key(|step| step.reported)
+                    .and_then(|step| self.made(step))
+                    .map(|build| build.artifact),
+            );
+        }
+        used
+    }
+}
+
+impl Planner<'_> {
+    fn probe(&self, node: Node) -> Job {
+        Job::once(node, self.view.facts.overlays.at(node))
+    }
+
+    fn is_clean(&self, job: &Job) -> bool {
+        !self.bisect.spec().deterministic && (job.clean || self.view.now.findings.stale_builds)
+    }
+
+    fn may_test(&self, job: &Job, worker: &str) -> bool {
+        let worker = self.bisect.worker(worker);
+        job.on.contains(&worker) || job.on.is_empty() && !self.view.now.findings.doubted.contains(&worker)
+    }
+
+    fn steps_for<'b>(&'b self, job: &'b Job) -> impl Iterator<Item = &'b Step> {
+        let alike = |&&(step, node): &&(&Step, Node)| {
+            node == job.node && identity(&step.grant.overlays) == identity(&job.overlays)
+        };
+        self.live.iter().filter(alike).map(|(step, _)| *step)
+    }
+
+    /// An incremental step is waited for too: its checkout may turn out to have been clean.
+    fn testing(&self, job: &Job) -> usize {
+        self.steps_for(job)
+            .filter(|step| step.grant.work() != Work::Build && self.may_test(job, step.grant.worker()))
+            .count()
+    }
+
+    fn building<'b>(&'b self, job: &'b Job) -> Option<&'b Step> {
+        self.steps_for(job).find(|step| step.grant.work() == Work::Build)
+    }
+
+    fn build_for(&self, job: &Job) -> Option<&Build> {
+        self.built.get(&(job.node, identity(&job.overlays))).filter(|build| build.leftovers == 0 || !self.is_clean(job))
+    }
+
+    fn is_own(&self, node: Node, overlays: &[Overlay]) -> bool {
+        identity(overlays) == identity(&self.view.facts.overlays.at(node))
+    }
+
+    /// The commits of the live builds, or of the live tests, that will be evidence.
+    fn under_way(&self, builds: bool) -> Vec<(&Step, Node)> {
+        self.live
+            .iter()
+            .filter(|(step, node)| {
+                (step.grant.work() == Work::Build) == builds && self.is_own(*node, &step.grant.overlays)
+            })
+            .copied()
+            .collect()
+    }
+
+    /// The commits whose verdicts are on their way.
+    fn expected(&self) -> Vec<Node> {
+        let waiting =
+            self.view.facts.own().filter(|(_, _, fact)| fact.meaning == Meaning::Waits).map(|(_, node, _)| node);
+        self.under_way(false).into_iter().map(|(_, node)| node).chain(waiting).collect()
+    }
+
+    fn ready(&self) -> Vec<Node> {
+        let mut ready: Vec<Node> = self
+            .built
+            .keys()
+            .map(|(node, _)| *node)
+            .filter(|&node| self.build_for(&self.probe(node)).is_some())
+            .collect();
+        ready.sort_unstable();
+        ready.dedup();
+        ready
+    }
+
+    /// The builds that are ready, and whose tests have yet to start and may still matter.
+    fn ahead(&self) -> Vec<Node> {
+        let (mut ready, expected) = (self.ready(), self.expected());
+        ready.retain(|node| {
+            !expected.contains(node)
+                && !self.view.facts.own().any(|(_, tested, fact)| tested == *node && fact.meaning != Meaning::Nothing)
+        });
+        let bits = self.bisect.range.search.bits(&self.view.now, &ready);
+        ready.into_iter().zip(bits).filter(|(_, bits)| *bits >= SPENT_BITS).map(|(node, _)| node).collect()
+    }
+
+    fn order(&self, seat: &Seat, work: Work, job: &Job) -> Order {
+        let build = self.build_for(job).filter(|_| work == Work::Test);
+        let grant = Grant {
+            lease: 0,
+            agent: seat.agent.to_owned(),
+            rig: seat.rig.to_owned(),
+            work: work.into(),
+            commit: self.bisect.range.hash(job.node),
+            overlays: job.overlays.clone(),
+            clean: self.is_clean(job),
+            artifact: build.map(|build| build.artifact.clone()).unwrap_or_default(),
+            build_key: self.bisect.build_key.clone(),
+            test_key: self.bisect.test_key.clone(),
+        };
+        Order { grant, leftovers: build.map_or(0, |build| build.leftovers) }
+    }
+
+    /// The job's test, if the seat can start it now.
+    fn test_on(&self, seat: &Seat, job: &Job) -> Option<Order> {
+        match self.bisect.needs_artifact(seat) {
+            false => Some(self.order(seat, Work::Both, job)),
+            true => self.build_for(job).map(|_| self.order(seat, Work::Test, job)),
+        }
+    }
+
+    fn next(&self, seats: &[Seat]) -> Option<Order> {
+        let bisect = self.bisect;
+        let most = Some(bisect.spec().placement().most_steps as usize).filter(|&most| most > 0).unwrap_or(MOST_STEPS);
+        let room = |builds: bool| {
+            most.saturating_sub(
+                bisect.ledger.open_steps().filter(|step| (step.grant.work() == Work::Build) == builds).count(),
+            )
+        };
+        let test_room = room(false).min(bisect.runs_allowed());
+        let testers: Vec<&Seat> = seats.iter().filter(|seat| seat.tests && seat.free > 0 && test_room > 0).collect();
+        let split = seats.iter().any(|seat| seat.tests && bisect.needs_artifact(seat));
+        let builder = seats.iter().find(|seat| split && seat.builds && seat.free > 0 && room(true) > 0);
+        let build = |job: &Job| {
+            Some(self.order(
+                builder.filter(|_| self.build_for(job).is_none() && self.building(job).is_none())?,
+                Work::Build,
+                job,
+            ))
+        };
+
+        for job in self.view.jobs.iter().filter(|job| self.testing(job) < job.times) {
+            let test =
+                testers.iter().filter(|seat| self.may_test(job, seat.name())).find_map(|seat| self.test_on(seat, job));
+            if let Some(order) = test.or_else(|| build(job)) {
+                return Some(order);
+            }
+        }
+        if !self.view.exploring {
+            return None;
+        }
+
+        let (search, pace, mut expected) = (&bisect.range.search, bisect.pace(), self.expected());
+        let testers: Vec<&Seat> =
+            testers.into_iter().filter(|seat| self.may_test(&self.probe(0), seat.name())).collect();
+        let building: Vec<Node> = self.under_way(true).into_iter().map(|(_, node)| node).collect();
+        let free = testers.iter().map(|seat| seat.free).sum::<usize>().min(test_room);
+        if let Some(seat) = testers.iter().find(|seat| !bisect.needs_artifact(seat)) {
+            // The checkouts of the worker's latest steps are the ones that it has.
+            let latest = bisect
+                .ledger
+                .steps
+                .iter()
+                .rev()
+                .filter(|step| !step.is_open() && step.grant.worker() == seat.name())
+                .take(seat.free);
+            let near: Vec<Node> = latest
+                .filter(|_| free == 1 && pace.distance_matters())
+                .filter_map(|step| bisect.range.node(&step.grant.commit))
+                .collect();
+            let distance =
+                |node: Node| near.iter().map(|&other| bisect.position(other).abs_diff(bisect.position(node))).min();
+            let at_hand: Vec<Node> = near.iter().copied().filter(|&node| node <= search.graph().tip()).collect();
+            let question = Question {
+                running: &expected,
+                free,
+                at_hand: &at_hand,
+                cost: &|node| pace.probe(distance(node).unwrap_or(0)),
+            };
+            return Some(self.order(seat, Work::Both, &self.probe(search.choose(&self.view.now, &question)?.node)));
+        }
+
+        // A free tester takes what tells most per second, and waits if that is a build that is not ready yet.
+        let mut at_hand = [self.ready(), building.clone()].concat();
+        at_hand.retain(|&node| node <= search.graph().tip());
+        let cost = |node: Node| match self.probe(node) {
+            job if self.build_for(&job).is_some() => pace.test_after(0.0),
+            job => pace.test_after(self.building(&job).map_or(1.0, |step| 0.99 * bisect.share_left(step, self.now))),
+        };
+        for waiting in 0..free {
+            let question = Question { running: &expected, free: free - waiting, at_hand: &at_hand, cost: &cost };
+            let Some(choice) = search.choose(&self.view.now, &question) else { break };
+            let job = self.probe(choice.node);
+            if let Some(order) = self.test_on(testers[0], &job).or_else(|| build(&job)) {
+                return Some(order);
+            }
+            expected.push(choice.node);
+        }
+
+        // Idle builders make what the next verdicts may ask for.
+        builder?;
+        let ahead = self.ahead();
+        if ahead.len() + building.len() >= 2 * seats.iter().map(|seat| seat.slots).sum::<usize>().min(most.max(4)) {
+            return None;
+        }
+        let mut planned = [expected, building, ahead].concat();
+        planned.sort_unstable();
+        planned.dedup();
+        let cost = |node: Node| if at_hand.contains(&node) || planned.contains(&node) { f64::INFINITY } else { 1.0 };
+        let choice = search.choose(&self.view.now, &Question { cost: &cost, ..Question::beside(&planned) })?;
+        build(&self.probe(choice.node)).filter(|_| choice.bits >= AHEAD_BITS)
+    }
+
+    /// The live leases that may still matter.
+    fn wanted(&self) -> Vec<u64> {
+        let mut wanted: Vec<u64> =
+            self.view.jobs.iter().flat_map(|job| self.steps_for(job)).map(|step| step.grant.lease).collect();
+        if !self.view.exploring {
+            return wanted;
+        }
+        let (search, tests, builds) = (&self.bisect.range.search, self.under_way(false), self.under_way(true));
+        if !tests.is_empty() {
+            let running: Vec<(Node, f64)> =
+                tests.iter().map(|(step, node)| (*node, self.bisect.share_left(step, self.now))).collect();
+            let pointless = search.pointless(&self.view.now, &running);
+            wanted.extend(
+                tests.iter().zip(pointless).filter(|(_, pointless)| !pointless).map(|((step, _), _)| step.grant.lease),
+            );
+        }
+        if !builds.is_empty() {
+            let bits = search.bits(&self.view.now, &builds.iter().map(|(_, node)| *node).collect::<Vec<_>>());
+            // With no test under way, a build may be the one that a tester is waiting for.
+            let useful = bits.iter().any(|&bits| bits >= SPENT_BITS) || !tests.is_empty() || !self.view.jobs.is_empty();
+            wanted.extend(
+                builds
+                    .iter()
+                    .zip(bits)
+                    .filter(|(_, bits)| *bits >= SPENT_BITS || !useful)
+                    .map(|((step, _), _)| step.grant.lease),
+            );
+        }
+        wanted
+    }
+}

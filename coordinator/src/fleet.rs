@@ -1,0 +1,212 @@
+//! The agents that have joined, their rigs, and the leases that each holds.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use polysect_proto::{Grant, Hello, PROTOCOL, Spec, ToAgent, Worker, to_agent};
+use tokio::sync::mpsc::UnboundedSender;
+use tonic::Status;
+
+use crate::bisect::Seat;
+
+/// How long an agent keeps its leases: when silent, when its stream has closed, and after our own restart.
+const SILENCE_MS: u64 = 30_000;
+const RECONNECTION_MS: u64 = 5_000;
+const RESTART_MS: u64 = 15_000;
+/// An agent that has been away this long is no longer listed.
+const FORGOTTEN_MS: u64 = 24 * 3_600_000;
+
+pub type Orders = UnboundedSender<Result<ToAgent, Status>>;
+
+#[derive(Default)]
+struct Agent {
+    hello: Hello,
+    /// The number of its stream, and where to send.
+    stream: Option<(u64, Orders)>,
+    deadline: u64,
+    /// Each with its rig. A lease takes its place until the agent has reported, even if nobody wants the result.
+    leases: HashMap<u64, String>,
+}
+
+impl Agent {
+    fn taken(&self, rig: &str) -> usize {
+        self.leases.values().filter(|other| *other == rig).count()
+    }
+
+    fn has(&self, labels: &[String]) -> bool {
+        labels.iter().all(|label| self.hello.labels.contains(label))
+    }
+}
+
+#[derive(Default)]
+pub struct Fleet {
+    agents: BTreeMap<String, Agent>,
+    streams: u64,
+    pub drained: HashSet<String>,
+    /// By worker: its last fault, until a step succeeds there.
+    pub faults: HashMap<String, String>,
+}
+
+impl Fleet {
+    /// Returns the stream's number, and the leases that the agent should have had and has not.
+    pub fn join(&mut self, hello: Hello, orders: Orders, now: u64) -> Result<(u64, Vec<u64>), Status> {
+        if hello.protocol != PROTOCOL {
+            let (theirs, ours) = (&hello.version, env!("CARGO_PKG_VERSION"));
+            let message = format!(
+                "it speaks protocol {} (polysect {theirs}) and the coordinator {PROTOCOL} (polysect {ours}); upgrade the older one",
+                hello.protocol
+            );
+            return Err(Status::failed_precondition(message));
+        }
+        if [&hello.name]
+            .into_iter()
+            .chain(&hello.rigs)
+            .any(|name| name.is_empty() || name.len() > 255 || name.contains(char::is_control))
+        {
+            return Err(Status::invalid_argument("a worker's name must be one line of 1 to 255 bytes"));
+        }
+        let agent = self.agents.entry(hello.name.clone()).or_default();
+        if agent.stream.as_ref().is_some_and(|(_, orders)| !orders.is_closed())
+            && agent.hello.instance != hello.instance
+        {
+            return Err(Status::already_exists(format!(
+                "another agent is named {}; give this one its own --name",
+                hello.name
+            )));
+        }
+        let lost = agent.leases.extract_if(|lease, _| !hello.leases.contains(lease)).map(|(lease, _)| lease).collect();
+        for &lease in &hello.leases {
+            agent.leases.entry(lease).or_default();
+        }
+        self.streams += 1;
+        tracing::info!("{} has joined", hello.name);
+        (agent.hello, agent.stream, agent.deadline) = (hello, Some((self.streams, orders)), now + SILENCE_MS);
+        Ok((self.streams, lost))
+    }
+
+    fn on_stream(&mut self, name: &str, stream: u64) -> Option<&mut Agent> {
+        self.agents.get_mut(name).filter(|agent| agent.stream.as_ref().is_some_and(|(current, _)| *current == stream))
+    }
+
+    pub fn heard(&mut self, name: &str, stream: u64, now: u64) {
+        self.on_stream(name, stream).into_iter().for_each(|agent| agent.deadline = now + SILENCE_MS);
+    }
+
+    pub fn left(&mut self, name: &str, stream: u64, now: u64) {
+        if let Some(agent) = self.on_stream(name, stream) {
+            tracing::info!("{name} has left");
+            (agent.stream, agent.deadline) = (None, agent.deadline.min(now + RECONNECTION_MS));
+        }
+    }
+
+    /// Returns the leases of the agents that have been away too long.
+    pub fn expire(&mut self, now: u64) -> Vec<u64> {
+        let mut lost = Vec::new();
+        for agent in self.agents.values_mut().filter(|agent| agent.deadline <= now) {
+            if let Some((_, orders)) = agent.stream.take() {
+                tracing::warn!("{} has fallen silent", agent.hello.name);
+                drop(orders.send(Err(Status::unavailable("no heartbeat came in time"))));
+            }
+            lost.extend(agent.leases.drain().map(|(lease, _)| lease));
+        }
+        self.agents.retain(|_, agent| agent.deadline + FORGOTTEN_MS > now);
+        lost
+    }
+
+    /// The agent need not have joined yet: after a restart it has a while to come back.
+    pub fn assign(&mut self, grant: &Grant, now: u64) {
+        let awaited = || Agent {
+            hello: Hello { name: grant.agent.clone(), ..Hello::default() },
+            deadline: now + RESTART_MS,
+            ..Agent::default()
+        };
+        self.agents.entry(grant.agent.clone()).or_insert_with(awaited).leases.insert(grant.lease, grant.rig.clone());
+    }
+
+    pub fn release(&mut self, name: &str, lease: u64) {
+        self.agents.get_mut(name).into_iter().for_each(|agent| drop(agent.leases.remove(&lease)));
+    }
+
+    /// A message that is lost is made up for when the agent joins again.
+    pub fn send(&self, name: &str, message: to_agent::Message) {
+        if let Some((_, orders)) = self.agents.get(name).and_then(|agent| agent.stream.as_ref()) {
+            drop(orders.send(Ok(ToAgent { message: Some(message) })));
+        }
+    }
+
+    /// The workers that may serve this spec.
+    pub fn seats(&self, spec: &Spec) -> Vec<Seat<'_>> {
+        let (placement, whole) = (spec.placement(), spec.steps().artifacts.is_empty());
+        // A test that asks for nothing expects a checkout, which a rig does not have.
+        let on_rigs = placement.rigs || !whole || !placement.test_on.is_empty();
+        let mut seats = Vec::new();
+        for (name, agent) in
+            self.agents.iter().filter(|(name, agent)| agent.stream.is_some() && !self.drained.contains(*name))
+        {
+            let (builds, tests) = (agent.has(&placement.build_on), agent.has(&placement.test_on));
+            let rigs = if tests && on_rigs { &agent.hello.rigs[..] } else { &[] };
+            for rig in rigs.iter().filter(|rig| !self.drained.contains(*rig)) {
+                seats.push(Seat {
+                    agent: name,
+                    rig,
+                    slots: 1,
+                    free: 1 - agent.taken(rig).min(1),
+                    builds: false,
+                    tests,
+                });
+            }
+            let (slots, tests) =
+                (agent.hello.slots as usize, tests && rigs.is_empty() && !placement.rigs && (builds || !whole));
+            if slots > 0 && (builds || tests) {
+                seats.push(Seat {
+                    agent: name,
+                    rig: "",
+                    slots,
+                    free: slots.saturating_sub(agent.taken("")),
+                    builds,
+                    tests,
+                });
+            }
+        }
+        seats
+    }
+
+    pub fn knows(&self, worker: &str) -> bool {
+        self.drained.contains(worker)
+            || self
+                .agents
+                .iter()
+                .any(|(name, agent)| name == worker || agent.hello.rigs.iter().any(|rig| rig == worker))
+    }
+
+    /// `describe` tells what a lease is for.
+    pub fn workers(&self, describe: impl Fn(u64) -> Option<String>) -> Vec<Worker> {
+        let mut workers = Vec::new();
+        for (agent_name, agent) in &self.agents {
+            for rig in [""].into_iter().chain(agent.hello.rigs.iter().map(String::as_str)) {
+                let name = if rig.is_empty() { agent_name } else { rig };
+                let state = match self.faults.contains_key(name) {
+                    _ if agent.stream.is_none() => "offline",
+                    _ if self.drained.contains(name) || self.drained.contains(agent_name) => "drained",
+                    true => "sick",
+                    false => "ready",
+                };
+                workers.push(Worker {
+                    name: name.to_owned(),
+                    agent: if rig.is_empty() { String::new() } else { agent_name.clone() },
+                    labels: agent.hello.labels.clone(),
+                    slots: if rig.is_empty() { agent.hello.slots } else { 1 },
+                    state: state.to_owned(),
+                    fault: self.faults.get(name).cloned().unwrap_or_default(),
+                    steps: agent
+                        .leases
+                        .iter()
+                        .filter(|(_, other)| *other == rig)
+                        .filter_map(|(lease, _)| describe(*lease))
+                        .collect(),
+                    version: agent.hello.version.clone(),
+                });
+            }
+        }
+        workers
+    }
+}

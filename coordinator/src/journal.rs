@@ -1,0 +1,242 @@
+//! The journal: every event of every bisect, in SQLite. A write has reached the disk when its call returns.
+
+use std::path::Path;
+use std::time::Duration;
+
+use polysect_proto::{Event, State, Status};
+use prost::Message;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+
+/// Each entry takes the journal to the next format version.
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE bisects (
+        id TEXT PRIMARY KEY, local INTEGER NOT NULL, open INTEGER NOT NULL, summary BLOB NOT NULL, status BLOB NOT NULL
+    ) STRICT;
+    CREATE TABLE events (
+        bisect TEXT NOT NULL, number INTEGER NOT NULL, event BLOB NOT NULL, PRIMARY KEY (bisect, number)
+    ) STRICT, WITHOUT ROWID;
+    CREATE TABLE builds (
+        recipe TEXT NOT NULL, revision TEXT NOT NULL, overlays TEXT NOT NULL,
+        artifact TEXT NOT NULL, leftovers INTEGER NOT NULL, environment TEXT NOT NULL,
+        PRIMARY KEY (recipe, revision, overlays)
+    ) STRICT;
+    CREATE TABLE tokens (name TEXT PRIMARY KEY, role TEXT NOT NULL, hash TEXT NOT NULL) STRICT;
+    CREATE TABLE drained (worker TEXT PRIMARY KEY) STRICT;
+"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum JournalError {
+    #[error("the journal cannot be used: {0}")]
+    Database(#[from] rusqlite::Error),
+    #[error("the journal holds a damaged entry: {0}")]
+    Damaged(#[from] prost::DecodeError),
+    #[error("the journal has format {0}, from a later polysect; upgrade this one, or use another --state-dir")]
+    Newer(usize),
+}
+
+impl From<JournalError> for tonic::Status {
+    fn from(error: JournalError) -> Self {
+        Self::internal(error.to_string())
+    }
+}
+
+type Result<T> = std::result::Result<T, JournalError>;
+
+/// A build that other bisects may use.
+#[derive(Clone, Debug)]
+pub struct StoredBuild {
+    pub commit: String,
+    pub overlays: String,
+    pub artifact: String,
+    pub leftovers: u64,
+    pub environment: String,
+}
+
+pub struct StoredToken {
+    pub name: String,
+    pub role: String,
+    pub hash: String,
+}
+
+pub struct Journal {
+    database: Connection,
+    /// Local runs and a fleet's coordinator may share a state folder, and do not see each other's bisects.
+    local: bool,
+}
+
+impl Journal {
+    pub fn open(path: &Path, local: bool) -> Result<Self> {
+        let mut database = Connection::open(path)?;
+        database.busy_timeout(Duration::from_secs(30))?;
+        let version = |database: &Connection| match database
+            .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))?
+            as usize
+        {
+            version if version > MIGRATIONS.len() => Err(JournalError::Newer(version)),
+            version => Ok(version),
+        };
+        let outdated = version(&database)? < MIGRATIONS.len();
+        // This switch does not wait for another process that is making the same one.
+        for tries in 0.. {
+            match database.pragma_update(None, "journal_mode", "WAL") {
+                Err(error) if tries < 100 && error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy) => {
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+                done => {
+                    done?;
+                    break;
+                }
+            }
+        }
+        database.pragma_update(None, "synchronous", "FULL")?;
+        if outdated {
+            let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            MIGRATIONS[version(&change)?..].iter().try_for_each(|migration| change.execute_batch(migration))?;
+            change.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+            change.commit()?;
+        }
+        Ok(Self { database, local })
+    }
+
+    fn rows<T>(
+        &self,
+        query: &str,
+        values: impl rusqlite::Params,
+        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.database.prepare_cached(query)?.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    fn messages<M: Message + Default>(&self, query: &str, values: impl rusqlite::Params) -> Result<Vec<M>> {
+        self.rows(query, values, |row| row.get::<_, Vec<u8>>(0))?
+            .iter()
+            .map(|bytes| Ok(M::decode(&bytes[..])?))
+            .collect()
+    }
+
+    pub fn is_taken(&self, id: &str) -> Result<bool> {
+        Ok(self.database.query_row("SELECT 1 FROM bisects WHERE id = ?", [id], |_| Ok(())).optional()?.is_some())
+    }
+
+    pub fn create(&mut self, status: &Status, events: &[Event]) -> Result<()> {
+        let change = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        change.execute(
+            "INSERT INTO bisects VALUES (?1, ?2, 1, ?3, ?3)",
+            params![status.id, self.local, status.encode_to_vec()],
+        )?;
+        for (number, event) in (0u32..).zip(events) {
+            change.execute("INSERT INTO events VALUES (?, ?, ?)", params![status.id, number, event.encode_to_vec()])?;
+        }
+        Ok(change.commit()?)
+    }
+
+    /// Also marks the stored status as out of date.
+    pub fn append(&mut self, id: &str, number: usize, event: &Event) -> Result<()> {
+        let change = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        change.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?.execute(params![
+            id,
+            number as u32,
+            event.encode_to_vec()
+        ])?;
+        change.prepare_cached("UPDATE bisects SET open = 1 WHERE id = ? AND open = 0")?.execute([id])?;
+        Ok(change.commit()?)
+    }
+
+    pub fn events(&self, id: &str) -> Result<Vec<Event>> {
+        self.messages("SELECT event FROM events WHERE bisect = ? ORDER BY number", [id])
+    }
+
+    /// Keeps the status, so that it can be shown without the repository.
+    pub fn save(&self, status: &Status) -> Result<()> {
+        let open = status.busy || status.state() == State::Running;
+        let values = params![open, summary(status).encode_to_vec(), status.encode_to_vec(), status.id];
+        self.database.execute("UPDATE bisects SET open = ?, summary = ?, status = ? WHERE id = ?", values)?;
+        Ok(())
+    }
+
+    pub fn status(&self, id: &str) -> Result<Option<Status>> {
+        Ok(self.messages("SELECT status FROM bisects WHERE id = ? AND local = ?", params![id, self.local])?.pop())
+    }
+
+    /// Newest first.
+    pub fn summaries(&self) -> Result<Vec<Status>> {
+        self.messages("SELECT summary FROM bisects WHERE local = ? ORDER BY rowid DESC", [self.local])
+    }
+
+    /// Those of local runs and of a fleet alike.
+    pub fn all_summaries(&self) -> Result<Vec<Status>> {
+        self.messages("SELECT summary FROM bisects", [])
+    }
+
+    /// The bisects that had work left when they were last saved.
+    pub fn open_bisects(&self) -> Result<Vec<String>> {
+        self.rows("SELECT id FROM bisects WHERE local = ? AND open ORDER BY rowid", [self.local], |row| row.get(0))
+    }
+
+    pub fn put_build(&self, recipe: &str, build: &StoredBuild) -> Result<()> {
+        let values =
+            params![recipe, build.commit, build.overlays, build.artifact, build.leftovers as i64, build.environment];
+        self.database.execute("INSERT OR REPLACE INTO builds VALUES (?, ?, ?, ?, ?, ?)", values)?;
+        Ok(())
+    }
+
+    pub fn builds(&self, recipe: &str) -> Result<Vec<StoredBuild>> {
+        self.rows(
+            "SELECT revision, overlays, artifact, leftovers, environment FROM builds WHERE recipe = ?",
+            [recipe],
+            |row| {
+                let leftovers = row.get::<_, i64>(3)? as u64;
+                Ok(StoredBuild {
+                    commit: row.get(0)?,
+                    overlays: row.get(1)?,
+                    artifact: row.get(2)?,
+                    leftovers,
+                    environment: row.get(4)?,
+                })
+            },
+        )
+    }
+
+    pub fn tokens(&self) -> Result<Vec<StoredToken>> {
+        self.rows("SELECT name, role, hash FROM tokens ORDER BY name", [], |row| {
+            Ok(StoredToken { name: row.get(0)?, role: row.get(1)?, hash: row.get(2)? })
+        })
+    }
+
+    pub fn put_token(&self, token: &StoredToken) -> Result<()> {
+        self.database
+            .execute("INSERT OR REPLACE INTO tokens VALUES (?, ?, ?)", [&token.name, &token.role, &token.hash])?;
+        Ok(())
+    }
+
+    pub fn remove_token(&self, name: &str) -> Result<()> {
+        self.database.execute("DELETE FROM tokens WHERE name = ?", [name])?;
+        Ok(())
+    }
+
+    pub fn drained(&self) -> Result<Vec<String>> {
+        self.rows("SELECT worker FROM drained", [], |row| row.get(0))
+    }
+
+    pub fn set_drained(&self, worker: &str, drained: bool) -> Result<()> {
+        let change =
+            if drained { "INSERT OR IGNORE INTO drained VALUES (?)" } else { "DELETE FROM drained WHERE worker = ?" };
+        self.database.execute(change, [worker])?;
+        Ok(())
+    }
+}
+
+/// A status as lists show it.
+pub fn summary(status: &Status) -> Status {
+    Status { probes: Vec::new(), repairs: Vec::new(), candidates: Vec::new(), revert: None, ..status.clone() }
+}
+
+#[test]
+fn a_journal_of_a_later_version_is_refused_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    let before = std::fs::read(&path).unwrap();
+    assert!(matches!(Journal::open(&path, true), Err(JournalError::Newer(99))));
+    assert_eq!(std::fs::read(&path).unwrap(), before);
+}

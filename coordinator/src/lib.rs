@@ -1,0 +1,142 @@
+//! The coordinator: it keeps the journal, decides what to test, and hands steps to agents.
+
+mod announce;
+mod bisect;
+mod commits;
+mod fleet;
+mod journal;
+mod owner;
+mod range;
+mod scheduler;
+mod service;
+mod state;
+mod trust;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use polysect_common::blobs::Blobs;
+use polysect_common::files;
+use polysect_proto::admin_server::AdminServer;
+use polysect_proto::bisects_server::BisectsServer;
+use polysect_proto::fleet_server::FleetServer;
+use polysect_proto::{MESSAGE_LIMIT, Role, Status};
+use tokio::net::{TcpListener, UnixListener};
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Server, ServerTlsConfig};
+
+pub use state::{Holder, StateDir};
+
+use bisect::Stores;
+use journal::Journal;
+use owner::Owner;
+use scheduler::Scheduler;
+use service::{Admin, Scope, Service};
+use trust::{Certificate, Tokens};
+
+pub struct Config {
+    pub state_dir: StateDir,
+    /// The room for artifacts. Those that a running bisect is about to test stay even past it.
+    pub artifact_budget: u64,
+}
+
+/// A time as people read it, to two units.
+pub fn duration(ms: u64) -> String {
+    let unit = [(86_400_000, 3_600_000), (3_600_000, 60_000), (10_000, 1000), (1000, 100)]
+        .into_iter()
+        .find(|(from, _)| ms >= *from)
+        .map_or(1, |(_, unit)| unit);
+    match (ms + unit / 2) / unit * unit {
+        ms @ 1000..10_000 => format!("{}s", ms as f64 / 1000.0),
+        ms => humantime::format_duration(Duration::from_millis(ms)).to_string(),
+    }
+}
+
+/// A lease's number is also its key, so it must be beyond guessing.
+fn random_lease() -> u64 {
+    let mut bytes = [0; 8];
+    aws_lc_rs::rand::fill(&mut bytes).expect("the system gives random numbers");
+    u64::from_le_bytes(bytes).max(1)
+}
+
+fn open(config: &Config, scope: Scope) -> anyhow::Result<Service> {
+    let (state, local) = (config.state_dir.clone(), matches!(scope, Scope::Local { .. }));
+    files::private_dir(&state.0)
+        .with_context(|| format!("cannot make the state folder {}; give another --state-dir", state.0.display()))?;
+    let journal = Journal::open(&state.journal(), local).with_context(|| state.journal().display().to_string())?;
+    let stores =
+        Stores { blobs: Blobs::open(state.0.join("blobs"))?, artifacts: Blobs::open(state.0.join("artifacts"))? };
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as u64;
+    let scheduler = Scheduler::new(journal, stores.clone(), config.artifact_budget, now)?;
+    // A local run's user is waiting for it to end.
+    let patience = Duration::from_secs(if local { 40 } else { 6 * 3600 });
+    Ok(Service { owner: Owner::spawn(scheduler, patience), state, stores, scope })
+}
+
+fn server() -> Server {
+    let pinging = Server::builder()
+        .http2_keepalive_interval(Some(Duration::from_secs(10)))
+        .http2_keepalive_timeout(Some(Duration::from_secs(20)));
+    pinging.initial_stream_window_size(4 << 20).initial_connection_window_size(16 << 20)
+}
+
+/// Serves the bisects of local runs on a socket, which must lie in a private folder. With `publish`, other commands
+/// may reach the bisects that this process takes up through the same socket.
+pub fn serve_local(config: &Config, socket: &Path, publish: bool) -> anyhow::Result<()> {
+    let service = open(config, Scope::Local { socket: publish.then(|| socket.to_owned()) })?;
+    let incoming = UnixListenerStream::new(UnixListener::bind(socket)?);
+    let router = server()
+        .add_service(BisectsServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT))
+        .add_service(AdminServer::new(Admin { owner: service.owner.clone(), tokens: None }))
+        .add_service(FleetServer::new(service));
+    tokio::spawn(router.serve_with_incoming(incoming));
+    Ok(())
+}
+
+/// Serves a fleet over TLS, with the site's certificate and key if they are given. Ends only on an error.
+pub async fn serve_fleet(
+    config: &Config,
+    listener: TcpListener,
+    site: Option<(PathBuf, PathBuf)>,
+) -> anyhow::Result<()> {
+    let state_dir = config.state_dir.0.clone();
+    let service = open(config, Scope::Fleet)?;
+    let _lock = files::try_lock(&state_dir.join("coordinator.lock"))?
+        .with_context(|| format!("another coordinator is using {}", state_dir.display()))?;
+    let certificate = Certificate::load(&state_dir, site.as_ref().map(|(chain, key)| (&**chain, &**key)))?;
+    let tls = ServerTlsConfig::new().identity(certificate.identity.clone()).timeout(Duration::from_secs(20));
+    let mut server = server().tls_config(tls).context("the certificate and its key cannot be used")?;
+    let tokens = service.owner.ask(move |scheduler| Tokens::open(&state_dir, &scheduler.journal, &certificate)).await?;
+    // Agents are let in only now, or their results would meet bisects that are not there yet.
+    for id in service.owner.ask(|scheduler| scheduler.journal.open_bisects()).await? {
+        if let Err(status) = service.load(&id).await {
+            tracing::error!("bisect {id} cannot go on: {}", status.message());
+        }
+    }
+
+    let (_, health) = tonic_health::server::health_reporter();
+    let reflection = || {
+        let builder = tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(polysect_proto::DESCRIPTORS);
+        builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let bisects = BisectsServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT);
+    let admin = Admin { owner: service.owner.clone(), tokens: Some(tokens.clone()) };
+    let router = server
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?)
+        .add_service(InterceptedService::new(bisects, tokens.guard(Role::Admin)))
+        .add_service(AdminServer::with_interceptor(admin, tokens.guard(Role::Admin)))
+        .add_service(FleetServer::with_interceptor(service, tokens.guard(Role::Agent)));
+    tracing::info!("listening on {}", listener.local_addr()?);
+    Ok(router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await?)
+}
+
+/// Every bisect in a state folder as it was last saved, without probes.
+pub fn saved_bisects(state: &StateDir) -> anyhow::Result<Vec<Status>> {
+    Ok(if state.journal().exists() { Journal::open(&state.journal(), true)?.all_summaries()? } else { Vec::new() })
+}

@@ -1,0 +1,227 @@
+//! The one owner of all bisects and workers. It does no networking and is told the time, so that it can be simulated.
+
+mod agents;
+mod clients;
+mod share;
+#[cfg(test)]
+mod simulation;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::sync::Arc;
+
+use polysect_proto::event::What;
+use polysect_proto::{Receipt, Report, State, Status, to_agent};
+use tokio::sync::watch;
+
+use crate::announce::{Announcement, Channel};
+use crate::bisect::{Bisect, Stores};
+use crate::fleet::Fleet;
+use crate::journal::{Journal, JournalError};
+
+/// Deadlines and budgets are looked at this often.
+const TICK_MS: u64 = 1000;
+
+struct Entry {
+    bisect: Bisect,
+    /// Whether watchers have yet to hear of something.
+    changed: bool,
+    /// The turn and the state that the journal's status is of.
+    saved: Option<(usize, State)>,
+    /// What the bisect and its workers were like when it last had nothing to start.
+    spent: Option<u64>,
+    /// The channels that are being told of the latest announcement.
+    telling: HashSet<Channel>,
+    /// Keeps other local runs from the bisect.
+    lock: Option<File>,
+}
+
+pub struct Scheduler {
+    pub journal: Journal,
+    pub fleet: Fleet,
+    /// Milliseconds since 1970.
+    pub now: u64,
+    /// For the caller to deliver.
+    pub announcements: Vec<Announcement>,
+    stores: Stores,
+    artifact_budget: u64,
+    bisects: BTreeMap<String, Entry>,
+    /// The bisect of each lease that may still be reported.
+    leases: HashMap<u64, String>,
+    /// The artifact that a running lease has stored.
+    uploads: HashMap<u64, String>,
+    watchers: HashMap<String, watch::Sender<Arc<Status>>>,
+    /// Reports that are not in the journal yet, each with the agent that awaits a receipt.
+    inbox: Vec<(Option<String>, Report)>,
+    stirred: bool,
+    wake_at: u64,
+}
+
+impl Scheduler {
+    pub fn new(journal: Journal, stores: Stores, artifact_budget: u64, now: u64) -> Result<Self, JournalError> {
+        let mut fleet = Fleet::default();
+        fleet.drained.extend(journal.drained()?);
+        let (announcements, bisects, leases, uploads, watchers, inbox) = Default::default();
+        Ok(Self {
+            journal,
+            fleet,
+            now,
+            announcements,
+            stores,
+            artifact_budget,
+            bisects,
+            leases,
+            uploads,
+            watchers,
+            inbox,
+            stirred: true,
+            wake_at: now,
+        })
+    }
+
+    /// Does whatever has become due, and returns when it next needs calling if nothing else happens.
+    pub fn advance(&mut self) -> u64 {
+        if std::mem::take(&mut self.stirred) || self.now >= self.wake_at {
+            self.wake_at = self.now + TICK_MS;
+            if let Err(error) = self.work() {
+                // Nothing was told that is not recorded, so it is enough to try again.
+                tracing::error!("{error}");
+                for entry in self.bisects.values_mut() {
+                    (entry.bisect.waiting, entry.changed) = (error.to_string(), true);
+                }
+            }
+        }
+        self.publish();
+        self.wake_at
+    }
+
+    fn work(&mut self) -> Result<(), JournalError> {
+        self.fleet.expire(self.now).into_iter().for_each(|lease| self.lose(lease));
+        let (recorded, built) = self.take_reports();
+        let reviewed = self.review();
+        for (agent, lease) in recorded {
+            let hold = self.bisect_of(lease).is_some_and(|bisect| bisect.holds(lease));
+            self.fleet.send(&agent, to_agent::Message::Receipt(Receipt { lease, hold }));
+            self.leases.remove(&lease);
+        }
+        reviewed?;
+        self.share_out()?;
+        if built {
+            let used = self.bisects.values().flat_map(|entry| entry.bisect.artifacts_in_use(self.now));
+            self.stores.artifacts.evict(self.artifact_budget, &used.chain(self.uploads.values().cloned()).collect());
+        }
+        self.announce()
+    }
+
+    fn bisect_of(&self, lease: u64) -> Option<&Bisect> {
+        Some(&self.bisects.get(self.leases.get(&lease)?)?.bisect)
+    }
+
+    /// Brings each bisect up to date, and cancels the steps that it no longer wants.
+    fn review(&mut self) -> Result<(), JournalError> {
+        for entry in self.bisects.values_mut() {
+            let (bisect, now) = (&mut entry.bisect, self.now);
+            let (seats, waiting) = (self.fleet.seats(bisect.spec()), bisect.waiting.clone());
+            bisect.meet(&seats);
+            entry.changed |= waiting != bisect.waiting;
+            bisect.refresh(&mut self.journal, now)?;
+            if !bisect.take_news() {
+                continue;
+            }
+            if let Some(halt) = bisect.fleet_halt(&seats).filter(|_| bisect.is_open()) {
+                bisect.record(&mut self.journal, now, What::Halted(halt))?;
+                bisect.refresh(&mut self.journal, now)?;
+            }
+            (entry.changed, entry.spent) = (true, None);
+            for lease in bisect.unwanted(now) {
+                cancel(&self.fleet, bisect, lease);
+            }
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self) -> Result<(), JournalError> {
+        for Entry { bisect, telling, changed, .. } in self.bisects.values_mut().filter(|entry| entry.changed) {
+            if let Some(name) = bisect.announcement().filter(|name| *name != bisect.ledger.announced) {
+                bisect.record(&mut self.journal, self.now, What::Announced(name))?;
+                telling.clear();
+            }
+            for channel in untold(bisect).into_iter().filter(|channel| telling.insert(*channel)) {
+                *changed = true;
+                self.announcements.push(Announcement {
+                    name: bisect.ledger.announced.clone(),
+                    channel,
+                    status: bisect.status(self.now),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The channel has been told, or given up on.
+    pub fn delivered(&mut self, announcement: &Announcement) {
+        let Some(entry) = self
+            .bisects
+            .get_mut(&announcement.status.id)
+            .filter(|entry| entry.bisect.ledger.announced == announcement.name)
+        else {
+            return;
+        };
+        entry.changed = true;
+        if let Err(error) =
+            entry.bisect.record(&mut self.journal, self.now, What::Delivered(announcement.channel.word().to_owned()))
+        {
+            tracing::error!("{error}");
+        }
+    }
+
+    /// Tells watchers, saves what has come to rest, and lets go of what has ended.
+    fn publish(&mut self) {
+        self.watchers.retain(|_, watcher| !watcher.is_closed());
+        self.bisects.retain(|id, entry| {
+            if !std::mem::take(&mut entry.changed) {
+                return true;
+            }
+            let (state, watcher) = (entry.bisect.state(), self.watchers.get(id));
+            let mark = (if state == State::Running { 0 } else { entry.bisect.ledger.turns }, state);
+            if watcher.is_none() && entry.saved == Some(mark) {
+                return true;
+            }
+            let status = entry.status(self.now);
+            if entry.saved != Some(mark) {
+                entry.saved =
+                    self.journal.save(&status).inspect_err(|error| tracing::error!("{error}")).ok().map(|()| mark);
+            }
+            let ended = !status.busy
+                && !matches!(state, State::Running | State::Halted)
+                && entry.saved.is_some()
+                && entry.lock.is_none();
+            if ended {
+                entry.bisect.ledger.steps.iter().for_each(|step| drop(self.leases.remove(&step.grant.lease)));
+            }
+            watcher.into_iter().for_each(|watcher| drop(watcher.send_replace(Arc::new(status.clone()))));
+            !ended
+        });
+    }
+}
+
+impl Entry {
+    fn status(&self, now: u64) -> Status {
+        let status = self.bisect.status(now);
+        Status { busy: status.busy || !untold(&self.bisect).is_empty(), ..status }
+    }
+}
+
+/// The channels that have yet to hear of the halt or the end that the bisect is at.
+fn untold(bisect: &Bisect) -> Vec<Channel> {
+    let Some(name) = bisect.announcement() else { return Vec::new() };
+    let told = |channel: &Channel| bisect.ledger.announced == name && bisect.ledger.delivered.contains(channel.word());
+    Channel::of(bisect.spec()).filter(|channel| !told(channel)).collect()
+}
+
+fn cancel(fleet: &Fleet, bisect: &mut Bisect, lease: u64) {
+    if let Some(step) = bisect.ledger.step_mut(lease) {
+        step.cancelling = true;
+        fleet.send(&step.grant.agent, to_agent::Message::Cancel(lease));
+    }
+}

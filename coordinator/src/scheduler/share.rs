@@ -1,0 +1,95 @@
+//! Sharing the workers out: the bisect with the fewest running steps is served first.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use polysect_proto::event::What;
+use polysect_proto::{Lease, to_agent};
+
+use super::{Scheduler, cancel};
+use crate::bisect::{Seat, Step};
+use crate::journal::JournalError;
+
+impl Scheduler {
+    pub(super) fn share_out(&mut self) -> Result<(), JournalError> {
+        let mut hungry = Vec::new();
+        for (id, entry) in self.bisects.iter_mut().filter(|(_, entry)| entry.bisect.is_open()) {
+            let held = entry.bisect.hold_until(self.now);
+            self.wake_at = held.into_iter().chain(entry.bisect.rests_until(self.now)).fold(self.wake_at, u64::min);
+            hungry.extend(held.is_none().then(|| id.clone()));
+        }
+        loop {
+            let need = |id: &String| {
+                let ledger = &self.bisects[id].bisect.ledger;
+                (ledger.open_steps().count(), ledger.steps.last().map_or(0, |step| step.started))
+            };
+            let Some(neediest) = (0..hungry.len()).min_by_key(|&place| need(&hungry[place])) else { break };
+            if !self.serve(&hungry[neediest])? {
+                let id = hungry.swap_remove(neediest);
+                self.make_room(&id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts the bisect's most useful step, if it has one that a free worker can take.
+    fn serve(&mut self, id: &str) -> Result<bool, JournalError> {
+        let (entry, now) = (self.bisects.get_mut(id).expect("a loaded bisect"), self.now);
+        let bisect = &mut entry.bisect;
+        let seats = self.fleet.seats(bisect.spec());
+        let mut hasher = DefaultHasher::new();
+        (&seats, bisect.ledger.turns, bisect.rests_until(now)).hash(&mut hasher);
+        if entry.spent == Some(hasher.finish()) {
+            return Ok(false);
+        }
+        let Some(mut order) = bisect.next(&seats, now) else {
+            entry.spent = Some(hasher.finish());
+            let idle = bisect.ledger.open_steps().next().is_none()
+                && bisect.waiting.is_empty()
+                && bisect.rests_until(now).is_none();
+            if idle && seats.iter().all(|seat| seat.free > 0) {
+                bisect.record(&mut self.journal, now, What::Halted(bisect.stalled()))?;
+                self.review()?;
+            }
+            return Ok(false);
+        };
+        order.grant.lease = crate::random_lease();
+        bisect.record(&mut self.journal, now, What::Grant(order.grant.clone()))?;
+        entry.changed = true;
+        let lease: Lease = bisect.lease(&order);
+        self.leases.insert(lease.id, id.to_owned());
+        self.fleet.assign(&order.grant, now);
+        self.fleet.send(&order.grant.agent, to_agent::Message::Lease(lease));
+        Ok(true)
+    }
+
+    /// A bisect with nothing running takes a worker from another's speculation: the youngest of several steps.
+    fn make_room(&mut self, id: &str) {
+        let bisect = &self.bisects[id].bisect;
+        if !bisect.is_open() || bisect.ledger.open_steps().next().is_some() {
+            return;
+        }
+        let (mut spare, mut freeing) = (Vec::<(&String, &Step)>::new(), Vec::new());
+        for (other, entry) in &self.bisects {
+            freeing.extend(entry.bisect.ledger.open_steps().filter(|step| step.cancelling));
+            let live = entry.bisect.ledger.open_steps().filter(|step| step.is_live());
+            spare.extend(
+                live.skip(1).filter(|step| entry.bisect.is_far_from_done(step, self.now)).map(|step| (other, step)),
+            );
+        }
+        let at = |seat: &Seat, step: &Step| (seat.agent, seat.rig) == (&step.grant.agent, &step.grant.rig);
+        let mut seats = self.fleet.seats(bisect.spec());
+        if seats.iter().any(|seat| freeing.iter().any(|step| at(seat, step))) {
+            return;
+        }
+        seats.iter_mut().for_each(|seat| seat.free = usize::from(spare.iter().any(|(_, step)| at(seat, step))));
+        let Some(order) = bisect.next(&seats, self.now) else { return };
+        let there = spare
+            .into_iter()
+            .filter(|(_, step)| (&step.grant.agent, &step.grant.rig) == (&order.grant.agent, &order.grant.rig));
+        if let Some((other, lease)) =
+            there.max_by_key(|(_, step)| step.started).map(|(other, step)| (other.clone(), step.grant.lease))
+        {
+            cancel(&self.fleet, &mut self.bisects.get_mut(&other).expect("a loaded bisect").bisect, lease);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The coordinator's certificate and tokens.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, RwLock};
+
+use anyhow::Context;
+use polysect_common::files;
+use polysect_proto::{Role, Token, fingerprint};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Status};
+
+use crate::journal::{Journal, JournalError, StoredToken};
+
+pub struct Certificate {
+    pub identity: tonic::transport::Identity,
+    site: bool,
+    fingerprint: [u8; 32],
+}
+
+impl Certificate {
+    /// The site's certificate and key, or our own, which is made on first use.
+    pub fn load(state_dir: &Path, site: Option<(&Path, &Path)>) -> anyhow::Result<Self> {
+        let own = state_dir.join("tls.pem");
+        if site.is_none() && !own.exists() {
+            let made = rcgen::generate_simple_self_signed(["polysect".to_owned(), "localhost".to_owned()])?;
+            files::replace(&own, (made.cert.pem() + &made.signing_key.serialize_pem()).as_bytes())?;
+        }
+        let (chain_path, key_path) = site.unwrap_or((&own, &own));
+        let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let (chain, key) = (read(chain_path)?, read(key_path)?);
+        let first = CertificateDer::from_pem_slice(&chain)
+            .with_context(|| format!("{} holds no certificate in PEM form", chain_path.display()))?;
+        Ok(Self {
+            fingerprint: fingerprint(&first),
+            site: site.is_some(),
+            identity: tonic::transport::Identity::from_pem(chain, key),
+        })
+    }
+}
+
+/// Fires when the token that a call came with is revoked.
+#[derive(Clone, Default)]
+pub struct Revoked(pub CancellationToken);
+
+impl Revoked {
+    pub fn of<T>(request: &Request<T>) -> CancellationToken {
+        request.extensions().get::<Self>().cloned().unwrap_or_default().0
+    }
+
+    pub fn status() -> Status {
+        Status::unauthenticated("the token has been revoked")
+    }
+}
+
+#[derive(Clone)]
+pub struct Tokens {
+    /// By the hash of the secret.
+    valid: Arc<RwLock<HashMap<String, (String, Role, Revoked)>>>,
+    state_dir: PathBuf,
+    site: bool,
+    fingerprint: [u8; 32],
+}
+
+fn hash(token: &Token) -> String {
+    hex::encode(fingerprint(&token.secret))
+}
+
+impl Tokens {
+    /// Writes `admin.token` and `agent.token` where they are missing, and where the certificate has changed.
+    pub fn open(state_dir: &Path, journal: &Journal, certificate: &Certificate) -> anyhow::Result<Self> {
+        let entry =
+            |token: StoredToken| Some((token.hash, (token.name, Role::from_word(&token.role)?, Revoked::default())));
+        let valid = Arc::new(RwLock::new(journal.tokens()?.into_iter().filter_map(entry).collect()));
+        let tokens = Self {
+            valid,
+            state_dir: state_dir.to_owned(),
+            site: certificate.site,
+            fingerprint: certificate.fingerprint,
+        };
+        for role in [Role::Admin, Role::Agent] {
+            match fs::read_to_string(tokens.file(role)).ok().and_then(|text| text.parse::<Token>().ok()) {
+                None => drop(tokens.issue(journal, role.word(), role)?),
+                Some(old) if old.fingerprint != tokens.fingerprint => {
+                    tokens.write(&Token { site: tokens.site, fingerprint: tokens.fingerprint, ..old })?
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(tokens)
+    }
+
+    fn file(&self, role: Role) -> PathBuf {
+        self.state_dir.join(format!("{}.token", role.word()))
+    }
+
+    fn write(&self, token: &Token) -> std::io::Result<()> {
+        files::replace(&self.file(token.role), format!("{token}\n").as_bytes())
+    }
+
+    pub fn issue(&self, journal: &Journal, name: &str, role: Role) -> anyhow::Result<Token> {
+        let mut token = Token { role, site: self.site, fingerprint: self.fingerprint, secret: [0; 32] };
+        aws_lc_rs::rand::fill(&mut token.secret).context("the system gives no random numbers")?;
+        journal.put_token(&StoredToken { name: name.to_owned(), role: role.word().to_owned(), hash: hash(&token) })?;
+        self.cut_off(name);
+        self.valid.write().expect("no holder panics").insert(hash(&token), (name.to_owned(), role, Revoked::default()));
+        if name == role.word() {
+            self.write(&token)?;
+        }
+        Ok(token)
+    }
+
+    pub fn revoke(&self, journal: &Journal, name: &str) -> Result<(), JournalError> {
+        journal.remove_token(name).map(|()| self.cut_off(name))
+    }
+
+    fn cut_off(&self, name: &str) {
+        let mut valid = self.valid.write().expect("no holder panics");
+        valid.extract_if(|_, (other, ..)| other == name).for_each(|(_, (.., revoked))| revoked.0.cancel());
+    }
+
+    /// Lets through the calls that bear a token of this role.
+    pub fn guard(&self, needed: Role) -> impl tonic::service::Interceptor + Clone + use<> {
+        let valid = self.valid.clone();
+        move |mut request: Request<()>| {
+            let header =
+                request.metadata().get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+            let token = header.and_then(|text| text.parse::<Token>().ok());
+            let known = token.and_then(|token| {
+                valid
+                    .read()
+                    .expect("no holder panics")
+                    .get(&hash(&token))
+                    .cloned()
+                    .filter(|known| known.1 == token.role)
+            });
+            match known {
+                None => Err(Status::unauthenticated("the token is unknown here, or has been revoked")),
+                Some((_, role, _)) if role != needed => Err(Status::permission_denied(format!(
+                    "this takes an {}'s token, and that is an {}'s",
+                    needed.word(),
+                    role.word()
+                ))),
+                Some((.., revoked)) => {
+                    request.extensions_mut().insert(revoked);
+                    Ok(request)
+                }
+            }
+        }
+    }
+}
