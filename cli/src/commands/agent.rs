@@ -1,0 +1,85 @@
+//! `polysect agent`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use polysect_common::{files, key};
+use tokio_util::sync::CancellationToken;
+
+use crate::error::usage;
+use crate::session::{self, ARTIFACT_BUDGET};
+use crate::{follow, options, settings};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  polysect agent --coordinator hub:7311 --token-file agent.token --slots 4 --label cpu
+  polysect agent --coordinator hub:7311 --token-file agent.token --slots 0 --label gpu --ssh rig1 --ssh rig2")]
+pub struct Args {
+    /// The coordinator to work for
+    #[arg(long, value_name = "HOST:PORT", env = "POLYSECT_COORDINATOR")]
+    coordinator: String,
+    /// An agent's token
+    #[arg(long, value_name = "FILE", env = "POLYSECT_TOKEN_FILE")]
+    token_file: PathBuf,
+    /// For mirrors, checkouts and results that are yet to be handed in
+    #[arg(long, value_name = "DIR", env = "POLYSECT_STATE_DIR")]
+    state_dir: Option<PathBuf>,
+    /// [default: this machine's name]
+    #[arg(long, env = "POLYSECT_NAME")]
+    name: Option<String>,
+    /// How many steps run on this machine at once
+    #[arg(long, value_name = "N", env = "POLYSECT_SLOTS", default_value_t = 1)]
+    slots: u32,
+    /// For --build-on and --test-on (repeats). Rigs have their agent's labels
+    #[arg(long, value_name = "LABEL", env = "POLYSECT_LABEL", value_delimiter = ',')]
+    label: Vec<String>,
+    /// A rig to test on (repeats)
+    #[arg(long, value_name = "HOST[:DIR]")]
+    ssh: Vec<String>,
+    /// Use this file in place of your ssh configuration
+    #[arg(long, value_name = "FILE")]
+    ssh_config: Option<PathBuf>,
+    /// On a rig: succeed only if it is fit for a test. A bisect may give its own
+    #[arg(long, value_name = "LINE", requires = "ssh")]
+    rig_health: Option<String>,
+    /// From here: bring the dead rig $BISECT_WORKER back. A bisect may give its own
+    #[arg(long, value_name = "LINE", requires = "ssh")]
+    rig_reset: Option<String>,
+    /// The room for artifacts
+    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET", default_value = ARTIFACT_BUDGET, value_parser = options::size)]
+    artifact_budget: u64,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    if args.slots == 0 && args.ssh.is_empty() {
+        return Err(usage("an agent with no --slots needs a rig; name one with --ssh"));
+    }
+    let connection = session::connect(&args.coordinator, Some(&args.token_file))?;
+    let name =
+        args.name.unwrap_or_else(|| nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned());
+    let state_dir = settings::state_dir(args.state_dir)?;
+    let home = state_dir.join("agents").join(key([&name]));
+    files::private_dir(&home)
+        .map_err(|error| usage(format!("cannot make the state folder {}: {error}", state_dir.display())))?;
+    let _lock = files::try_lock(&home.join("lock"))?
+        .ok_or_else(|| usage(format!("an agent named {name} is running here already; give another --name")))?;
+    let config = polysect_agent::Config {
+        name,
+        slots: args.slots,
+        labels: args.label,
+        rigs: session::rigs(&args.ssh, args.ssh_config.as_deref())?,
+        ssh_config: args.ssh_config,
+        rig_health: args.rig_health.unwrap_or_default(),
+        rig_reset: args.rig_reset.unwrap_or_default(),
+        state_dir,
+        spool: home.join("spool"),
+        artifact_budget: Some(args.artifact_budget),
+    };
+    let stop = CancellationToken::new();
+    let stopper = stop.clone();
+    tokio::spawn(async move {
+        follow::interrupted().await;
+        stopper.cancel();
+    });
+    polysect_agent::run(config, connection, stop).await
+}

@@ -1,0 +1,14 @@
+//! One file for each command, or family of commands.
+
+pub mod agent;
+pub mod answer;
+pub mod check;
+pub mod coordinator;
+pub mod gc;
+pub mod log;
+pub mod output;
+pub mod resume;
+pub mod run;
+pub mod status;
+pub mod tokens;
+pub mod workers;

@@ -1,0 +1,74 @@
+//! `polysect workers`.
+
+use anyhow::Result;
+use polysect_proto::{DrainRequest, Empty, Worker};
+
+use crate::error::usage;
+use crate::options::Place;
+use crate::session::{Reach, Session};
+use crate::show;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show each agent and rig (the default)
+    List,
+    /// Let a worker finish its steps, and give it no more
+    Drain { name: String },
+    /// Give a drained worker steps again
+    Restore { name: String },
+}
+
+pub fn fleet(place: &Place) -> Result<Session> {
+    Some(Session::open(place, false)?)
+        .filter(|session| session.reach == Reach::Fleet)
+        .ok_or_else(|| usage("this is about a fleet; give --coordinator and --token-file"))
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let session = fleet(&args.place)?;
+    let listed = session.call(async |fleet| match &args.action {
+        None | Some(Action::List) => fleet.admin().list_workers(Empty {}).await,
+        Some(Action::Drain { name }) => {
+            fleet.admin().set_drained(DrainRequest { name: name.clone(), drained: true }).await
+        }
+        Some(Action::Restore { name }) => {
+            fleet.admin().set_drained(DrainRequest { name: name.clone(), drained: false }).await
+        }
+    });
+    let workers = listed.await?.workers;
+    if session.place.json {
+        let object = |Worker { name, agent, labels, slots, state, fault, steps, version }: Worker| serde_json::json!({"name": name, "agent": agent, "labels": labels, "slots": slots, "state": state, "fault": fault, "steps": steps, "version": version});
+        out!("{:#}", workers.into_iter().map(object).collect::<serde_json::Value>());
+    } else if workers.is_empty() {
+        say!("No agent has joined; `polysect agent` starts one.");
+    } else {
+        let row = |worker: Worker| {
+            let kind = if worker.agent.is_empty() { "agent".to_owned() } else { format!("rig of {}", worker.agent) };
+            let doing = if worker.steps.is_empty() { worker.fault } else { worker.steps.join(", ") };
+            vec![
+                worker.name,
+                kind,
+                worker.state,
+                format!("{}/{}", worker.steps.len(), worker.slots),
+                worker.labels.join(","),
+                doing,
+            ]
+        };
+        show::table(
+            &[
+                vec![["NAME", "KIND", "STATE", "BUSY", "LABELS", "STEPS OR FAULT"].map(str::to_owned).to_vec()],
+                workers.into_iter().map(row).collect(),
+            ]
+            .concat(),
+        );
+    }
+    Ok(())
+}

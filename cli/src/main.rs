@@ -1,0 +1,122 @@
+//! The `polysect` command.
+
+#[macro_use]
+mod show;
+
+mod commands;
+mod error;
+mod follow;
+mod options;
+mod repo;
+mod session;
+mod settings;
+mod spec;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use commands::{agent, answer, check, coordinator, gc, log, output, resume, run, status, tokens, workers};
+
+const EXAMPLES: &str = "\
+Examples:
+  polysect run --good v2.3 -j 8 -- ./repro.sh
+  polysect run --good v2.3 --build 'make -j4' --test 'make check' --bad-if 'use after free'
+  polysect run --good v11.0 --build 'ninja -C build' --artifact build/lib --ssh rig1 --test ./replay.sh
+
+Exit status: 0 found, 1 failed, 2 bad input, 3 ambiguous, 4 halted, 130 interrupted.";
+
+/// Parallel git bisect for slow builds, flaky tests and remote hardware.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a bisect and follow it to its end
+    #[command(after_help = EXAMPLES)]
+    Run(run::Args),
+    /// Go on after a halt, Ctrl-C or a crash, with any of run's flags changed
+    #[command(after_help = "Examples:\n  polysect resume\n  polysect resume --exit 255=skip -j 8")]
+    Resume(resume::Args),
+    /// Patch, build and test one commit, or both ends, and explain the verdict
+    #[command(after_help = "Examples:\n  polysect check --good v2.3 -- ./repro.sh\n  polysect check HEAD~20")]
+    Check(check::Args),
+    /// Show one bisect
+    Status(options::Target),
+    /// Show all bisects
+    List(options::Place),
+    /// End a bisect
+    Cancel(options::Target),
+    /// Give your own verdict on a commit; it outranks every test run
+    #[command(after_help = "Examples:\n  polysect mark bad\n  polysect mark skip 4f2a9c1")]
+    Mark(answer::MarkArgs),
+    /// Forget what is known of a commit, so that it is tested anew
+    Retry(answer::RetryArgs),
+    /// Take back the latest mark or retry
+    Undo(options::Target),
+    /// Print a log that `git bisect replay` accepts
+    Log(options::Target),
+    /// Print what the build and the test printed at a commit
+    Output(output::Args),
+    /// Free the checkouts, mirrors and artifacts that no unfinished bisect needs
+    Gc(gc::Args),
+    /// Serve a fleet
+    Coordinator(coordinator::Args),
+    /// Work for a coordinator
+    Agent(agent::Args),
+    /// List, drain and restore a fleet's workers
+    Workers(workers::Args),
+    /// List, issue and revoke a fleet's tokens
+    Tokens(tokens::Args),
+}
+
+async fn dispatch(command: Command) -> anyhow::Result<u8> {
+    match command {
+        Command::Run(args) => return run::run(args).await,
+        Command::Resume(args) => return resume::run(args).await,
+        Command::Check(args) => return check::run(args).await,
+        Command::Status(target) => status::show(target).await,
+        Command::List(place) => status::list(place).await,
+        Command::Cancel(target) => status::cancel(target).await,
+        Command::Mark(args) => answer::mark(args).await,
+        Command::Retry(args) => answer::retry(args).await,
+        Command::Undo(target) => answer::undo(target).await,
+        Command::Log(target) => log::run(target).await,
+        Command::Output(args) => output::run(args).await,
+        Command::Gc(args) => gc::run(args),
+        Command::Coordinator(args) => coordinator::run(args).await,
+        Command::Agent(args) => agent::run(args).await,
+        Command::Workers(args) => workers::run(args).await,
+        Command::Tokens(args) => tokens::run(args).await,
+    }
+    .map(|()| 0)
+}
+
+fn main() {
+    let command = Cli::parse().command;
+    let daemon = matches!(command, Command::Coordinator(_) | Command::Agent(_));
+    let filter = EnvFilter::try_from_env("POLYSECT_LOG")
+        .unwrap_or_else(|_| EnvFilter::new(if daemon { "warn,polysect=info" } else { "warn" }));
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_ansi(console::colors_enabled_stderr());
+    if daemon {
+        logs.init()
+    } else {
+        logs.without_time().init()
+    }
+
+    let runtime = tokio::runtime::Runtime::new().expect("threads can be started");
+    let code = runtime.block_on(dispatch(command)).unwrap_or_else(|error| {
+        let (code, message) = error::explain(&error);
+        say!("{} {}", console::style("error:").for_stderr().red().bold(), show::text(&message));
+        code
+    });
+    // Dropping the runtime would wait for a read of the terminal.
+    std::process::exit(code.into());
+}

@@ -1,0 +1,315 @@
+//! The flags. Each is also a key of `polysect.toml`, and a `POLYSECT_` variable.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{ArgAction, Args};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::error::usage;
+
+/// Where a bisect is.
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[command(next_help_heading = "Where")]
+pub struct Place {
+    /// The repository [default: the one around the current folder]
+    #[arg(long, value_name = "PATH|URL")]
+    pub repo: Option<String>,
+    /// Settings [default: polysect.toml at the repository's root]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// For the journal, checkouts and logs [default: ~/.local/state/polysect]
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// Use this fleet
+    #[arg(long, value_name = "HOST:PORT", global = true)]
+    pub coordinator: Option<String>,
+    /// An admin's token for the fleet
+    #[arg(long, value_name = "FILE", global = true)]
+    pub token_file: Option<PathBuf>,
+    /// Print JSON, and nothing else, on stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// One bisect.
+#[derive(Args, Clone)]
+pub struct Target {
+    /// The bisect [default: the repository's latest]
+    #[arg(long)]
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+/// What a bisect does.
+#[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// A commit where the test passes (repeats), or `auto` to step back until one does
+    #[arg(long, value_name = "REV", help_heading = "Range")]
+    #[serde(deserialize_with = "list")]
+    pub good: Vec<String>,
+    /// A commit where the test fails [default: HEAD]
+    #[arg(long, value_name = "REV", help_heading = "Range")]
+    pub bad: Option<String>,
+    /// With `fix`, look for the commit that mended the test; --bad is then the older end
+    #[arg(long, value_name = "bug|fix", help_heading = "Range")]
+    pub find: Option<String>,
+    /// Follow only the first parent of each merge
+    #[arg(long, help_heading = "Range", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    pub first_parent: Option<bool>,
+    /// Look first at the commits that touch this (repeats)
+    #[arg(long, value_name = "PATHSPEC", help_heading = "Range")]
+    #[serde(deserialize_with = "list")]
+    pub path: Vec<String>,
+    /// Never test this commit or range (repeats)
+    #[arg(long, value_name = "RANGE", help_heading = "Range")]
+    #[serde(deserialize_with = "list")]
+    pub skip: Vec<String>,
+    /// Start from a log of `git bisect` or of `polysect log`
+    #[arg(long, value_name = "FILE", help_heading = "Range")]
+    pub replay: Option<PathBuf>,
+
+    /// Local slots [default: 1]; with a fleet, the most steps at once
+    #[arg(short, long, value_name = "N", help_heading = "Steps")]
+    pub jobs: Option<u32>,
+    /// Run once in each fresh checkout, before its first build
+    #[arg(long, value_name = "LINE", help_heading = "Steps")]
+    pub setup: Option<String>,
+    /// Build the commit; a failure skips it
+    #[arg(long, value_name = "LINE", help_heading = "Steps")]
+    pub build: Option<String>,
+    /// The test: exit 0 is good, 125 skips, 1 to 127 is bad, and anything higher halts
+    #[arg(long, value_name = "LINE", help_heading = "Steps")]
+    pub test: Option<String>,
+    /// Lay today's copy of this file or folder into every checkout (repeats)
+    #[arg(long, value_name = "PATH", help_heading = "Steps")]
+    #[serde(deserialize_with = "list")]
+    pub carry: Vec<String>,
+    /// Apply a patch to the commits that `git rev-list RANGE` names (repeats)
+    #[arg(long, value_name = "RANGE=FILE", help_heading = "Steps")]
+    #[serde(deserialize_with = "list")]
+    pub patch: Vec<String>,
+    /// Apply commit FIX wherever BREAK is and FIX is not (repeats)
+    #[arg(long, value_name = "BREAK:FIX", help_heading = "Steps")]
+    #[serde(deserialize_with = "list")]
+    pub pick: Vec<String>,
+    /// Do not look for build fixes unasked
+    #[arg(long, help_heading = "Steps", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    pub no_repair: Option<bool>,
+    /// The limit for one test, such as 90s
+    #[arg(long, value_name = "TIME", help_heading = "Steps")]
+    #[serde(deserialize_with = "text")]
+    pub timeout: Option<String>,
+    /// The limit for one build
+    #[arg(long, value_name = "TIME", help_heading = "Steps")]
+    #[serde(deserialize_with = "text")]
+    pub build_timeout: Option<String>,
+
+    /// The failure's signature in the output; other failures are skipped
+    #[arg(long, value_name = "REGEX", help_heading = "Verdicts", allow_hyphen_values = true)]
+    pub bad_if: Option<String>,
+    /// What a passing test prints
+    #[arg(long, value_name = "REGEX", help_heading = "Verdicts", allow_hyphen_values = true)]
+    pub good_if: Option<String>,
+    /// Bisect the number in the first group, which moved between the ends
+    #[arg(long, value_name = "REGEX", help_heading = "Verdicts", allow_hyphen_values = true)]
+    pub metric: Option<String>,
+    /// Give an exit status another meaning (repeats)
+    #[arg(long, value_name = "CODE=good|bad|skip|halt", help_heading = "Verdicts")]
+    #[serde(deserialize_with = "list")]
+    pub exit: Vec<String>,
+    /// What a timeout means [default: bad if the bad end times out too, otherwise skip]
+    #[arg(long, value_name = "bad|skip|halt", help_heading = "Verdicts")]
+    pub on_timeout: Option<String>,
+    /// How sure the answer must be [default: 0.99]
+    #[arg(long, value_name = "CHANCE", help_heading = "Verdicts")]
+    pub confidence: Option<f64>,
+    /// Trust every result: test nothing twice, and rebuild nothing from clean
+    #[arg(long, help_heading = "Verdicts", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    pub deterministic: Option<bool>,
+    /// Afterwards, test the bad end with the culprit reverted
+    #[arg(long, help_heading = "Verdicts", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    pub verify_revert: Option<bool>,
+
+    /// With `continue`, search round a commit that needs a person for as long as that is possible
+    #[arg(long, value_name = "stop|continue", help_heading = "Overnight")]
+    pub on_halt: Option<String>,
+    /// Halt after this many test runs [default: 2000]
+    #[arg(long, value_name = "N", help_heading = "Overnight")]
+    pub max_runs: Option<u32>,
+    /// Halt after this much working time, such as 8h
+    #[arg(long, value_name = "TIME", help_heading = "Overnight")]
+    #[serde(deserialize_with = "text")]
+    pub max_time: Option<String>,
+    /// Run at each halt and at the end, with the result object on stdin
+    #[arg(long, value_name = "LINE", help_heading = "Overnight")]
+    pub notify: Option<String>,
+    /// Post the result object here at each halt and at the end
+    #[arg(long, value_name = "URL", help_heading = "Overnight")]
+    pub webhook: Option<String>,
+    /// Leave the bisect to the fleet, and return at once
+    #[arg(long, help_heading = "Overnight", action = ArgAction::SetTrue)]
+    pub detach: bool,
+
+    /// What travels from the build to the test (repeats)
+    #[arg(long, value_name = "PATH", help_heading = "Other machines")]
+    #[serde(deserialize_with = "list")]
+    pub artifact: Vec<String>,
+    /// Build only on agents with this label (repeats)
+    #[arg(long, value_name = "LABEL", help_heading = "Other machines")]
+    #[serde(deserialize_with = "list")]
+    pub build_on: Vec<String>,
+    /// Test only on agents or rigs with this label (repeats)
+    #[arg(long, value_name = "LABEL", help_heading = "Other machines")]
+    #[serde(deserialize_with = "list")]
+    pub test_on: Vec<String>,
+    /// Build here and test on this rig (repeats)
+    #[arg(long, value_name = "HOST[:DIR]", help_heading = "Other machines")]
+    #[serde(deserialize_with = "list")]
+    pub ssh: Vec<String>,
+    /// Use this file in place of your ssh configuration
+    #[arg(long, value_name = "FILE", help_heading = "Other machines")]
+    pub ssh_config: Option<PathBuf>,
+    /// On the rig: install the artifacts
+    #[arg(long, value_name = "LINE", help_heading = "Other machines")]
+    pub install: Option<String>,
+    /// Reboot the rig after the install, and wait for a new boot
+    #[arg(long, help_heading = "Other machines", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    pub reboot: Option<bool>,
+    /// On the rig: how to reboot [default: reboot || sudo -n reboot]
+    #[arg(long, value_name = "LINE", help_heading = "Other machines")]
+    pub reboot_with: Option<String>,
+    /// On the rig: succeed only if this very build is running
+    #[arg(long, value_name = "LINE", help_heading = "Other machines")]
+    pub rig_runs: Option<String>,
+    /// On the rig: succeed only if it is fit for a test
+    #[arg(long, value_name = "LINE", help_heading = "Other machines")]
+    pub rig_health: Option<String>,
+    /// From outside: bring the dead rig $BISECT_WORKER back
+    #[arg(long, value_name = "LINE", help_heading = "Other machines")]
+    pub rig_reset: Option<String>,
+    /// How long a rig may take to come back [default: 1m, or 5m with --reboot or --rig-reset]
+    #[arg(long, value_name = "TIME", help_heading = "Other machines")]
+    #[serde(deserialize_with = "text")]
+    pub rig_wait: Option<String>,
+    /// What it means when a rig goes away during a test [default: retry]
+    #[arg(long, value_name = "retry|bad", help_heading = "Other machines")]
+    pub on_rig_lost: Option<String>,
+}
+
+/// The options as they are typed.
+#[derive(Args, Clone, Default)]
+pub struct Flags {
+    #[command(flatten)]
+    options: Options,
+    /// The test, as a program and its arguments
+    #[arg(last = true, value_name = "PROGRAM", conflicts_with = "test", help_heading = "Arguments")]
+    program: Vec<String>,
+}
+
+impl Flags {
+    pub fn options(self) -> Options {
+        let program = (!self.program.is_empty()).then(|| shell_words::join(&self.program));
+        Options { test: program.or(self.options.test), ..self.options }
+    }
+}
+
+/// `--flag=no` turns off what a file or an earlier run turned on.
+fn switch(text: &str) -> Result<bool, String> {
+    match text {
+        "true" | "yes" => Ok(true),
+        "false" | "no" => Ok(false),
+        _ => Err("it takes `yes` or `no`".to_owned()),
+    }
+}
+
+fn list<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string in quotes, or a list of them")]
+    enum List {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match List::deserialize(value)? {
+        List::One(text) => vec![text],
+        List::Many(texts) => texts,
+    })
+}
+
+fn text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a time such as \"90s\"")]
+    enum Time {
+        Text(String),
+        Seconds(f64),
+    }
+    Ok(Some(match Time::deserialize(value)? {
+        Time::Text(text) => text,
+        Time::Seconds(seconds) => seconds.to_string(),
+    }))
+}
+
+/// A bare number is seconds.
+pub fn time(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|time| time.as_secs() < 1 << 32);
+    time.ok_or_else(|| format!("`{text}` is not a time such as 90s, 20m or 1h"))
+}
+
+/// Zero if it is not given.
+pub fn millis(flag: &str, text: &Option<String>) -> anyhow::Result<u64> {
+    let time = text.as_deref().map(time).transpose().map_err(|why| usage(format!("{flag}: {why}")))?;
+    Ok(time.map_or(0, |time| time.as_nanos().div_ceil(1_000_000) as u64))
+}
+
+/// Such as `20G`, `500MiB` or a number of bytes.
+pub fn size(text: &str) -> Result<u64, String> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = text[digits.len()..].to_ascii_uppercase();
+    let power =
+        ["", "K", "M", "G", "T"].iter().position(|known| *known == unit.trim_end_matches('B').trim_end_matches('I'));
+    let size = digits.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).zip(power);
+    size.map(|(number, power)| (number * 1024f64.powi(power as i32)) as u64)
+        .ok_or_else(|| format!("`{text}` is not a size such as 500M or 20G"))
+}
+
+/// A path as a shell would have read it, from `base`.
+pub fn anchored(base: &Path, path: impl AsRef<Path>) -> PathBuf {
+    match (path.as_ref().strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path).components().collect(),
+    }
+}
+
+impl Place {
+    /// Makes its paths absolute, so that they mean the same from any folder.
+    pub fn anchor(mut self, base: &Path) -> Self {
+        for path in [&mut self.config, &mut self.state_dir, &mut self.token_file].into_iter().flatten() {
+            *path = anchored(base, &path);
+        }
+        if let Some(repo) =
+            self.repo.as_mut().filter(|repo| anchored(base, repo).exists() || !crate::repo::is_url(repo))
+        {
+            *repo = anchored(base, &repo).to_string_lossy().into_owned();
+        }
+        self
+    }
+}
+
+impl Options {
+    /// Makes its paths absolute, so that they mean the same from any folder.
+    pub fn anchor(mut self, base: &Path) -> Self {
+        for path in [&mut self.replay, &mut self.ssh_config].into_iter().flatten() {
+            *path = anchored(base, &path);
+        }
+        for patch in &mut self.patch {
+            if let Some((range, file)) = patch.split_once('=').filter(|(_, file)| !file.is_empty()) {
+                *patch = format!("{range}={}", anchored(base, file).display());
+            }
+        }
+        self
+    }
+}

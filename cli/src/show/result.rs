@@ -1,0 +1,306 @@
+//! A bisect's result, for people and for programs.
+
+use std::fmt::Write as _;
+use std::time::{Duration, SystemTime};
+
+use console::style;
+use polysect_common::{count, files};
+use polysect_coordinator::duration;
+use polysect_proto::{Commit, Probe, State, Status, Verdict, Work, short};
+
+use super::{line, text, verdict};
+use crate::session::Session;
+use crate::settings::Request;
+
+/// The most lines of one list.
+const LISTED: usize = 15;
+
+macro_rules! put {
+    ($page:expr, $($text:tt)*) => { writeln!($page, $($text)*).expect("a string takes any text") };
+}
+
+pub fn date(seconds: u64) -> String {
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.min(253_402_300_799));
+    humantime::format_rfc3339_seconds(time).to_string()[..16].replace('T', " ") + " UTC"
+}
+
+/// Writes a patch where the user can find it again, and returns the flag that applies it.
+fn patch_flag(session: &Session, status: &Status, name: &str, range: &str, patch: &[u8]) -> String {
+    let folder = session.state.bisect(&status.id);
+    let path = folder.join(format!("{name}.patch"));
+    if let Err(error) = files::private_dir(&folder).and_then(|()| files::replace(&path, patch)) {
+        say!("warning: {} could not be written: {error}", path.display());
+    }
+    format!("--patch {}", shell_words::quote(&format!("{range}={}", path.display())))
+}
+
+/// With `--json`, the object goes to stdout and the words to stderr.
+pub fn print(session: &Session, status: &Status) {
+    if session.place.json {
+        console::set_colors_enabled(console::colors_enabled_stderr());
+    }
+    let repairs: Vec<String> = (1..)
+        .zip(&status.repairs)
+        .map(|(number, repair)| patch_flag(session, status, &format!("repair-{number}"), &repair.range, &repair.patch))
+        .collect();
+    let page = page(session, status, &repairs);
+    if !session.place.json {
+        return out!("\n{}", page.trim_end());
+    }
+    say!("\n{}", page.trim_end());
+    let mut object = status.to_json();
+    repairs.into_iter().enumerate().for_each(|(place, flag)| object["repairs"][place]["flag"] = flag.into());
+    out!("{object:#}");
+}
+
+/// What happened, and where.
+pub fn halt(status: &Status) -> String {
+    let (halt, mut page) = (status.halt.clone().unwrap_or_default(), String::new());
+    put!(page, "{} {}", style(format!("Halted ({}):", halt.reason)).yellow().bold(), text(&halt.message));
+    if !halt.commit.is_empty() {
+        put!(page, "  commit    {} {}", short(&halt.commit), line(&halt.subject));
+    }
+    if !halt.folder.is_empty() {
+        put!(
+            page,
+            "  checkout  {}{}",
+            if halt.worker == "local" { String::new() } else { format!("{}:", line(&halt.worker)) },
+            line(&halt.folder)
+        );
+    }
+    for (number, said) in text(&halt.tail).lines().enumerate() {
+        put!(
+            page,
+            "  {:8}  {}",
+            if number == 0 { "output" } else { "" },
+            style(console::truncate_str(said, 300, "…")).dim()
+        );
+    }
+    page.trim_end().to_owned()
+}
+
+fn candidates(page: &mut String, status: &Status, chances: bool) {
+    for candidate in status.candidates.iter().take(LISTED) {
+        put!(
+            page,
+            "  {}{} {}",
+            if chances { format!("{:5.1}%  ", 100.0 * candidate.chance) } else { String::new() },
+            short(&candidate.hash),
+            line(&candidate.subject)
+        );
+    }
+    if status.candidates.len() > LISTED {
+        put!(page, "  and {} more; --json lists them all", status.candidates.len() - LISTED);
+    }
+}
+
+/// What was seen at one commit.
+fn evidence(status: &Status, hash: &str) -> String {
+    let probes: Vec<&Probe> =
+        status.probes.iter().filter(|probe| probe.commit == hash && probe.counts && probe.has_verdict()).collect();
+    let Some(shown) = probes.iter().rfind(|probe| probe.agrees).or(probes.last()) else {
+        return format!("{} not tested", verdict(Verdict::Unspecified));
+    };
+    if shown.source != "test" || shown.verdict() == Verdict::Skip {
+        return format!("{} {}", verdict(shown.verdict()), line(&shown.reason));
+    }
+    let runs: Vec<&&Probe> = probes.iter().filter(|probe| probe.verdict() != Verdict::Skip).collect();
+    let mut workers: Vec<String> =
+        runs.iter().map(|probe| line(&probe.worker)).filter(|worker| worker != "local").collect();
+    workers.sort();
+    workers.dedup();
+    let alike = runs.iter().filter(|probe| probe.verdict() == shown.verdict()).count();
+    let place = if workers.is_empty() { String::new() } else { format!(" on {}", workers.join(", ")) };
+    let patched = if shown.overlays.is_empty() {
+        String::new()
+    } else {
+        format!(", with {}", line(&shown.overlays.join(" and ")))
+    };
+    format!("{} in {alike} of {}{place}{patched}", verdict(shown.verdict()), count(runs.len(), "run"))
+}
+
+fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
+    let spec = status.spec();
+    put!(
+        page,
+        "{}\n",
+        style(format!(
+            "{} is the {}",
+            culprit.hash,
+            if spec.find_fix { "commit that mended the test" } else { "first bad commit" }
+        ))
+        .bold()
+    );
+    put!(page, "  {}\n  {}, {}", line(&culprit.subject), line(&culprit.author), date(culprit.time.max(0) as u64));
+    culprit.files.iter().take(LISTED).for_each(|file| put!(page, "    {}", line(file)));
+    if culprit.file_count as usize > LISTED {
+        put!(page, "    and {} more", culprit.file_count as usize - LISTED);
+    }
+    let sure = if spec.deterministic {
+        "trusting every result".to_owned()
+    } else {
+        format!("{:.1}% sure", (1000.0 * status.confidence).floor().min(999.0) / 10.0)
+    };
+    let runs = status
+        .probes
+        .iter()
+        .filter(|probe| {
+            probe.source == "test" && probe.work() != Work::Build && (probe.has_verdict() || probe.value.is_some())
+        })
+        .count();
+    let verified = if status.verified { "Verified" } else { "Not verified" };
+    put!(page, "\n{verified}, {sure}, after {} in {}:", count(runs, "run"), duration(status.working_ms));
+    put!(page, "  culprit  {}  {}", short(&culprit.hash), evidence(status, &culprit.hash));
+    for parent in culprit.parents.iter().take(if spec.first_parent { 1 } else { LISTED }) {
+        put!(page, "  parent   {}  {}", short(parent), evidence(status, parent));
+    }
+    if let Some(step) = status.step {
+        let digits = (2.0 - (step.after - step.before).abs().max(1e-9).log10().floor()).max(0.0) as usize;
+        let relative = if step.before == 0.0 {
+            String::new()
+        } else {
+            format!(", {:+.1}%", 100.0 * (step.after - step.before) / step.before.abs())
+        };
+        put!(
+            page,
+            "\nThe number goes from {:.digits$} to {:.digits$}{relative}; the step is between {:+.digits$} and {:+.digits$} (95%).",
+            step.before,
+            step.after,
+            step.low,
+            step.high
+        );
+        if step.one_of_several {
+            put!(
+                page,
+                "It moved in several steps. This is the largest, and explains {:.0}% of the difference between the ends.",
+                100.0 * step.explains
+            );
+        }
+    }
+    if let Some(revert) = &status.revert {
+        let newer = short(spec.ends().0);
+        match revert.result.as_str() {
+            "mends" if spec.find_fix => put!(page, "\nReverting it on {newer} brings the failure back."),
+            "mends" => put!(page, "\nReverting it on {newer} mends the test."),
+            "does-not-mend" => put!(page, "\nReverting it on {newer} changes nothing, so there is a second cause."),
+            "does-not-apply" => put!(page, "\nIts revert does not apply on {newer}."),
+            _ => put!(page, "\nWith it reverted, {newer} cannot be tested."),
+        }
+        if !revert.patch.is_empty() {
+            let range = format!("{}..{newer}", culprit.parents.first().map_or("", |parent| short(parent)));
+            let flag = patch_flag(session, status, "revert", &range, &revert.patch);
+            let older = if spec.find_fix { "--bad" } else { "--good" };
+            put!(
+                page,
+                "To find it:\n  {}",
+                session.command(&format!("resume {older} {} {flag}", short(&culprit.hash)), &status.id)
+            );
+        }
+    }
+    for bump in &culprit.bumps {
+        let repo = std::path::Path::new(&Request::read(&spec.request).repo).join(&bump.path);
+        let (good, bad, find) =
+            if spec.find_fix { (&bump.to, &bump.from, " --find fix") } else { (&bump.from, &bump.to, "") };
+        put!(
+            page,
+            "\nIt moves the submodule {} over {}..{}. To look inside, with a test that runs there:",
+            line(&bump.path),
+            short(&bump.from),
+            short(&bump.to)
+        );
+        put!(
+            page,
+            "  polysect run --repo {}{find} --good {good} --bad {bad} --test {}",
+            line(&shell_words::quote(&repo.to_string_lossy())),
+            line(&shell_words::quote(&spec.steps().test))
+        );
+    }
+    if !spec.find_fix {
+        put!(page, "\nFixes: {} (\"{}\")", &culprit.hash[..12], line(&culprit.subject));
+    }
+}
+
+fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
+    let (mut page, id) = (String::new(), &status.id);
+    match (status.state(), &status.culprit, &status.halt) {
+        (_, Some(culprit), _) => found(&mut page, session, status, culprit),
+        (State::Ambiguous, ..) => {
+            put!(
+                page,
+                "{}",
+                style(format!("Untestable commits hide the answer. It is one of these {}:", status.candidates.len()))
+                    .bold()
+            );
+            candidates(&mut page, status, false);
+            put!(page, "\nTo see why, and to go on with a fix for their build:");
+            put!(
+                page,
+                "  {}",
+                session.command(
+                    &format!("output {}", status.candidates.first().map_or("", |first| short(&first.hash))),
+                    id
+                )
+            );
+            put!(page, "  {}", session.command("resume --patch RANGE=FILE", id));
+        }
+        (_, _, Some(stop)) => {
+            put!(page, "{}", halt(status));
+            if stop.reason == "budget-spent" {
+                put!(page, "\nThe likeliest commits:");
+                candidates(&mut page, status, true);
+            }
+            put!(page, "\nTo go on:");
+            if matches!(
+                &*stop.reason,
+                "exit-code" | "patch-fails" | "commit-kills-rigs" | "end-untestable" | "undecided"
+            ) {
+                put!(
+                    page,
+                    "  {}  # or bad, or skip; then:",
+                    session.command(&format!("mark good {}", short(&stop.commit)), id)
+                );
+            }
+            put!(page, "  {}  # takes any flag of `run`", session.command("resume", id));
+        }
+        (State::Running, ..) => {
+            put!(page, "Bisect {id} is {}", line(&status.headline()));
+            for probe in status.probes.iter().filter(|probe| probe.running) {
+                put!(
+                    page,
+                    "  {} {} for {}: {} {}",
+                    line(&probe.worker),
+                    probe.phase().word(),
+                    duration(probe.duration_ms),
+                    short(&probe.commit),
+                    line(&probe.subject)
+                );
+            }
+            if status.candidates_left as usize <= LISTED {
+                put!(page, "\nThe likeliest commits:");
+                candidates(&mut page, status, true);
+            }
+        }
+        _ => put!(page, "Bisect {id} is {}.", status.state().word()),
+    }
+    if let Some(rates) = status.flaky {
+        put!(
+            page,
+            "\nThe test is flaky: it fails in about {:.0}% of runs on bad commits, and {:.0}% on good ones.",
+            100.0 * rates.when_bad,
+            100.0 * rates.when_good
+        );
+    }
+    for (repair, flag) in status.repairs.iter().zip(repairs) {
+        put!(
+            page,
+            "\nTo make commits testable, they got a part of {} ({}). To do the same yourself:\n  {}",
+            short(&repair.fix),
+            line(&repair.files.join(", ")),
+            line(flag)
+        );
+    }
+    for (number, note) in status.notes.iter().enumerate() {
+        put!(page, "{}Note: {}", if number == 0 { "\n" } else { "" }, line(&note.message));
+    }
+    page
+}
