@@ -2,7 +2,8 @@
 //!
 //! `simulate TRIALS HISTORY SLOTS BAD GOOD [SPREAD]` prints one line of JSON. HISTORY is a number of commits in
 //! a row, `merges:N` for N commits with a merge in every twenty, or `FILE@HASH`: the output of
-//! `git rev-list --parents`, with its culprit. BAD and GOOD are the test's failure rates.
+//! `git rev-list --parents`, with its culprit. BAD and GOOD are the test's failure rates. With `metric` after
+//! SPREAD, they are a number's step and its noise.
 
 #[allow(dead_code)]
 #[path = "../tests/search/world.rs"]
@@ -11,8 +12,8 @@ mod world;
 use std::collections::HashMap;
 use std::time::Instant;
 
-use polysect_search::{Graph, Node, Search, Settings};
-use world::{World, graph, line, planted};
+use polysect_search::{Graph, Judge, Node, Search, Settings};
+use world::{World, graph, line, measured, planted};
 
 fn merges(commits: u32) -> Graph {
     let parents = |commit: u32| match commit % 20 {
@@ -45,15 +46,21 @@ fn main() {
         (_, Some((path, culprit))) => listed(path, culprit),
         _ => (line(number(2) as u32), None),
     };
-    let search = Search::new(graph, Settings::default(), false);
+    let metric = args.get(7).is_some_and(|arg| arg == "metric");
+    let search = Search::new(
+        graph,
+        Settings { judge: if metric { Judge::Number } else { Judge::Test }, ..Settings::default() },
+        metric,
+    );
     let (mut right, mut wrong, mut runs, mut times, mut slowest) = (0, 0, Vec::new(), Vec::new(), 0.0f64);
     for seed in 0..trials {
         let culprit = culprit.unwrap_or_else(|| fastrand::Rng::with_seed(!seed).u32(0..=search.graph().tip()));
         let mut test = planted(search.graph(), culprit, number(4), number(5));
+        let mut measure = measured(search.graph(), culprit, number(4), number(5));
         let mut last = Instant::now();
         let end = World { spread: number(6), ..World::of(slots, seed) }.bisect(&search, |probe, rng| {
             slowest = slowest.max(std::mem::replace(&mut last, Instant::now()).elapsed().as_secs_f64());
-            test(probe, rng)
+            if metric { measure(probe, rng) } else { test(probe, rng) }
         });
         right += u64::from(end.culprit() == Some(culprit));
         wrong += u64::from(end.culprit().is_some_and(|blamed| blamed != culprit));

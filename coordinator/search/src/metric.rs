@@ -28,6 +28,8 @@ pub struct Step {
 /// The difference of two groups of numbers, with outliers pulled in.
 struct Contrast {
     levels: [f64; 2],
+    /// The variance of one number.
+    variance: f64,
     error: f64,
     freedom: f64,
 }
@@ -49,8 +51,16 @@ impl Contrast {
         let sizes = groups.map(|group| group.len().max(1) as f64);
         let (borrowed, weight) = noise.map_or((0.0, 0.0), |noise| (4.0 * noise * noise, 4.0));
         let freedom = (sizes[0] + sizes[1] - 2.0 + weight).max(1.0);
-        let error = ((squares + borrowed) / freedom * (1.0 / sizes[0] + 1.0 / sizes[1])).sqrt();
-        Self { levels, error, freedom }
+        let variance = (squares + borrowed) / freedom;
+        Self { levels, variance, error: (variance * (1.0 / sizes[0] + 1.0 / sizes[1])).sqrt(), freedom }
+    }
+
+    /// The log odds that these numbers belong to the second group. An outlier is pulled in.
+    fn log_odds(&self, numbers: &[f64]) -> f64 {
+        let (middle, reach) =
+            ((self.levels[0] + self.levels[1]) / 2.0, self.difference().abs() / 2.0 + self.variance.sqrt());
+        let offsets = numbers.iter().map(|number| (number - middle).clamp(-reach, reach));
+        offsets.sum::<f64>() * self.difference() / self.variance.max(1e-18)
     }
 
     fn difference(&self) -> f64 {
@@ -207,15 +217,22 @@ impl Search {
         let runs = &evidence.runs;
         let contrast = |from: &[f64], to: &[f64]| Contrast::new([from, to], Some(scale.noise));
         let fewest = if self.settings.judge == Judge::Trusted { 1 } else { 4 };
+        let busiest =
+            scale.middles.keys().max_by_key(|&&worker| runs.iter().filter(|run| run.worker == worker).count());
+        let number = |reading: f64| scale.number(*busiest.expect("a scale has a worker"), reading);
+        // Steps are compared in the number's own unit, not by ratio.
+        let size =
+            |step: &Contrast, more: f64| (number(step.levels[1] + more) - number(step.levels[0])) * scale.span.signum();
         // Stretches of the scale that no step found so far accounts for, by the readings at their edges.
         let mut gaps = vec![ends.map(|end| scale.readings(runs, |node| node == end))];
-        let mut steps: Vec<(Assessment, Contrast, Node)> = Vec::new();
+        let mut steps: Vec<(Assessment, Contrast, Node, Contrast)> = Vec::new();
         let mut several = false;
         while steps.len() < MOST_STEPS {
-            gaps.sort_by(|a, b| contrast(&a[0], &a[1]).difference().total_cmp(&contrast(&b[0], &b[1]).difference()));
+            gaps.sort_by(|a, b| size(&contrast(&a[0], &a[1]), 0.0).total_cmp(&size(&contrast(&b[0], &b[1]), 0.0)));
             let Some([low, high]) = gaps.pop() else { break };
             let gap = contrast(&low, &high);
-            if steps.iter().any(|(_, step, _)| step.difference() > gap.difference() + gap.error) {
+            // A gap may hide a step larger than itself, where the number has also moved back.
+            if steps.iter().any(|(_, step, ..)| size(step, 0.0) > 1.5 * size(&gap, gap.error)) {
                 break;
             }
             let mut now = self.assess_at(evidence, Some(scale), (gap.levels[0] + gap.levels[1]) / 2.0);
@@ -231,16 +248,23 @@ impl Search {
             if before.is_empty() || after.is_empty() {
                 return now;
             }
-            for (node, done) in [(parents[0], before.len()), (culprit, after.len())] {
-                if done < fewest && !now.marked.contains(node) && !now.testable.closed.contains(node) {
-                    now.wants.push(Want { times: fewest - done, ..Want::once(node) });
+            // Readings that fall just on the right side of the threshold count for less than the belief thinks.
+            let guilty = self.graph.descendants(&[culprit]);
+            let sides = [false, true].map(|side| scale.readings(runs, |node| guilty[node as usize] == side));
+            let (whole, plain) = (contrast(&sides[0], &sides[1]), fewest == 1 || contrast(&before, &after).is_real());
+            let needed = (1.0 / (1.0 - self.settings.confidence)).ln();
+            for (node, readings, sign) in [(parents[0], &before, -1.0), (culprit, &after, 1.0)] {
+                let done = readings.len();
+                let weak = !plain && done < self.settings.patience && sign * whole.log_odds(readings) < needed;
+                if (done < fewest || weak) && !now.marked.contains(node) && !now.testable.closed.contains(node) {
+                    now.wants.push(Want { times: fewest.saturating_sub(done).max(1), ..Want::once(node) });
                     now.state = State::Open;
                 }
             }
             if now.state == State::Open {
                 return now;
             }
-            steps.push((now, contrast(&before, &after), culprit));
+            steps.push((now, contrast(&before, &after), culprit, whole));
             for rest in [[low, before], [after, high]] {
                 let moved = contrast(&rest[0], &rest[1]);
                 several |= moved.is_real();
@@ -249,20 +273,11 @@ impl Search {
                 }
             }
         }
-        let (mut now, mut step, culprit) = steps
+        let (mut now, local, _, whole) = steps
             .into_iter()
-            .max_by(|a, b| a.1.difference().total_cmp(&b.1.difference()))
+            .max_by(|a, b| size(&a.1, 0.0).total_cmp(&size(&b.1, 0.0)))
             .expect("the first gap yields a step");
-        if !several {
-            let after = self.graph.descendants(&[culprit]);
-            step = contrast(
-                &scale.readings(runs, |node| !after[node as usize]),
-                &scale.readings(runs, |node| after[node as usize]),
-            );
-        }
-        let busiest =
-            scale.middles.keys().max_by_key(|&&worker| runs.iter().filter(|run| run.worker == worker).count());
-        let number = |reading: f64| scale.number(*busiest.expect("a scale has a worker"), reading);
+        let step = if several { local } else { whole };
         let [before, after] = step.levels.map(number);
         let bounds = [-1.0, 1.0].map(|sign| number(step.levels[1] + sign * step.margin()) - before);
         now.findings.step = Some(Step {

@@ -22,6 +22,14 @@ pub fn planted(graph: &Graph, culprit: Node, bad: f64, good: f64) -> impl FnMut(
     move |probe, rng| side(rng.f64() < if guilty[probe.node as usize] { bad } else { good })
 }
 
+/// A number that moves by the share `step` at the culprit, with even noise of the standard deviation `noise`.
+pub fn measured(graph: &Graph, culprit: Node, step: f64, noise: f64) -> impl FnMut(&Probe, &mut Rng) -> Seen + use<> {
+    let guilty = graph.descendants(&[culprit]);
+    move |probe, rng| {
+        Seen::Number(1.0 + step * f64::from(guilty[probe.node as usize]) + noise * 12f64.sqrt() * (rng.f64() - 0.5))
+    }
+}
+
 pub fn side(new: bool) -> Seen {
     Seen::Side(if new { Side::New } else { Side::Old })
 }
