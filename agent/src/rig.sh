@@ -9,7 +9,7 @@ shift 3
 
 # A container shares its host's boot id, but its first process starts anew.
 boot() {
-    { cat /proc/sys/kernel/random/boot_id && cut -d' ' -f22 /proc/1/stat || sysctl -n kern.boottime; } 2>/dev/null | tr -d ' \n'
+    { cat /proc/sys/kernel/random/boot_id || sysctl -n kern.boottime; cut -d' ' -f22 /proc/1/stat; } 2>/dev/null | tr -d ' \n'
 }
 
 # Of fixed width and written in place, so that it needs no new room on a full disk.
@@ -19,8 +19,8 @@ renew() {
 
 # Ends whatever a step left running.
 sweep() {
-    if read -r group booted 2>/dev/null <group && [ "$booted" = "$(boot)" ]; then
-        kill -9 "-$group" 2>/dev/null
+    if read -r leader booted 2>/dev/null <group && [ "$booted" = "$(boot)" ]; then
+        kill -9 "-$leader" 2>/dev/null
     fi
     rm -f group
     grep -lsF "BISECT_OUT=$PWD/out" /proc/[0-9]*/environ | cut -d/ -f3 | while read -r stray; do
@@ -37,7 +37,7 @@ if [ "$verb" = lock ]; then
     # Files are deleted in this folder, so it must be one that we made.
     if [ ! -e "$dir/made-by-polysect" ]; then
         mkdir -p "${dir%/*}" || exit 1
-        mkdir "$dir" 2>/dev/null && : >"$dir/made-by-polysect" || sleep 1
+        if mkdir "$dir" 2>/dev/null; then : >"$dir/made-by-polysect"; else sleep 1; fi
         [ -e "$dir/made-by-polysect" ] || { echo "cannot use $dir: name an empty, writable folder" >&2 && exit 1; }
     fi
     cd "$dir" || exit 1

@@ -18,7 +18,7 @@ use crate::show::{self, result};
 pub async fn interrupted() {
     match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
         (Ok(mut interrupt), Ok(mut terminate)) => {
-            drop(tokio::select! { got = interrupt.recv() => got, got = terminate.recv() => got })
+            tokio::select! { _ = interrupt.recv() => {} _ = terminate.recv() => {} }
         }
         _ => std::future::pending().await,
     }

@@ -125,7 +125,7 @@ mod tests {
     fn nothing_unpacks_outside_its_folder() {
         let folder = tempfile::tempdir().unwrap();
         let (root, outside) = (folder.path().join("root"), folder.path().join("outside"));
-        [&root, &outside].map(|path| fs::create_dir(path).unwrap());
+        [&root, &outside].into_iter().for_each(|path| fs::create_dir(path).unwrap());
         let none = Path::new("");
         assert!(unpack(&archive(folder.path(), &[("../outside/x", EntryType::Regular, none)]), &root).is_err());
         assert!(unpack(&archive(folder.path(), &[("hard", EntryType::Link, &outside)]), &root).is_err());

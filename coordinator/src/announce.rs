@@ -82,10 +82,7 @@ impl Announcement {
             .replace('@', "@\u{200b}")
             .replace("](", "]\u{200b}(")
             .into();
-        let client = reqwest::Client::builder()
-            .timeout(Duration::from_secs(15))
-            .redirect(reqwest::redirect::Policy::none())
-            .build()?;
+        let client = crate::http::client(&self.status.spec().webhook, Duration::from_secs(15))?;
         let (deadline, mut pause) = (tokio::time::Instant::now() + patience, Duration::from_millis(500));
         loop {
             // The URL is a secret, so it stays out of the error.

@@ -148,7 +148,8 @@ impl Journal {
 
     /// Keeps the status, so that it can be shown without the repository.
     pub fn save(&self, status: &Status) -> Result<()> {
-        let open = status.busy || status.state() == State::Running;
+        // A halted bisect may yet get the result of an agent that was thought lost.
+        let open = status.busy || matches!(status.state(), State::Running | State::Halted);
         let values = params![open, summary(status).encode_to_vec(), status.encode_to_vec(), status.id];
         self.database.execute("UPDATE bisects SET open = ?, summary = ?, status = ? WHERE id = ?", values)?;
         Ok(())
@@ -168,7 +169,7 @@ impl Journal {
         self.messages("SELECT summary FROM bisects", [])
     }
 
-    /// The bisects that had work left when they were last saved.
+    /// The bisects that had not ended when they were last saved.
     pub fn open_bisects(&self) -> Result<Vec<String>> {
         self.rows("SELECT id FROM bisects WHERE local = ? AND open ORDER BY rowid", [self.local], |row| row.get(0))
     }

@@ -4,6 +4,7 @@ mod announce;
 mod bisect;
 mod commits;
 mod fleet;
+mod http;
 mod journal;
 mod owner;
 mod range;

@@ -56,10 +56,13 @@ impl Revoked {
     }
 }
 
+/// A token's name and role.
+type Valid = (String, Role, Revoked);
+
 #[derive(Clone)]
 pub struct Tokens {
     /// By the hash of the secret.
-    valid: Arc<RwLock<HashMap<String, (String, Role, Revoked)>>>,
+    valid: Arc<RwLock<HashMap<String, Valid>>>,
     state_dir: PathBuf,
     site: bool,
     fingerprint: [u8; 32],
@@ -83,7 +86,9 @@ impl Tokens {
         };
         for role in [Role::Admin, Role::Agent] {
             match fs::read_to_string(tokens.file(role)).ok().and_then(|text| text.parse::<Token>().ok()) {
-                None => drop(tokens.issue(journal, role.word(), role)?),
+                None => {
+                    tokens.issue(journal, role.word(), role)?;
+                }
                 Some(old) if old.fingerprint != tokens.fingerprint => {
                     tokens.write(&Token { site: tokens.site, fingerprint: tokens.fingerprint, ..old })?
                 }

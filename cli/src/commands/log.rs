@@ -13,19 +13,25 @@ use crate::show::line;
 pub async fn run(target: Target) -> Result<()> {
     let (_session, status) = Session::find(&target, false).await?;
     let (spec, (newer, older)) = (status.spec(), status.spec().ends());
-    let (new, terms) =
-        if spec.find_fix { (Verdict::Good, " --term-new=fixed --term-old=broken") } else { (Verdict::Bad, "") };
+    let (new, terms) = if spec.find_fix {
+        (Verdict::Good, &["--term-new=fixed", "--term-old=broken"][..])
+    } else {
+        (Verdict::Bad, &[][..])
+    };
     let term = |verdict: Verdict| match verdict {
         Verdict::Good if spec.find_fix => "fixed".to_owned(),
         Verdict::Bad if spec.find_fix => "broken".to_owned(),
         other => other.word(),
     };
     out!("# polysect {}: {}", status.id, line(&status.headline()).replace(": [", ": ("));
-    out!(
-        "git bisect start{terms}{} {newer} {}",
-        if spec.first_parent { " --first-parent" } else { "" },
-        older.join(" ")
-    );
+    // git reads these words only if each is in quotes.
+    let start = terms
+        .iter()
+        .copied()
+        .chain(spec.first_parent.then_some("--first-parent"))
+        .chain([newer])
+        .chain(older.iter().map(String::as_str));
+    out!("git bisect start {}", start.map(|word| format!("'{word}'")).collect::<Vec<_>>().join(" "));
 
     let mut probes: Vec<&Probe> = status.probes.iter().filter(|probe| probe.counts && probe.has_verdict()).collect();
     let settled: HashSet<&str> =

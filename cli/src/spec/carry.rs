@@ -226,7 +226,8 @@ pub fn gather(
     let ups = |place: &PathBuf| place.components().take_while(|part| *part == Component::ParentDir).count();
     steps.depth = gatherer.carried.keys().map(ups).max().unwrap_or(0).min(DEEPEST) as u32;
     let root = archive::root_in_tree(&repo.name(), steps.depth);
-    let total: u64 = gatherer.carried.values().map(|source| files::size(source)).sum();
+    let all = gatherer.carried.values().flat_map(walkdir::WalkDir::new).flatten();
+    let total: u64 = all.filter_map(|entry| Some(entry.metadata().ok()?.len())).sum();
     if total > limits::CARRIED {
         return Err(usage(format!(
             "the carried files take {}, and the limit is {}",

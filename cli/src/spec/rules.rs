@@ -100,7 +100,7 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
         ),
         (!fleet && options.detach, "--detach needs a fleet to leave the bisect to; give --coordinator"),
         (
-            !fleet && !(options.build_on.is_empty() && options.test_on.is_empty()),
+            !fleet && options.build_on.len() + options.test_on.len() > 0,
             "--build-on and --test-on choose a fleet's agents; give --coordinator",
         ),
         (

@@ -41,7 +41,10 @@ impl Bisect {
         for step in steps {
             let worker = step.grant.worker();
             match step.fault() {
-                None => drop((streaks.remove(worker), worked.insert(worker))),
+                None => {
+                    streaks.remove(worker);
+                    worked.insert(worker);
+                }
                 Some(Kind::Cancelled | Kind::AgentLost) => {}
                 Some(kind) => {
                     let streak = streaks.entry(worker).or_insert(Streak {

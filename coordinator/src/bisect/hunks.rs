@@ -85,7 +85,10 @@ impl Parts {
 
 /// Diffs are asked for again after every result.
 #[derive(Default)]
-pub struct Diffs(RefCell<HashMap<(Node, Node, u32), Option<Arc<Parts>>>>);
+pub struct Diffs(RefCell<HashMap<Comparison, Option<Arc<Parts>>>>);
+
+/// From, to, and the lines of context.
+type Comparison = (Node, Node, u32);
 
 impl Diffs {
     fn get(&self, range: &Range, from: Node, to: Node, context: u32) -> Option<Arc<Parts>> {

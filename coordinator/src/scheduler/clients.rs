@@ -58,8 +58,9 @@ impl Scheduler {
         self.acted(&id, Vec::new())
     }
 
-    pub fn is_loaded(&self, id: &str) -> bool {
-        self.bisects.contains_key(id)
+    /// Whether the bisect is loaded. If so, it stays for a while.
+    pub fn keep(&mut self, id: &str) -> bool {
+        self.bisects.get_mut(id).map(|entry| entry.ended = entry.ended.and(Some(self.now))).is_some()
     }
 
     pub fn ledger(&self, id: &str) -> Result<Ledger> {
@@ -69,7 +70,7 @@ impl Scheduler {
 
     /// Takes up a bisect from the journal. With a lock it is a local run's, whose steps ended with their process.
     pub fn adopt(&mut self, id: String, ledger: Ledger, range: Range, lock: Option<File>) -> Result<()> {
-        if self.is_loaded(&id) {
+        if self.keep(&id) {
             return Ok(());
         }
         let mut bisect = Bisect::new(id.clone(), ledger, range, self.stores.clone(), &self.journal)?;
@@ -79,8 +80,10 @@ impl Scheduler {
         self.leases.extend(unreported.map(|step| (step.grant.lease, id.clone())));
         let open: Vec<_> = bisect.ledger.open_steps().map(|step| step.grant.clone()).collect();
         let local = lock.is_some();
-        self.bisects
-            .insert(id, Entry { bisect, changed: true, saved: None, spent: None, telling: Default::default(), lock });
+        self.bisects.insert(
+            id,
+            Entry { bisect, changed: true, saved: None, spent: None, ended: None, telling: Default::default(), lock },
+        );
         for grant in open {
             if local { self.lose(grant.lease) } else { self.fleet.assign(&grant, self.now) }
         }

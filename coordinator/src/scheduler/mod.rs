@@ -21,6 +21,8 @@ use crate::journal::{Journal, JournalError};
 
 /// Deadlines and budgets are looked at this often.
 const TICK_MS: u64 = 1000;
+/// A bisect that has ended stays loaded this long, for the call that it may have been loaded for.
+const LINGER_MS: u64 = 10_000;
 
 struct Entry {
     bisect: Bisect,
@@ -32,6 +34,8 @@ struct Entry {
     spent: Option<u64>,
     /// The channels that are being told of the latest announcement.
     telling: HashSet<Channel>,
+    /// Since when nothing has been left to do for it.
+    ended: Option<u64>,
     /// Keeps other local runs from the bisect.
     lock: Option<File>,
 }
@@ -97,6 +101,7 @@ impl Scheduler {
 
     fn work(&mut self) -> Result<(), JournalError> {
         self.fleet.expire(self.now).into_iter().for_each(|lease| self.lose(lease));
+        self.let_go();
         let (recorded, built) = self.take_reports();
         let reviewed = self.review();
         for (agent, lease) in recorded {
@@ -175,32 +180,39 @@ impl Scheduler {
         }
     }
 
-    /// Tells watchers, saves what has come to rest, and lets go of what has ended.
+    /// Tells watchers, and saves what has come to rest.
     fn publish(&mut self) {
         self.watchers.retain(|_, watcher| !watcher.is_closed());
-        self.bisects.retain(|id, entry| {
-            if !std::mem::take(&mut entry.changed) {
-                return true;
-            }
+        for (id, entry) in self.bisects.iter_mut().filter(|(_, entry)| entry.changed) {
             let (state, watcher) = (entry.bisect.state(), self.watchers.get(id));
             let mark = (if state == State::Running { 0 } else { entry.bisect.ledger.turns }, state);
-            if watcher.is_none() && entry.saved == Some(mark) {
-                return true;
+            (entry.changed, entry.ended) = (false, None);
+            if watcher.is_none() && state == State::Running && entry.saved == Some(mark) {
+                continue;
             }
             let status = entry.status(self.now);
             if entry.saved != Some(mark) {
                 entry.saved =
                     self.journal.save(&status).inspect_err(|error| tracing::error!("{error}")).ok().map(|()| mark);
             }
-            let ended = !status.busy
+            if !status.busy
                 && !matches!(state, State::Running | State::Halted)
                 && entry.saved.is_some()
-                && entry.lock.is_none();
-            if ended {
-                entry.bisect.ledger.steps.iter().for_each(|step| drop(self.leases.remove(&step.grant.lease)));
+                && entry.lock.is_none()
+            {
+                entry.ended = Some(self.now);
             }
             watcher.into_iter().for_each(|watcher| drop(watcher.send_replace(Arc::new(status.clone()))));
-            !ended
+        }
+    }
+
+    fn let_go(&mut self) {
+        self.bisects.retain(|_, entry| {
+            let over = !entry.changed && entry.ended.is_some_and(|ended| ended + LINGER_MS <= self.now);
+            if over {
+                self.leases.retain(|_, bisect| *bisect != entry.bisect.id);
+            }
+            !over
         });
     }
 }

@@ -95,11 +95,11 @@ impl Bisects for Service {
 
     async fn resume(&self, request: Request<ResumeRequest>) -> Reply<polysect_proto::Status> {
         let ResumeRequest { id, spec } = request.into_inner();
-        self.load(&id).await?;
         let change = match spec {
             Some(spec) => self.change(&id, spec).await?,
             None => None,
         };
+        self.load(&id).await?;
         self.owner.ask(move |scheduler| scheduler.resume(&id, change)).await.map(Response::new)
     }
 

@@ -77,7 +77,10 @@ impl Fleet for Service {
         let ArtifactPiece { lease, digest, data } = first(&mut pieces).await?;
         let name = digest.clone();
         let allowed = self.owner.ask(move |scheduler| match scheduler.access(lease)?.grant.work() {
-            Work::Build => Ok(scheduler.uploading(lease, name)),
+            Work::Build => {
+                scheduler.uploading(lease, name);
+                Ok(())
+            }
             _ => Err(Status::invalid_argument("the lease is not for a build")),
         });
         allowed.await?;

@@ -84,7 +84,7 @@ impl Service {
     /// Makes sure that the scheduler has the bisect.
     pub async fn load(&self, id: &str) -> Result<(), Status> {
         let name = id.to_owned();
-        if self.owner.ask(move |scheduler| scheduler.status(&name).map(|_| scheduler.is_loaded(&name))).await? {
+        if self.owner.ask(move |scheduler| scheduler.status(&name).map(|_| scheduler.keep(&name))).await? {
             return Ok(());
         }
         let (lock, name) = (self.lock(id).await?, id.to_owned());

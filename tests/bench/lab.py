@@ -1,0 +1,124 @@
+"""What every benchmark needs: the programs, generated histories, and timed commands."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+RELEASE, PEERS = ROOT / "target/release", ROOT / "target/peers"
+ENV = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("POLYSECT_")},
+    "PATH": f"{RELEASE}:{RELEASE}/examples:{PEERS}/bin:{os.environ['PATH']}",
+    "GIT_CONFIG_GLOBAL": str(ROOT / "tests/e2e/gitconfig"),
+}
+
+
+@dataclass
+class Row:
+    work: str
+    measured: str
+    target: str
+    met: bool
+
+
+def prepare() -> None:
+    subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=ROOT, check=True)
+    for crate in ("git-branchless", "bisectrunk"):
+        if not (PEERS / "bin" / crate).exists():
+            subprocess.run(["cargo", "install", "--locked", "--root", PEERS, crate], check=True)
+    if not (PEERS / "python").exists():
+        install = [sys.executable, "-m", "pip", "install", "--target", str(PEERS / "python"), "git_bayesect"]
+        subprocess.run(install, stdout=sys.stderr, check=True)
+    sys.path.append(str(PEERS / "python"))
+
+
+def sh(folder: Path, line: str) -> str:
+    done = subprocess.run(line, shell=True, cwd=folder, env=ENV, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"{line}: {(done.stdout + done.stderr).decode()[-2000:]}")
+    return done.stdout.decode()
+
+
+def timed(folder: Path, line: str, culprit: str) -> float:
+    """The seconds that a bisect takes. Its last words must name the culprit."""
+    started = time.monotonic()
+    said = sh(folder, f"{{ {line}; }} 2>&1")
+    if culprit[:7] not in said[-1500:]:
+        raise RuntimeError(f"{line} did not find {culprit}: {said[-2000:]}")
+    return time.monotonic() - started
+
+
+def simulate(*args: object) -> dict[str, float]:
+    return dict(json.loads(sh(ROOT, " ".join(map(str, ["simulate", *args])))))
+
+
+def peak_megabytes(pid: int) -> float:
+    """Zero once the process has ended."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) / 1000 for line in lines if line.startswith("VmHWM")), 0.0)
+
+
+@dataclass
+class Lab:
+    root: Path
+    git_git: Path | None
+
+    def history(self, name: str, commits: int, guilty_merge: int | None = None) -> Path:
+        """The tag `good` and `commits` more, each with its number in the file `n`.
+
+        With `guilty_merge`, every twentieth commit merges a branch of ten, and that merge's branch ends in the
+        commit tagged `culprit`, which adds the file `bug`.
+        """
+        path = self.root / name
+        sh(self.root, f"git init -q -b main {name}")
+        with subprocess.Popen(["git", "fast-import", "--quiet"], cwd=path, env=ENV, stdin=subprocess.PIPE) as git:
+            assert git.stdin
+            for n in range(commits + 1):
+                parents = [n - 1] if n else []
+                if guilty_merge is not None and n:
+                    parents = {11: [n - 11], 0: [n - 1, n - 10]}.get(n % 20, parents)
+                guilty = guilty_merge is not None and n - 20 * guilty_merge in (10, 20)
+                lines = [f"commit refs/heads/main\nmark :{n + 1}\ncommitter D <d@example.org> {10**9 + n} +0000"]
+                lines += [f"data {len(str(n))}\n{n}"]
+                lines += [f"{'merge' if place else 'from'} :{parent + 1}" for place, parent in enumerate(parents)]
+                lines += [f"M 644 inline n\ndata {len(str(n))}\n{n}"] + ["M 644 inline bug\ndata 0"] * guilty
+                if n == 0 or guilty and n % 20:
+                    lines += [f"reset refs/tags/{'culprit' if n else 'good'}\nfrom :{n + 1}"]
+                git.stdin.write(("\n".join(lines) + "\n").encode())
+        sh(path, "git reset -q --hard")
+        return path
+
+    def run(self, repo: Path, flags: str) -> str:
+        """The command line of a polysect run with a state folder of its own."""
+        return f"polysect run --good good --state-dir {repo}.state {flags}"
+
+    @contextmanager
+    def fleet(self, name: str, *agents: str) -> Iterator[tuple[str, list[int]]]:
+        """Yields a client's flags, and the ids of the coordinator and of the agents with these flags."""
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        home, processes = self.root / name, []
+
+        def start(words: str) -> None:
+            processes.append(subprocess.Popen(["polysect", *words.split()], env=ENV, stderr=subprocess.DEVNULL))
+
+        try:
+            start(f"coordinator --listen {address} --state-dir {home}")
+            while not (home / "agent.token").exists():
+                time.sleep(0.05)
+            for number, flags in enumerate(agents):
+                place = f"--token-file {home}/agent.token --state-dir {home}-{number} --name a{number}"
+                start(f"agent --coordinator {address} {place} {flags}")
+            yield f"--coordinator {address} --token-file {home}/admin.token", [process.pid for process in processes]
+        finally:
+            for process in processes:
+                process.terminate()
+                process.wait()

@@ -1,0 +1,259 @@
+//! A coordinator and agents, as processes of their own.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
+
+use serde_json::Value;
+
+use crate::history::{BUG, JUDGE, Plan};
+use crate::lab::{Job, Lab, free_port, read, sh, wait_until};
+
+pub const BUILD: &str = "--artifact out --build 'mkdir -p out && cp state out/ && echo $BISECT_COMMIT >out/rev'";
+pub const JUDGE_BUILD: &str = "[ \"$(cat out/rev)\" = $BISECT_COMMIT ] || exit 255; ! grep -q broken out/state";
+
+pub struct Fleet<'a> {
+    lab: &'a Lab,
+    pub address: String,
+    /// The flags of a client.
+    pub client: String,
+    flags: String,
+    pub coordinator: Option<Job>,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn start(lab: &'a Lab) -> Self {
+        Self::with(lab, "")
+    }
+
+    pub fn with(lab: &'a Lab, flags: &str) -> Self {
+        let address = format!("127.0.0.1:{}", free_port());
+        let client = format!("--coordinator {address} --token-file {}", lab.at("hub/admin.token"));
+        let mut fleet = Self { lab, address, client, flags: flags.to_owned(), coordinator: None };
+        fleet.restart();
+        fleet
+    }
+
+    pub fn restart(&mut self) {
+        self.coordinator = None;
+        let job = self.lab.start(&format!(
+            "coordinator --listen {} --state-dir {} {}",
+            self.address,
+            self.lab.at("hub"),
+            self.flags
+        ));
+        wait_until("the coordinator", || {
+            job.stderr().contains("listening") && TcpStream::connect(&self.address).is_ok()
+        });
+        self.coordinator = Some(job);
+    }
+
+    pub fn agent_with(&self, token: &str, name: &str, flags: &str) -> Job {
+        self.lab.start(&format!(
+            "agent --coordinator {} --token-file {} --state-dir {} --name {name} {flags}",
+            self.address,
+            self.lab.at(token),
+            self.lab.at(name)
+        ))
+    }
+
+    pub fn agent(&self, name: &str, flags: &str) -> Job {
+        let job = self.agent_with("hub/agent.token", name, flags);
+        wait_until("the agent", || job.stderr().contains("connected to the coordinator as"));
+        job
+    }
+
+    pub fn ask(&self, words: &str) -> Value {
+        self.lab.call(&format!("{words} --json {}", self.client)).exits(0).json()
+    }
+
+    /// Returns the bisect's id.
+    pub fn detach(&self, flags: &str) -> String {
+        self.lab.run(&format!("{} --detach {flags}", self.client)).exits(0).json()["id"].as_str().unwrap().to_owned()
+    }
+}
+
+#[test]
+fn agents_need_neither_the_origin_nor_the_client_and_get_only_what_is_new() {
+    let (lab, history) = Lab::planted(60, 33);
+    let fleet = Fleet::start(&lab);
+    let id = fleet.detach(&lab.test(&format!("git describe --tags || exit 255; {JUDGE}")));
+    assert!(fleet.ask("status")["waiting"].as_str().unwrap().contains("no agent"));
+    sh(&lab.root, "mv repo moved; rm -rf state");
+    let _agent = fleet.agent("a1", "--slots 2");
+    lab.call(&format!("resume --json --id {id} {}", fleet.client)).found(&history[33]);
+    lab.call(&format!("resume --json --id {id} {}", fleet.client)).found(&history[33]);
+    lab.call(&format!("output {} --id {id} {}", &history[33][..8], fleet.client)).exits(0).says("good-33-g");
+
+    sh(&lab.root, "git clone -q moved repo && cd repo && echo more >notes && git commit -qam more");
+    lab.run(&format!("{} {}", fleet.client, lab.test(JUDGE))).says("Uploading 3 git objects").found(&history[33]);
+}
+
+#[test]
+fn labels_route_steps_and_artifacts_keep_modes_and_links_under_a_budget() {
+    let (lab, history) = Lab::planted(40, 14);
+    let fleet = Fleet::with(&lab, "--artifact-budget 300K");
+    let _builder = fleet.agent("builder", "--slots 2 --label cpu --artifact-budget 300K");
+    let build = "[ $BISECT_WORKER = builder ] || exit 255; mkdir -p out; head -c 100000 /dev/urandom >out/bulk; \
+                 printf \"#!/bin/sh\\n[ $(cat state) = fine ]\" >out/real; chmod 750 out/real; ln -sf real out/link";
+    let test = lab.test("[ -L out/link ] && [ $(stat -c %a out/real) = 750 ] || exit 255; out/link");
+    let job = lab
+        .start_run(&format!("{} --build-on cpu --test-on gpu --artifact out --build '{build}' {test}", fleet.client));
+    wait_until("word of the missing label", || job.stderr().contains("the label gpu"));
+    let _device = fleet.agent("device", "--label gpu --artifact-budget 300K");
+    job.wait().found(&history[14]);
+    assert!(lab.runs().iter().all(|(_, worker)| worker == "device"));
+    for home in ["builder", "device", "hub"] {
+        assert!(sh(&lab.root, &format!("ls {home}/artifacts")).lines().count() <= 5, "{home}");
+    }
+}
+
+#[test]
+fn a_killed_agent_is_no_verdict() {
+    let (lab, history) = Lab::planted(60, 33);
+    let fleet = Fleet::start(&lab);
+    let doomed = fleet.agent("doomed", "--slots 2");
+    let job = lab.start_run(&format!(
+        "{} {}",
+        fleet.client,
+        lab.test(&format!("[ $BISECT_WORKER = doomed ] && sleep 300; {JUDGE}"))
+    ));
+    wait_until("two runs", || lab.runs().len() == 2);
+    drop(doomed);
+    let _spare = fleet.agent("spare", "--slots 2");
+    assert!(
+        job.wait().found(&history[33])["probes"].as_array().unwrap().iter().all(|probe| probe["worker"] == "spare")
+    );
+}
+
+#[test]
+fn a_killed_coordinator_repeats_no_finished_step_even_if_the_agent_is_killed_too() {
+    let (lab, history) = Lab::planted(256, 99);
+    let mut fleet = Fleet::start(&lab);
+    let mut agent = fleet.agent("a1", "");
+    let test = lab.test(&format!("n=$(wc -l <$LAB/runs); case $n in 3 | 6) until [ -e $LAB/go$n ]; do sleep 0.1; done ;; esac; echo said; {JUDGE}"));
+    let job = lab.start_run(&format!("{} --deterministic {test}", fleet.client));
+    for run in [3, 6] {
+        wait_until("the run", || lab.runs().len() == run);
+        fleet.coordinator = None;
+        lab.write(&format!("go{run}"), "");
+        wait_until("the result to wait on disk", || !sh(&lab.root, "find a1 -name report").is_empty());
+        if run == 6 {
+            drop(agent);
+            agent = fleet.agent_with("hub/agent.token", "a1", "");
+        }
+        fleet.restart();
+    }
+    job.wait().found(&history[99]);
+    assert_eq!(lab.runs().len(), 10);
+    lab.call(&format!("output {} {}", lab.runs()[5].0, fleet.client)).says("said");
+}
+
+#[test]
+fn a_new_bisect_takes_a_slot_from_speculation_and_a_halted_one_holds_none() {
+    let (lab, history) = Lab::planted(100, 33);
+    let fleet = Fleet::start(&lab);
+    let _agent = fleet.agent("a1", "--slots 3");
+    lab.run(&format!("{} --test 'exit 255'", fleet.client)).halted("exit-code");
+    let slow = fleet.detach(&lab.test("sleep 3000"));
+    wait_until("every slot to be taken", || lab.runs().len() == 3);
+    lab.run(&format!("{} --test '{JUDGE}'", fleet.client)).found(&history[33]);
+    assert_eq!(fleet.ask(&format!("cancel --id {slow}"))["state"], "cancelled");
+    wait_until("the slots to be free", || fleet.ask("workers")[0]["steps"] == serde_json::json!([]));
+    assert_eq!(fleet.ask("list").as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_drained_worker_gets_nothing_until_it_is_restored_also_after_a_restart() {
+    let (lab, history) = Lab::planted(20, 7);
+    let mut fleet = Fleet::start(&lab);
+    let _agent = fleet.agent("a1", "");
+    assert_eq!(fleet.ask("workers drain a1")[0]["state"], "drained");
+    lab.call(&format!("workers drain nobody {}", fleet.client)).refused("nobody");
+    let job = lab.start_run(&format!("{} {}", fleet.client, lab.test(JUDGE)));
+    wait_until("the bisect to wait", || job.stderr().contains("Waiting"));
+    fleet.restart();
+    wait_until("the agent to be back", || fleet.ask("workers")[0]["state"] == "drained");
+    assert_eq!(lab.runs(), []);
+    job.signal(nix::sys::signal::Signal::SIGINT);
+    job.wait().exits(130).says("goes on without you");
+    fleet.ask("workers restore a1");
+    wait_until("the answer", || fleet.ask("status")["culprit"] == history[7]);
+}
+
+#[test]
+fn a_blind_agent_is_set_aside() {
+    let (lab, history) = Lab::planted(100, 33);
+    let fleet = Fleet::start(&lab);
+    let _agents = [fleet.agent("blind", ""), fleet.agent("seeing", "")];
+    let result = lab
+        .run(&format!("{} {}", fleet.client, lab.test(&format!("[ $BISECT_WORKER = blind ] || {JUDGE}"))))
+        .found(&history[33]);
+    assert!(
+        result["probes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|probe| probe["verdict"] == "bad" || history.number(probe["commit"].as_str().unwrap()) < 33)
+    );
+}
+
+#[test]
+fn a_script_may_merge_a_branch_that_it_names() {
+    let mut plan = Plan::new().line(1, &[]);
+    let hotfix = plan.commit(&[0], &[("hotfix", "x")]);
+    plan.commit(&[1], &[]);
+    let (lab, history) = Lab::of(plan.line(20, &[(9, BUG)]));
+    history.git(&format!("branch hot-fix {}", history[hotfix]));
+    lab.write(
+        "repo/repro.sh",
+        format!("#!/bin/sh\ngit merge -q --no-commit --no-ff hot-fix && [ -e hotfix ] || exit 255\n{JUDGE}"),
+    );
+    let fleet = Fleet::start(&lab);
+    let _agent = fleet.agent("a1", "");
+    for place in ["", &fleet.client] {
+        lab.run(&format!("{place} -- ./repro.sh")).found(&history[9]);
+    }
+}
+
+/// Answers each POST with the next status, and passes its body on.
+fn receiver(listener: TcpListener, statuses: &'static [u16]) -> mpsc::Receiver<Value> {
+    let (sender, bodies) = mpsc::channel();
+    std::thread::spawn(move || {
+        for (status, stream) in statuses.iter().zip(listener.incoming()) {
+            let mut stream = BufReader::new(stream.unwrap());
+            let head: Vec<String> =
+                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+            let mut body =
+                vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
+            stream.read_exact(&mut body).unwrap();
+            write!(stream.get_mut(), "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
+            sender.send(serde_json::from_slice(&body).unwrap()).unwrap();
+        }
+    });
+    bodies
+}
+
+#[test]
+fn the_webhook_is_retried_across_a_restart_and_a_subject_stays_text() {
+    let (lab, history) = Lab::planted(8, 8);
+    history.git("commit -q --amend -m '<!channel> @all'");
+    let (mut fleet, port) = (Fleet::start(&lab), free_port());
+    let _agent = fleet.agent("a1", "");
+    let test = lab.test(&format!("{JUDGE} || exit 255"));
+    lab.run(&format!(
+        "{} --webhook http://127.0.0.1:{port}/hook --notify 'echo $BISECT_STATE >>{}' {test}",
+        fleet.client,
+        lab.at("told")
+    ))
+    .halted("exit-code");
+    wait_until("the notification", || !read(lab.at("told")).is_empty());
+    fleet.coordinator = None;
+    let bodies = receiver(TcpListener::bind(("127.0.0.1", port)).unwrap(), &[503, 200, 200]);
+    fleet.restart();
+    let next = || bodies.recv_timeout(std::time::Duration::from_secs(120)).unwrap();
+    assert_eq!([next()["state"].clone(), next()["state"].clone()], ["halted", "halted"]);
+    fleet.ask("mark bad");
+    assert!(next()["text"].as_str().unwrap().ends_with("&lt;!channel&gt; @\u{200b}all"));
+    wait_until("the second notification", || read(lab.at("told")).ends_with("halted\nfound\n"));
+}

@@ -1,0 +1,109 @@
+//! Repositories as people have them.
+
+use crate::fleet::Fleet;
+use crate::history::{BUG, JUDGE, Plan};
+use crate::lab::{Lab, git, quoted, sh};
+
+/// Bisects the repository at `location` locally, and on a fleet.
+fn bisect_both_ways(lab: &Lab, location: &str, flags: &str, culprit: &str) {
+    let fleet = Fleet::start(lab);
+    let _agent = fleet.agent("a1", "--slots 2");
+    for place in ["-j 2", &fleet.client] {
+        lab.call(&format!("run --json --deterministic --repo {} {place} {flags}", quoted(location))).found(culprit);
+    }
+}
+
+#[test]
+fn bare_linked_partial_and_spaced_checkouts_and_urls() {
+    let (lab, history) = Lab::planted(20, 9);
+    let url = format!("file://{}", lab.at("repo"));
+    for line in
+        ["clone -q --bare repo bare.git", "clone -q repo 'with spaces'", "-C repo worktree add -q --detach ../linked"]
+    {
+        git(&lab.root, line);
+    }
+    git(
+        &lab.root,
+        &format!("clone -q --filter=blob:none {url} blobless && git clone -q --filter=tree:0 {url} treeless"),
+    );
+    git(&lab.root, "clone -q repo sparse && git -C sparse sparse-checkout set --no-cone /notes");
+    for name in ["bare.git", "with spaces", "linked", "blobless", "treeless", "sparse"] {
+        bisect_both_ways(
+            &lab,
+            &lab.at(name),
+            &format!("--good good --test '[ -e state ] || exit 255; {JUDGE}'"),
+            &history[9],
+        );
+    }
+    bisect_both_ways(&lab, &url, &format!("--good good {}", lab.test(JUDGE)), &history[9]);
+    assert_eq!(lab.call(&format!("status --json --repo {url}")).json()["culprit"], history[9]);
+}
+
+#[test]
+#[ignore = "needs git 2.45 or later"]
+fn reftable() {
+    let (lab, history) = Lab::planted(20, 9);
+    git(&lab.root, "clone -q --ref-format=reftable repo reftable");
+    bisect_both_ways(
+        &lab,
+        &lab.at("reftable"),
+        &format!("--good good --test 'git describe --tags || exit 255; {JUDGE}'"),
+        &history[9],
+    );
+}
+
+#[test]
+fn a_shallow_clone_works_as_far_as_it_goes_and_sha256_is_refused() {
+    let (lab, history) = Lab::planted(30, 25);
+    git(
+        &lab.root,
+        &format!("clone -q --depth 10 file://{} shallow && git init -q --object-format=sha256 long", lab.at("repo")),
+    );
+    let test = lab.test(&format!("git log --oneline >/dev/null || exit 255; {JUDGE}"));
+    bisect_both_ways(&lab, &lab.at("shallow"), &format!("--good main~9 {test}"), &history[25]);
+    lab.call(&format!("run --repo ../shallow --good main~15 {test}")).refused("--unshallow");
+    lab.call(&format!("run --repo ../long --good main {test}")).refused("sha256");
+}
+
+#[test]
+fn lfs_files_and_the_users_filters_are_in_place() {
+    let lab = Lab::new();
+    let commits = "for n in 0 1 2 3 4 5; do echo \"picture $n\" >a.bin; echo \"text $n\" >a.up; git add -A; git commit -qm $n; done";
+    sh(
+        &lab.root,
+        &format!(
+            "git init -q -b main repo; cd repo; printf '*.bin filter=lfs -text\\n*.up filter=up\\n' >.gitattributes; {commits}"
+        ),
+    );
+    git(&lab.repo, "config filter.up.smudge 'tr a-z A-Z' && git config filter.up.clean 'tr A-Z a-z'");
+    let test = "--good main~5 --test 'grep -q picture a.bin && grep -q TEXT a.up || exit 255; grep -q [012] a.bin'";
+    let culprit = git(&lab.repo, "rev-parse main~2");
+    bisect_both_ways(&lab, &lab.at("repo"), test, culprit.trim());
+    // This clone has the content of only the newest commit.
+    git(&lab.root, &format!("clone -q -c filter.up.smudge='tr a-z A-Z' file://{} clone", lab.at("repo")));
+    bisect_both_ways(&lab, &lab.at("clone"), test, culprit.trim());
+}
+
+#[test]
+fn submodules_are_in_place_and_a_guilty_bump_is_explained() {
+    let lab = Lab::new();
+    let inner = Plan::new().line(6, &[(4, BUG)]).write(&lab.root.join("inner"));
+    let [old, new, gone] = [&inner[1], &inner[6], &"1".repeat(40)].map(|hash| format!("commit {hash}"));
+    let modules = "[submodule \"dep\"]\n\tpath = dep\n\turl = ../inner\n";
+    let changes = [
+        (1, (".gitmodules", modules)),
+        (1, ("dep", &*old)),
+        (9, ("dep", &*gone)),
+        (12, ("dep", &*old)),
+        (15, ("dep", &*new)),
+    ];
+    let history = Plan::new().line(20, &changes).write(&lab.repo);
+    let flags = format!("--good {} --test 'cd dep || true; [ -e library ] || exit 255; {JUDGE}'", history[1]);
+    bisect_both_ways(&lab, &lab.at("repo"), &flags, &history[15]);
+
+    // A commit that was never pushed is only in the user's own checkout.
+    history.git("submodule -q update --init && rm -rf ../inner ../state/mirrors");
+    let ended = lab.call(&format!("run {flags}")).exits(0).says("cannot be had");
+    let inside = ended.stdout.lines().find_map(|line| line.trim().strip_prefix("polysect run")).unwrap();
+    lab.call(&format!("run --json {inside}")).found(&inner[4]);
+}
