@@ -1,0 +1,6 @@
+//! The crate's API, on repositories that the git program makes.
+
+mod authors;
+mod frames;
+mod repo;
+mod suspects;
