@@ -42,6 +42,7 @@ pub async fn run(
     line: &str,
     folder: &Path,
     env: &[(&str, String)],
+    hidden: &[String],
     limit: Limit<'_>,
     capture: &mut Capture,
 ) -> io::Result<End> {
@@ -54,7 +55,7 @@ pub async fn run(
     command.args(["-c", "--", line]).current_dir(folder).env("PWD", folder).process_group(group.as_raw());
     let ours =
         std::env::vars_os().map(|(name, _)| name).filter(|name| name.as_encoded_bytes().starts_with(b"POLYSECT_"));
-    for name in ours.chain(REPOSITORY_VARIABLES.map(Into::into)) {
+    for name in ours.chain(REPOSITORY_VARIABLES.map(Into::into)).chain(hidden.iter().map(Into::into)) {
         command.env_remove(name);
     }
     command.envs(env.iter().cloned()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

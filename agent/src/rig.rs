@@ -172,9 +172,15 @@ impl Visit<'_> {
             (self.step.folder.join("stage").join(&self.root), |path: &PathBuf| path.to_string_lossy().into_owned());
         let env = self.step.variables(text(&folder), text(&self.step.folder.join("out")));
         let (mut capture, _) = self.step.capture(Phase::Deploy)?;
-        let end =
-            process::run(&line, &folder, &env, Limit { timeout_ms: CHORE_MS, cancel: &self.step.cancel }, &mut capture)
-                .await?;
+        let end = process::run(
+            &line,
+            &folder,
+            &env,
+            &self.step.steps.hidden,
+            Limit { timeout_ms: CHORE_MS, cancel: &self.step.cancel },
+            &mut capture,
+        )
+        .await?;
         let mut said = polysect_proto::Outcome::default();
         capture.finish(&mut said)?;
         if end != End::Exit(0) {

@@ -189,7 +189,15 @@ impl Step {
         let (root, out) = (self.slot().root.clone(), self.folder.join("out"));
         let env = self.variables(root.to_string_lossy().into_owned(), out.to_string_lossy().into_owned());
         let (mut capture, timeout_ms) = self.capture(phase)?;
-        let end = process::run(&line, &root, &env, Limit { timeout_ms, cancel: &self.cancel }, &mut capture).await?;
+        let end = process::run(
+            &line,
+            &root,
+            &env,
+            &self.steps.hidden,
+            Limit { timeout_ms, cancel: &self.cancel },
+            &mut capture,
+        )
+        .await?;
         let complained = capture.finish(&mut self.outcome)?;
         let full = [root, std::env::temp_dir()].into_iter().find(|disk| files::is_disk_full(disk, complained));
         match (end, full) {

@@ -76,7 +76,8 @@ impl Follower<'_> {
             let status = self.latest.borrow_and_update().clone();
             self.progress.show(&status);
             // Steps that run on at a halt may yet bring the answer. Only our own process must also see all the rest out.
-            let running = status.state() == State::Halted && status.probes.iter().any(|probe| probe.running);
+            let running = status.state() == State::Halted && status.probes.iter().any(|probe| probe.running)
+                || status.model.as_ref().is_some_and(|model| model.explaining);
             if status.state() != State::Running && !(running || status.busy && self.session.reach == Reach::Own)
                 || status.state() == State::Halted && is_attended()
             {

@@ -15,7 +15,7 @@ mod spec;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use commands::{agent, answer, check, coordinator, gc, log, output, resume, run, status, tokens, workers};
+use commands::{agent, answer, check, coordinator, gc, log, output, resume, run, status, suspects, tokens, workers};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,6 +61,8 @@ enum Command {
     Log(options::Target),
     /// Print what the build and the test printed at a commit
     Output(output::Args),
+    /// Name the commits that probably caused what a commit fixed, without running anything
+    Suspects(suspects::Args),
     /// Free the checkouts, mirrors and artifacts that no unfinished bisect needs
     Gc(gc::Args),
     /// Serve a fleet
@@ -86,6 +88,7 @@ async fn dispatch(command: Command) -> anyhow::Result<u8> {
         Command::Undo(target) => answer::undo(target).await,
         Command::Log(target) => log::run(target).await,
         Command::Output(args) => output::run(args).await,
+        Command::Suspects(args) => suspects::run(args),
         Command::Gc(args) => gc::run(args),
         Command::Coordinator(args) => coordinator::run(args).await,
         Command::Agent(args) => agent::run(args).await,

@@ -134,6 +134,39 @@ pub struct Options {
     #[arg(long, help_heading = "Verdicts", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
     pub verify_revert: Option<bool>,
 
+    /// The failure in plain words; commits that sound like it are tried first
+    #[arg(long, value_name = "TEXT", help_heading = "Advice")]
+    pub symptom: Option<String>,
+    /// Try the commits that last changed this code first (repeats)
+    #[arg(long, value_name = "PATH[:LINES]", help_heading = "Advice")]
+    #[serde(deserialize_with = "list")]
+    pub suspect: Vec<String>,
+    /// Ask a model too, at a base such as http://127.0.0.1:8080/v1; the key is read from POLYSECT_LLM_KEY
+    #[arg(long, value_name = "URL", help_heading = "Advice")]
+    pub llm_url: Option<String>,
+    /// The model's name
+    #[arg(long, value_name = "NAME", help_heading = "Advice")]
+    pub llm_model: Option<String>,
+    /// The endpoint's API [default: openai, except at Anthropic's own]
+    #[arg(long, value_name = "openai|anthropic", help_heading = "Advice")]
+    pub llm_api: Option<String>,
+    /// Ask for the mark alone, as suits a small or tuned model
+    #[arg(long, help_heading = "Advice", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    pub llm_brief: Option<bool>,
+    /// The most tokens in one prompt [default: 2500]
+    #[arg(long, value_name = "N", help_heading = "Advice")]
+    pub llm_context: Option<u32>,
+    /// The most requests in the bisect [default: 100]
+    #[arg(long, value_name = "N", help_heading = "Advice")]
+    pub llm_max_requests: Option<u32>,
+    /// The most tokens in the bisect [default: 500000]
+    #[arg(long, value_name = "N", help_heading = "Advice")]
+    pub llm_max_tokens: Option<u64>,
+    /// The limit for one question [default: 2m]
+    #[arg(long, value_name = "TIME", help_heading = "Advice")]
+    #[serde(deserialize_with = "text")]
+    pub llm_timeout: Option<String>,
+
     /// With `continue`, search round a commit that needs a person for as long as that is possible
     #[arg(long, value_name = "stop|continue", help_heading = "Overnight")]
     pub on_halt: Option<String>,

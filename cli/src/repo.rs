@@ -167,6 +167,10 @@ impl Repo {
         listed.iter().map(peeled).collect::<Result<_>>().map_err(|_| wrong())
     }
 
+    pub fn objects(&self) -> PathBuf {
+        self.common_dir.join("objects")
+    }
+
     pub fn shallow(&self) -> Vec<String> {
         std::fs::read_to_string(self.common_dir.join("shallow"))
             .unwrap_or_default()
@@ -194,7 +198,7 @@ impl Repo {
             format!("cannot make the state folder {}; give another --state-dir", state_dir.display())
         })?;
         let mirror = Mirror::open(&state_dir.join("mirrors"), &self.key())?;
-        let mut stores = vec![self.common_dir.join("objects")];
+        let mut stores = vec![self.objects()];
         for modules in [&self.common_dir, &self.git_dir].map(|folder| folder.join("modules")) {
             let inner = |entry: &walkdir::DirEntry| {
                 entry.depth() < 2 || entry.file_name() == "modules" || !entry.path().with_file_name("HEAD").is_file()

@@ -33,6 +33,16 @@ impl Request {
     pub fn read(text: &str) -> Self {
         serde_json::from_str(text).unwrap_or_default()
     }
+
+    /// Whether the setting, if there is one, is the user's own rather than the repository's.
+    pub fn is_users_own(&self, key: &str, repo: &Repo) -> bool {
+        let outside = |config: &PathBuf| {
+            repo.root.as_ref().is_none_or(|root| {
+                !config.starts_with(root) && config.canonicalize().is_ok_and(|real| !real.starts_with(root))
+            })
+        };
+        self.flags.contains_key(key) || self.environment.contains_key(key) || self.config.as_ref().is_some_and(outside)
+    }
 }
 
 /// Text as Windows saves it too: with a byte-order mark, or in UTF-16.
@@ -148,8 +158,9 @@ pub fn options(request: &mut Request, flags: Options) -> Result<Options> {
         merge(&[&table(&from_file.unwrap_or_default().1)?, &request.environment, &request.flags])?;
     request.flags.remove("detach");
     // An empty value clears a list that was given earlier.
-    let Options { good, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh, .. } = &mut options;
-    [good, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh]
+    let Options { good, suspect, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh, .. } =
+        &mut options;
+    [good, suspect, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh]
         .into_iter()
         .for_each(|list| list.retain(|item| !item.is_empty()));
     Ok(options)

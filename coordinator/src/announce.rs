@@ -60,6 +60,9 @@ impl Announcement {
             .stdin(Stdio::piped())
             .stdout(std::io::stderr())
             .kill_on_drop(true);
+        for name in self.status.spec().steps().hidden.iter().map(String::as_str).chain(["POLYSECT_LLM_KEY"]) {
+            command.env_remove(name);
+        }
         command.env("BISECT_ID", &self.status.id).env("BISECT_STATE", self.status.state().word());
         let mut child = command.env("BISECT_MESSAGE", self.message().replace('\0', "")).spawn()?;
         let mut stdin = child.stdin.take().expect("piped");
@@ -92,8 +95,8 @@ impl Announcement {
                     bail!("it answered {}", reply.status())
                 }
                 Ok(reply) => {
-                    let asked = reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-                    (anyhow::anyhow!("it answered {}", reply.status()), asked.map(Duration::from_secs))
+                    let asked = crate::http::retry_after(reply.headers());
+                    (anyhow::anyhow!("it answered {}", reply.status()), asked)
                 }
                 Err(error) => (error.without_url().into(), None),
             };

@@ -20,6 +20,7 @@ const MIGRATIONS: [&str; 1] = ["
         artifact TEXT NOT NULL, leftovers INTEGER NOT NULL, environment TEXT NOT NULL,
         PRIMARY KEY (recipe, revision, overlays)
     ) STRICT;
+    CREATE TABLE replies (question TEXT PRIMARY KEY, reply TEXT NOT NULL) STRICT;
     CREATE TABLE tokens (name TEXT PRIMARY KEY, role TEXT NOT NULL, hash TEXT NOT NULL) STRICT;
     CREATE TABLE drained (worker TEXT PRIMARY KEY) STRICT;
 "];
@@ -196,6 +197,16 @@ impl Journal {
                 })
             },
         )
+    }
+
+    /// What a model has answered to the question of this digest.
+    pub fn reply(&self, question: &str) -> Result<Option<String>> {
+        Ok(self.rows("SELECT reply FROM replies WHERE question = ?", [question], |row| row.get(0))?.pop())
+    }
+
+    pub fn put_reply(&self, question: &str, reply: &str) -> Result<()> {
+        self.database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", [question, reply])?;
+        Ok(())
     }
 
     pub fn tokens(&self) -> Result<Vec<StoredToken>> {

@@ -1,5 +1,6 @@
 //! The coordinator: it keeps the journal, decides what to test, and hands steps to agents.
 
+mod advice;
 mod announce;
 mod bisect;
 mod commits;
@@ -74,7 +75,7 @@ fn open(config: &Config, scope: Scope) -> anyhow::Result<Service> {
     let scheduler = Scheduler::new(journal, stores.clone(), config.artifact_budget, now)?;
     // A local run's user is waiting for it to end.
     let patience = Duration::from_secs(if local { 40 } else { 6 * 3600 });
-    Ok(Service { owner: Owner::spawn(scheduler, patience), state, stores, scope })
+    Ok(Service { owner: Owner::spawn(scheduler, state.clone(), patience), state, stores, scope })
 }
 
 fn server() -> Server {

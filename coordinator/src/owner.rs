@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
 
+use crate::StateDir;
 use crate::scheduler::Scheduler;
 
 type Call = Box<dyn FnOnce(&mut Scheduler) + Send>;
@@ -13,15 +14,17 @@ pub struct Owner(Arc<mpsc::Sender<Call>>);
 
 impl Owner {
     /// `patience` is for each webhook.
-    pub fn spawn(scheduler: Scheduler, patience: Duration) -> Self {
+    pub fn spawn(scheduler: Scheduler, state: StateDir, patience: Duration) -> Self {
         let (sender, calls) = mpsc::channel();
         let (owner, runtime) = (Self(Arc::new(sender)), tokio::runtime::Handle::current());
         let weak = Arc::downgrade(&owner.0);
         std::thread::spawn(move || {
             let _context = runtime.enter();
             // A coordinator without its scheduler would look alive and do nothing.
-            if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(scheduler, &calls, &weak, patience)))
-                .is_err()
+            if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                run(scheduler, &calls, &weak, &state, patience)
+            }))
+            .is_err()
             {
                 std::process::exit(1);
             }
@@ -45,7 +48,13 @@ impl Owner {
     }
 }
 
-fn run(mut scheduler: Scheduler, calls: &mpsc::Receiver<Call>, owner: &Weak<mpsc::Sender<Call>>, patience: Duration) {
+fn run(
+    mut scheduler: Scheduler,
+    calls: &mpsc::Receiver<Call>,
+    owner: &Weak<mpsc::Sender<Call>>,
+    state: &StateDir,
+    patience: Duration,
+) {
     // Deadlines must not jump with the system's clock.
     let (epoch, started) = (scheduler.now, Instant::now());
     let now = || epoch + started.elapsed().as_millis() as u64;
@@ -57,6 +66,10 @@ fn run(mut scheduler: Scheduler, calls: &mpsc::Receiver<Call>, owner: &Weak<mpsc
                 announcement.deliver(patience).await;
                 owner.tell(move |scheduler| scheduler.delivered(&announcement));
             });
+        }
+        for errand in std::mem::take(&mut scheduler.errands) {
+            let Some(owner) = owner.upgrade().map(Owner) else { return };
+            tokio::spawn(errand.run(owner, state.clone()));
         }
         let first = match calls.recv_timeout(Duration::from_millis(wake_at.saturating_sub(now()))) {
             Err(mpsc::RecvTimeoutError::Disconnected) => return,

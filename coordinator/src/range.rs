@@ -11,9 +11,6 @@ use polysect_search::{Graph, Judge, Node, Role, Search, Settings, Side, Spans};
 
 use crate::commits::Commits;
 
-/// The share of the prior that goes to the commits that `--path` names.
-const PATH_SHARE: f64 = 0.9;
-
 pub struct Range {
     pub search: Search,
     pub mirror: Mirror,
@@ -21,6 +18,8 @@ pub struct Range {
     /// The commits that get each of the spec's fixes.
     pub fixes: Vec<Spans>,
     pub skipped: Spans,
+    /// The commits that `--path` names.
+    pub touching: Spans,
     hashes: Vec<Oid>,
     nodes: HashMap<Oid, Node>,
 }
@@ -64,13 +63,17 @@ impl Numbering {
     }
 }
 
+/// The range, as `git rev-list` takes it.
+pub fn span(spec: &Spec) -> Vec<String> {
+    let ((tip, older), first_parent) = (spec.ends(), spec.first_parent.then(|| "--first-parent".to_owned()));
+    first_parent.into_iter().chain([tip.to_owned()]).chain(older.iter().map(|end| format!("^{end}"))).collect()
+}
+
 impl Range {
     pub fn load(mirrors: &Path, spec: &Spec) -> Result<Self, RangeError> {
         let mirror = Mirror::open(mirrors, &spec.source().key)?;
         let (tip, older) = spec.ends();
-        let first_parent = spec.first_parent.then(|| "--first-parent".to_owned());
-        let span: Vec<String> =
-            first_parent.into_iter().chain([tip.to_owned()]).chain(older.iter().map(|end| format!("^{end}"))).collect();
+        let span = span(spec);
         // git lists a range several times faster than libgit2 does; docs/performance.md has the figures.
         let listing = mirror.git(["rev-list", "--parents"]).args(&span).text()?;
         if listing.is_empty() {
@@ -143,6 +146,7 @@ impl Range {
             mirror,
             fixes: Vec::new(),
             skipped: Spans::default(),
+            touching: Spans::default(),
             hashes,
             nodes,
         };
@@ -151,11 +155,7 @@ impl Range {
             range.skipped = range.skipped.union(&range.list(&skip.words)?);
         }
         if !spec.paths.is_empty() {
-            let touching = range.list(&[&span[..], &["--".to_owned()], &spec.paths].concat())?;
-            let each = PATH_SHARE / touching.len().max(1) as f64;
-            range.search.set_prior(|node| {
-                (1.0 - PATH_SHARE) / commits as f64 + if touching.contains(node) { each } else { 0.0 }
-            });
+            range.touching = range.list(&[&span[..], &["--".to_owned()], &spec.paths].concat())?;
         }
         Ok(range)
     }

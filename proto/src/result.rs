@@ -63,6 +63,16 @@ impl Status {
                 "one_of_several": step.one_of_several,
             })),
             "revert": self.revert.as_ref().map(|revert| &revert.result),
+            "model": self.model.as_ref().map(|model| json!({
+                "name": self.spec().model.as_ref().map(|model| &model.name),
+                "answers": model.answers,
+                "refuted": model.refuted,
+                "requests": model.requests,
+                "prompt_tokens": model.prompt_tokens,
+                "completion_tokens": model.completion_tokens,
+                "explanation": text(&model.explanation),
+                "fix": text(&model.fix),
+            })),
             "notes": self.notes.iter().map(|note| json!({"kind": note.kind, "message": note.message})).collect::<Vec<_>>(),
             "seconds": self.working_ms as f64 / 1000.0,
         })

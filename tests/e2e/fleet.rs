@@ -1,12 +1,11 @@
 //! A coordinator and agents, as processes of their own.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::mpsc;
+use std::net::TcpStream;
 
 use serde_json::Value;
 
 use crate::history::{BUG, JUDGE, Plan};
+use crate::http::Server;
 use crate::lab::{Job, Lab, free_port, read, sh, wait_until};
 
 pub const BUILD: &str = "--artifact out --build 'mkdir -p out && cp state out/ && echo $BISECT_COMMIT >out/rev'";
@@ -216,24 +215,6 @@ fn a_script_may_merge_a_branch_that_it_names() {
     }
 }
 
-/// Answers each POST with the next status, and passes its body on.
-fn receiver(listener: TcpListener, statuses: &'static [u16]) -> mpsc::Receiver<Value> {
-    let (sender, bodies) = mpsc::channel();
-    std::thread::spawn(move || {
-        for (status, stream) in statuses.iter().zip(listener.incoming()) {
-            let mut stream = BufReader::new(stream.unwrap());
-            let head: Vec<String> =
-                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let mut body =
-                vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap()];
-            stream.read_exact(&mut body).unwrap();
-            write!(stream.get_mut(), "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
-            sender.send(serde_json::from_slice(&body).unwrap()).unwrap();
-        }
-    });
-    bodies
-}
-
 #[test]
 fn the_webhook_is_retried_across_a_restart_and_a_subject_stays_text() {
     let (lab, history) = Lab::planted(8, 8);
@@ -249,11 +230,14 @@ fn the_webhook_is_retried_across_a_restart_and_a_subject_stays_text() {
     .halted("exit-code");
     wait_until("the notification", || !read(lab.at("told")).is_empty());
     fleet.coordinator = None;
-    let bodies = receiver(TcpListener::bind(("127.0.0.1", port)).unwrap(), &[503, 200, 200]);
+    let receiver = Server::start(port, |number, _| (if number == 0 { "503 -" } else { "200 -" }, String::new()));
     fleet.restart();
-    let next = || bodies.recv_timeout(std::time::Duration::from_secs(120)).unwrap();
-    assert_eq!([next()["state"].clone(), next()["state"].clone()], ["halted", "halted"]);
+    let body = |number: usize| {
+        wait_until("a post", || receiver.requests().len() > number);
+        receiver.requests()[number].body.clone()
+    };
+    assert_eq!([&body(0)["state"], &body(1)["state"]], ["halted", "halted"]);
     fleet.ask("mark bad");
-    assert!(next()["text"].as_str().unwrap().ends_with("&lt;!channel&gt; @\u{200b}all"));
+    assert!(body(2)["text"].as_str().unwrap().ends_with("&lt;!channel&gt; @\u{200b}all"));
     wait_until("the second notification", || read(lab.at("told")).ends_with("halted\nfound\n"));
 }

@@ -1,9 +1,12 @@
 //! End-to-end tests of the real binary, with real git, SQLite, sshd and rsync.
 
+mod advice;
 mod containers;
 mod fleet;
 mod history;
+mod http;
 mod lab;
+mod models;
 mod patches;
 mod people;
 mod repositories;

@@ -143,7 +143,10 @@ async fn an_agent_reaches_only_what_its_lease_names() {
     for (spec, code) in
         [(Spec { bad: "--output=x".into(), ..spec }, Code::InvalidArgument), (huge, Code::ResourceExhausted)]
     {
-        assert_eq!(calls.start(StartRequest { spec: Some(spec), answers: vec![] }).await.unwrap_err().code(), code);
+        assert_eq!(
+            calls.start(StartRequest { spec: Some(spec), ..StartRequest::default() }).await.unwrap_err().code(),
+            code
+        );
     }
     assert_eq!(
         calls.get_file(FileRequest { id, probe: 1, name: "../../../../admin.token".into() }).await.unwrap_err().code(),

@@ -10,5 +10,6 @@ pub mod output;
 pub mod resume;
 pub mod run;
 pub mod status;
+pub mod suspects;
 pub mod tokens;
 pub mod workers;

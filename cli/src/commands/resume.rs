@@ -24,18 +24,27 @@ pub async fn resume(session: &Session, status: &Status, flags: Options) -> Resul
     let unchanged = flags == Options { detach: flags.detach, ..Options::default() };
     let at_origin = repo::origin(&request.repo) == status.spec().source().origin
         && (repo::is_url(&request.repo) || std::path::Path::new(&request.repo).exists());
-    let only_follows = unchanged && session.reach != Reach::Own && (status.state() == State::Running || !at_origin);
-    let (mut spec, mut options) = (None, flags.clone());
+    // A restarted coordinator has lost the model's key, which comes with a spec.
+    let only_follows = unchanged
+        && session.reach != Reach::Own
+        && (status.state() == State::Running && status.spec().model.is_none() || !at_origin);
+    let (mut spec, mut model_key, mut options) = (None, String::new(), flags.clone());
     if !only_follows {
         let repo = session.repo_of(status)?;
         request.config = session.place.config.clone().filter(|_| at_origin).or(request.config);
         options = settings::options(&mut request, flags)?;
         let mut draft = run::prepare(session, &options, request, repo, None).await?;
         draft.spec.source.get_or_insert_default().origin.clone_from(&status.spec().source().origin);
-        spec = Some(draft.spec);
+        // Another person may have named the URL.
+        (spec, model_key) = (Some(draft.spec), if at_origin { draft.model_key } else { String::new() });
     }
     Ok((
-        session.connection.bisects().resume(ResumeRequest { id: status.id.clone(), spec }).await?.into_inner(),
+        session
+            .connection
+            .bisects()
+            .resume(ResumeRequest { id: status.id.clone(), spec, model_key })
+            .await?
+            .into_inner(),
         options,
     ))
 }

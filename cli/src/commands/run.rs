@@ -51,7 +51,7 @@ pub async fn start(session: &Session, draft: Draft) -> Result<Status> {
     Ok(session
         .connection
         .bisects()
-        .start(StartRequest { spec: Some(draft.spec), answers: draft.answers })
+        .start(StartRequest { spec: Some(draft.spec), answers: draft.answers, model_key: draft.model_key })
         .await?
         .into_inner())
 }

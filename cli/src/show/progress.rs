@@ -34,7 +34,11 @@ pub fn plan(status: &Status, options: &Options, fleet: bool) {
     for overlay in spec.fixes.iter().filter_map(|fix| fix.overlay.as_ref()) {
         say!("Patching with {}", line(&overlay.name));
     }
-    if spec.good.is_empty() || !spec.steps().metric.is_empty() {
+    if let Some(model) = &spec.model {
+        let alone = if spec.steps().test.is_empty() { "; with no test, it alone judges" } else { "" };
+        say!("Sending diffs to {} at {}{alone}", line(&model.name), line(&model.url));
+    }
+    if spec.good.is_empty() || !spec.steps().metric.is_empty() || spec.steps().test.is_empty() {
         return;
     }
     // The ends are tested too, and a careful search repeats the last two results.
@@ -72,7 +76,9 @@ pub struct Progress {
 }
 
 fn is_news(probe: &Probe) -> bool {
-    !probe.running && !matches!(probe.reason.as_str(), "" | "cancelled" | "built")
+    !probe.running
+        && (probe.counts || probe.source != "llm")
+        && !matches!(probe.reason.as_str(), "" | "cancelled" | "built")
 }
 
 fn title(probe: &Probe) -> String {
@@ -127,7 +133,14 @@ impl Progress {
             .map(|_| "note: the test is flaky, so results are repeated until the answer is sure".to_owned());
         let finishing = (status.state() == State::Halted && status.probes.iter().any(|probe| probe.running))
             .then(|| format!("{}; letting the running steps finish", line(&status.headline())));
-        news.extend(notes.chain(flaky).chain(finishing).filter(|note| self.said.insert(note.clone())));
+        let explaining = status
+            .model
+            .as_ref()
+            .filter(|model| model.explaining)
+            .map(|_| format!("{}; asking the model why", line(&status.headline())));
+        news.extend(
+            notes.chain(explaining).chain(flaky).chain(finishing).filter(|note| self.said.insert(note.clone())),
+        );
         // A local run's agent is always on its way.
         let waiting =
             if self.reach != Reach::Fleet && status.waiting.starts_with("no agent") { "" } else { &status.waiting };

@@ -149,10 +149,29 @@ fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit
         })
         .count();
     let verified = if status.verified { "Verified" } else { "Not verified" };
-    put!(page, "\n{verified}, {sure}, after {} in {}:", count(runs, "run"), duration(status.working_ms));
+    match spec.steps().test.is_empty() {
+        true if status.verified => put!(page, "\nVerified by a person:"),
+        true => put!(page, "\nNot verified: this is the model's opinion, and no test has been run."),
+        false => put!(page, "\n{verified}, {sure}, after {} in {}:", count(runs, "run"), duration(status.working_ms)),
+    }
     put!(page, "  culprit  {}  {}", short(&culprit.hash), evidence(status, &culprit.hash));
     for parent in culprit.parents.iter().take(if spec.first_parent { 1 } else { LISTED }) {
         put!(page, "  parent   {}  {}", short(parent), evidence(status, parent));
+    }
+    if spec.steps().test.is_empty() && !status.verified {
+        let [new, old] = if spec.find_fix { ["good", "bad"] } else { ["bad", "good"] };
+        put!(page, "\nPlease try these commits, and confirm it or mark what you see instead:");
+        for (mark, hash) in [(new, &culprit.hash)].into_iter().chain(culprit.parents.iter().map(|parent| (old, parent)))
+        {
+            put!(page, "  {}", session.command(&format!("mark {mark} {}", short(hash)), &status.id));
+        }
+    }
+    if let Some(model) = status.model.as_ref().filter(|model| !model.explanation.is_empty()) {
+        put!(page, "\nIn the model's opinion, which nothing has checked:");
+        model.explanation.lines().for_each(|reason| put!(page, "  {}", line(reason)));
+        if !model.fix.is_empty() && !spec.find_fix {
+            put!(page, "  To mend it: {}", line(&model.fix));
+        }
     }
     if let Some(step) = status.step {
         let digits = (2.0 - (step.after - step.before).abs().max(1e-9).log10().floor()).max(0.0) as usize;
@@ -245,7 +264,7 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
         }
         (_, _, Some(stop)) => {
             put!(page, "{}", halt(status));
-            if stop.reason == "budget-spent" {
+            if matches!(&*stop.reason, "budget-spent" | "undecided") {
                 put!(page, "\nThe likeliest commits:");
                 candidates(&mut page, status, true);
             }
@@ -253,7 +272,8 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
             if matches!(
                 &*stop.reason,
                 "exit-code" | "patch-fails" | "commit-kills-rigs" | "end-untestable" | "undecided"
-            ) {
+            ) && !stop.commit.is_empty()
+            {
                 put!(
                     page,
                     "  {}  # or bad, or skip; then:",
@@ -288,6 +308,15 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
             "\nThe test is flaky: it fails in about {:.0}% of runs on bad commits, and {:.0}% on good ones.",
             100.0 * rates.when_bad,
             100.0 * rates.when_good
+        );
+    }
+    if let Some(model) = &status.model {
+        let (answers, requests) = (count(model.answers as usize, "verdict"), count(model.requests as usize, "request"));
+        put!(
+            page,
+            "\nThe model gave {answers}, {} of them refuted, for {requests} and {} tokens.",
+            model.refuted,
+            model.prompt_tokens + model.completion_tokens
         );
     }
     for (repair, flag) in status.repairs.iter().zip(repairs) {

@@ -1,5 +1,6 @@
 //! From what the user asked for to a spec. Every mistake that can be seen without running a step is refused here.
 
+mod advice;
 mod carry;
 mod fixes;
 pub mod handover;
@@ -48,6 +49,7 @@ pub struct Draft {
     pub blobs: Blobs,
     /// The commands, and the scripts that they name.
     pub scripts: String,
+    pub model_key: String,
 }
 
 /// Reads revisions, each only once in a bisect's life.
@@ -192,7 +194,21 @@ pub fn draft(
     {
         return Err(usage(format!("--webhook: `{webhook}` is not an http:// or https:// URL")));
     }
+    let newer = if find_fix { good.first().unwrap_or(&bad) } else { &bad };
+    let suspects = options
+        .suspect
+        .iter()
+        .map(|text| advice::suspects(text, &repo, newer, path))
+        .collect::<Result<Vec<_>>>()?
+        .concat();
+    let model = advice::model(options)?;
+    let model_key =
+        model.as_ref().map(|model| advice::key(model, request.is_users_own("llm_url", &repo))).unwrap_or_default();
+    steps.hidden = model.iter().flat_map(|_| advice::key_variables()).collect();
     let spec = Spec {
+        symptom: options.symptom.clone().unwrap_or_default(),
+        suspects,
+        model,
         source: Some(source),
         good,
         bad,
@@ -215,5 +231,5 @@ pub fn draft(
         check,
         request: serde_json::to_string(&request)?,
     };
-    Ok(Draft { spec, answers, repo, mirror, blobs, scripts })
+    Ok(Draft { spec, answers, repo, mirror, blobs, scripts, model_key })
 }

@@ -91,7 +91,10 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
     let rigs = for_rigs || !options.ssh.is_empty();
     let apart = !options.build_on.is_empty() && !options.test_on.is_empty() && options.build_on != options.test_on;
     let mistakes = [
-        (steps.test.trim().is_empty(), "give the test, as `-- PROGRAM ARG…` or with --test LINE"),
+        (
+            steps.test.trim().is_empty() && options.llm_url.as_ref().is_none_or(String::is_empty),
+            "give the test, as `-- PROGRAM ARG…` or with --test LINE",
+        ),
         (options.jobs == Some(0), "-j must be at least 1"),
         (options.max_runs == Some(0), "--max-runs must be at least 1"),
         (

@@ -124,6 +124,8 @@ pub struct Search {
     /// With no older end: a prior that falls with age, so that halving it steps back in growing strides.
     recent: Option<Arc<Prior>>,
     pub(crate) metric: bool,
+    /// The share of the prior that no advice has shaped.
+    plain: f64,
 }
 
 impl Search {
@@ -136,7 +138,7 @@ impl Search {
             .is_none()
             .then(|| Arc::new(Prior::new((0..commits).map(|node| ((commits - node) as f64 + 24.0).powf(-1.7)))));
         let prior = Arc::new(Prior::new(std::iter::repeat_n(1.0, commits)));
-        Self { models: models(settings.judge, settings.failing), graph, settings, prior, recent, metric }
+        Self { models: models(settings.judge, settings.failing), graph, settings, prior, recent, metric, plain: 1.0 }
     }
 
     pub fn graph(&self) -> &Graph {
@@ -147,9 +149,13 @@ impl Search {
         self.settings.patience = patience;
     }
 
-    /// Says where to look first, by a positive weight for each commit in the range.
-    pub fn set_prior(&mut self, weight: impl Fn(Node) -> f64) {
-        self.prior = Arc::new(Prior::new((0..=self.graph.tip()).map(weight)));
+    /// Says where to look first. `advice` has a weight for each commit in the range, and sums to one. It gets the
+    /// `share` of the prior, and the rest stays even.
+    pub fn advise(&mut self, advice: &[f64], share: f64) {
+        let even = (1.0 - share) / advice.len() as f64;
+        // The floor keeps every commit above the rounding of the prior's sums.
+        self.prior = Arc::new(Prior::new(advice.iter().map(|weight| (even + share * weight).max(1e-14))));
+        self.plain = 1.0 - share;
     }
 
     pub fn assess(&self, evidence: &Evidence) -> Assessment {
@@ -229,7 +235,8 @@ impl Search {
     fn conclude(&self, evidence: &Evidence, sifted: &crate::sift::Sifted, now: &mut Assessment) {
         let masses = now.belief.masses();
         let likeliest = (0..masses.len()).max_by(|&a, &b| masses[a].total_cmp(&masses[b])).unwrap_or(0);
-        let confidence = masses[likeliest];
+        // Had the advice been worthless, a wrong answer would be at most this much likelier than the belief says.
+        let confidence = 1.0 - (1.0 - masses[likeliest]) / self.plain.max(0.01);
         let sure = confidence >= self.settings.confidence;
         if likeliest == now.belief.classes.len() {
             if now.wants.is_empty() && (sure || now.belief.classes.is_empty()) {
@@ -238,7 +245,7 @@ impl Search {
             return;
         }
         // While the test looks steady, the runs that verify the answer are the repeats that it needs anyway.
-        if !sure && (now.findings.flaky.is_some() || confidence < 0.5) {
+        if !sure && (now.findings.flaky.is_some() || masses[likeliest] < 0.5) {
             return;
         }
         let group = now.belief.members(likeliest);

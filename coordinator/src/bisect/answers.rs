@@ -128,7 +128,7 @@ impl Bisect {
             self.record(journal, now, What::Spec(spec))?;
             (self.range, self.build_key, self.test_key, self.borrowed, self.diffs) =
                 (range, build_key, test_key, borrowed, Default::default());
-            self.view = Some(self.bare_view());
+            (self.view, self.advice) = (Some(self.bare_view()), Default::default());
             self.refresh(journal, now)?;
             let changed: Vec<_> =
                 before.into_iter().zip(self.meanings()).filter(|(was, is)| was.is_some() && was != is).collect();

@@ -80,7 +80,9 @@ impl Bisect {
                 .map(|all| all.join("; "))
         };
         let split = testers.clone().all(|seat| self.needs_artifact(seat));
-        let waiting = if testers.clone().next().is_none() {
+        let waiting = if self.has_no_test() {
+            String::new()
+        } else if testers.clone().next().is_none() {
             let both = self.spec().steps().artifacts.is_empty() && !placement.rigs;
             let mut labels = [&placement.test_on[..], if both { &placement.build_on } else { &[] }].concat();
             labels.dedup();

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use polysect_proto::event::What;
-use polysect_proto::{Amendment, Answer, Event, Grant, Halt, Outcome, Phase, Spec, answer, fault};
+use polysect_proto::{Amendment, Answer, Event, Grant, Halt, Hint, Opinion, Outcome, Phase, Spec, answer, fault};
 
 /// An event's place in its bisect.
 pub type Turn = usize;
@@ -68,6 +68,9 @@ pub struct Ledger {
     pub halted: Option<Halt>,
     pub amendments: Vec<Amendment>,
     pub distrusted: HashSet<String>,
+    /// The latest of each source.
+    pub hints: Vec<Hint>,
+    pub opinions: Vec<(Turn, Opinion)>,
     pub announced: String,
     pub delivered: HashSet<String>,
 }
@@ -159,6 +162,11 @@ impl Ledger {
                 }
                 (self.resumed, self.halted, self.cancelled) = (turn, None, false);
             }
+            What::Hint(hint) => {
+                self.hints.retain(|old| old.source != hint.source);
+                self.hints.push(hint);
+            }
+            What::Opinion(opinion) => self.opinions.push((turn, opinion)),
             What::Cancelled(_) => self.cancelled = true,
             What::Halted(halt) => self.halted = Some(halt),
             What::Amendment(amendment) => self.amendments.push(amendment),

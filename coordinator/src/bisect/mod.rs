@@ -1,6 +1,8 @@
 //! One bisect: its events, what they imply, and what it would have workers do next.
 
+mod advised;
 mod answers;
+mod consulting;
 mod facts;
 mod halts;
 mod health;
@@ -57,6 +59,7 @@ pub struct Bisect {
     /// The view has changed since the scheduler last looked.
     news: bool,
     diffs: hunks::Diffs,
+    advice: advised::Advice,
     /// Since when free slots have been waiting for steps that are about to end.
     holding: Option<u64>,
     /// Why no worker can serve it.
@@ -104,6 +107,7 @@ impl Bisect {
             outdated: true,
             news: false,
             diffs,
+            advice: Default::default(),
             holding: None,
             waiting,
         })
@@ -136,7 +140,9 @@ impl Bisect {
         }
         self.range.search.set_patience(self.patience());
         loop {
-            match self.derive(now) {
+            let facts = self.facts();
+            self.take_advice(&facts);
+            match self.derive(facts, now) {
                 Ok(view) => break self.view = Some(view),
                 Err(decision) => self.record(journal, now, *decision)?,
             }

@@ -73,6 +73,7 @@ impl Bisect {
                 format!("the search went round {}, where the result was neither good nor bad", names(&waiting)),
             );
         }
+        self.model_notes().into_iter().for_each(|(kind, message)| note(kind, message));
         for streak in self.streaks().values() {
             note("worker-fault", streak.message());
         }

@@ -77,8 +77,7 @@ impl Bisect {
         View::of(self.facts(), self.range.search.assess(&Default::default()), Vec::new())
     }
 
-    pub(super) fn derive(&self, at: u64) -> Result<View, Decision> {
-        let facts = self.facts();
+    pub(super) fn derive(&self, facts: Facts, at: u64) -> Result<View, Decision> {
         let mut questions: Vec<(usize, Node)> = Vec::new();
         for (index, node, fact) in facts.own() {
             if matches!(fact.meaning, Meaning::Halt(_)) && !facts.marks.contains_key(&node) {
@@ -105,10 +104,15 @@ impl Bisect {
             view.standing = Standing::Cancelled;
         } else if !self.spec().check.is_empty() {
             self.check(&mut view);
+        } else if self.has_no_test() {
+            view.standing = self.by_model_alone(&view);
         } else if let Some(index) = self.needed_question(&view, &questions) {
             view.standing = Standing::Halted(self.question(&view, index));
         } else {
             self.conclude(&mut view)?;
+            if view.standing == Standing::Open {
+                view.jobs.extend(self.second_looks(&view));
+            }
         }
         if view.standing == Standing::Open {
             let pressing = || self.pressing_question(&view, &questions).map(|index| self.question(&view, index));

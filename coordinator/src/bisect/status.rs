@@ -45,6 +45,7 @@ impl Bisect {
             notes: self.notes(view),
             flaky: findings.flaky.map(|rates| Flakiness { when_bad: rates.when_bad, when_good: rates.when_good }),
             revert: view.revert.clone(),
+            model: self.model_report(),
             busy: self.ledger.open_steps().next().is_some(),
             ..Status::default()
         };
@@ -151,6 +152,7 @@ impl Bisect {
             };
             probes.push((given.turn, probe));
         }
+        probes.extend(self.model_probes(expected));
         probes.sort_by_key(|(turn, _)| *turn);
         probes.into_iter().map(|(_, probe)| probe).collect()
     }

@@ -82,7 +82,17 @@ impl Scheduler {
         let local = lock.is_some();
         self.bisects.insert(
             id,
-            Entry { bisect, changed: true, saved: None, spent: None, ended: None, telling: Default::default(), lock },
+            Entry {
+                bisect,
+                changed: true,
+                saved: None,
+                spent: None,
+                hinting: None,
+                asking: None,
+                ended: None,
+                telling: Default::default(),
+                lock,
+            },
         );
         for grant in open {
             if local { self.lose(grant.lease) } else { self.fleet.assign(&grant, self.now) }

@@ -1,5 +1,6 @@
 //! The one owner of all bisects and workers. It does no networking and is told the time, so that it can be simulated.
 
+mod advisers;
 mod agents;
 mod clients;
 mod share;
@@ -13,7 +14,9 @@ use std::sync::Arc;
 use polysect_proto::event::What;
 use polysect_proto::{Receipt, Report, State, Status, to_agent};
 use tokio::sync::watch;
+use tokio_util::sync::DropGuard;
 
+use crate::advice::{Errand, Question};
 use crate::announce::{Announcement, Channel};
 use crate::bisect::{Bisect, Stores};
 use crate::fleet::Fleet;
@@ -34,6 +37,9 @@ struct Entry {
     spent: Option<u64>,
     /// The channels that are being told of the latest announcement.
     telling: HashSet<Channel>,
+    /// Stops the work on a hint, and the question to the model, that are under way.
+    hinting: Option<DropGuard>,
+    asking: Option<(Question, DropGuard)>,
     /// Since when nothing has been left to do for it.
     ended: Option<u64>,
     /// Keeps other local runs from the bisect.
@@ -47,6 +53,10 @@ pub struct Scheduler {
     pub now: u64,
     /// For the caller to deliver.
     pub announcements: Vec<Announcement>,
+    /// For the caller to run.
+    pub errands: Vec<Errand>,
+    /// The key of each bisect's model, with the URL that it is for.
+    pub model_keys: HashMap<String, (String, String)>,
     stores: Stores,
     artifact_budget: u64,
     bisects: BTreeMap<String, Entry>,
@@ -71,6 +81,8 @@ impl Scheduler {
             fleet,
             now,
             announcements,
+            errands: Vec::new(),
+            model_keys: HashMap::new(),
             stores,
             artifact_budget,
             bisects,
@@ -115,6 +127,7 @@ impl Scheduler {
             let used = self.bisects.values().flat_map(|entry| entry.bisect.artifacts_in_use(self.now));
             self.stores.artifacts.evict(self.artifact_budget, &used.chain(self.uploads.values().cloned()).collect());
         }
+        self.send_errands();
         self.announce()
     }
 
@@ -146,7 +159,10 @@ impl Scheduler {
     }
 
     fn announce(&mut self) -> Result<(), JournalError> {
-        for Entry { bisect, telling, changed, .. } in self.bisects.values_mut().filter(|entry| entry.changed) {
+        // The explanation belongs in the message.
+        for Entry { bisect, telling, changed, .. } in
+            self.bisects.values_mut().filter(|entry| entry.changed && !entry.bisect.is_explaining())
+        {
             if let Some(name) = bisect.announcement().filter(|name| *name != bisect.ledger.announced) {
                 bisect.record(&mut self.journal, self.now, What::Announced(name))?;
                 telling.clear();
@@ -220,7 +236,8 @@ impl Scheduler {
 impl Entry {
     fn status(&self, now: u64) -> Status {
         let status = self.bisect.status(now);
-        Status { busy: status.busy || !untold(&self.bisect).is_empty(), ..status }
+        let explaining = status.model.as_ref().is_some_and(|model| model.explaining);
+        Status { busy: status.busy || explaining || !untold(&self.bisect).is_empty(), ..status }
     }
 }
 

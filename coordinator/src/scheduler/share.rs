@@ -12,7 +12,9 @@ use crate::journal::JournalError;
 impl Scheduler {
     pub(super) fn share_out(&mut self) -> Result<(), JournalError> {
         let mut hungry = Vec::new();
-        for (id, entry) in self.bisects.iter_mut().filter(|(_, entry)| entry.bisect.is_open()) {
+        for (id, entry) in
+            self.bisects.iter_mut().filter(|(_, entry)| entry.bisect.is_open() && !entry.bisect.has_no_test())
+        {
             let held = entry.bisect.hold_until(self.now);
             self.wake_at = held.into_iter().chain(entry.bisect.rests_until(self.now)).fold(self.wake_at, u64::min);
             hungry.extend(held.is_none().then(|| id.clone()));

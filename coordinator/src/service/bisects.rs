@@ -84,17 +84,26 @@ impl Bisects for Service {
     }
 
     async fn start(&self, request: Request<StartRequest>) -> Reply<polysect_proto::Status> {
-        let StartRequest { spec, answers } = request.into_inner();
+        let StartRequest { spec, answers, model_key } = request.into_inner();
         let spec = spec.unwrap_or_default();
         spec::check(&spec, &self.stores.blobs)?;
         let range = self.range(&spec).await?;
         let id = self.owner.ask(|scheduler| scheduler.new_id()).await?;
         let lock = self.lock(&id).await?;
-        self.owner.ask(move |scheduler| scheduler.start(id, spec, range, answers, lock)).await.map(Response::new)
+        self.owner
+            .ask(move |scheduler| {
+                scheduler.keep_key(&id, &spec, model_key);
+                scheduler.start(id, spec, range, answers, lock)
+            })
+            .await
+            .map(Response::new)
     }
 
     async fn resume(&self, request: Request<ResumeRequest>) -> Reply<polysect_proto::Status> {
-        let ResumeRequest { id, spec } = request.into_inner();
+        let ResumeRequest { id, spec, model_key } = request.into_inner();
+        if let Some((id, spec)) = spec.clone().map(|spec| (id.clone(), spec)) {
+            self.owner.tell(move |scheduler| scheduler.keep_key(&id, &spec, model_key));
+        }
         let change = match spec {
             Some(spec) => self.change(&id, spec).await?,
             None => None,

@@ -41,8 +41,11 @@ pub fn check(spec: &Spec, blobs: &Blobs) -> Result<(), Status> {
     if !(0.5..1.0).contains(&spec.confidence) {
         return refuse(format!("--confidence must be at least 0.5 and below 1, not {}", spec.confidence));
     }
-    if spec.steps().test.is_empty() {
-        return refuse("the spec has no test".to_owned());
+    if spec.model.is_some() && spec.symptom.trim().is_empty() {
+        return refuse("a model must be told what to look for; give --symptom".to_owned());
+    }
+    if spec.steps().test.is_empty() && (spec.model.is_none() || spec.good.is_empty() || !spec.check.is_empty()) {
+        return refuse("with no test, a model judges; that needs --llm-url, and a commit for --good".to_owned());
     }
     if let Some(error) = spec.steps().patterns().find_map(|pattern| scan::compile(pattern).err()) {
         return refuse(error.to_string());
