@@ -24,6 +24,8 @@ use crate::{patch, submodule};
 
 /// Larger files are not read to see whether their date can be put back.
 const COMPARED: u64 = 8 << 20;
+/// 1990, since zip files cannot hold much earlier dates.
+const LONG_AGO: std::time::Duration = std::time::Duration::from_secs(20 * 366 * 86_400);
 
 pub(crate) struct Checkout<'a> {
     pub slot: &'a mut Slot,
@@ -87,6 +89,8 @@ impl Checkout<'_> {
             laid.iter().filter(|_| self.artifact.is_none()).chain(contents.carried.1.iter().map(|(path, _)| path));
         let dates: Vec<_> =
             ours.map(|path| tree.join(path)).filter_map(|path| Some((content_and_date(&path)?, path))).collect();
+        let untouched = contents.carried.1.iter().filter(|(path, was)| stamp(&tree.join(path)) == *was);
+        let untouched: HashSet<OsString> = untouched.map(|(path, _)| path.clone()).collect();
         let dropped =
             if contents.carried.0 == self.steps.carried { Vec::new() } else { std::mem::take(&mut contents.carried).1 };
         for path in laid.iter().chain(dropped.iter().map(|(path, _)| path)) {
@@ -106,7 +110,7 @@ impl Checkout<'_> {
         if patched.is_ok() {
             outcome.set_phase(Phase::Checkout);
             self.lay_artifact()?;
-            self.lay_carried()?;
+            self.lay_carried(&untouched)?;
         }
         for ((content, date), path) in dates {
             if content_and_date(&path).is_some_and(|now| now.0 == content && now.1 != date) {
@@ -127,8 +131,9 @@ impl Checkout<'_> {
         self.slot.save()?;
         outcome.leftovers = self.slot.contents.leftovers ^ self.lease.leftovers;
         match patched {
-            // A fresh checkout would fare no better, and this one is worth keeping.
-            Err(stop) if matches!(stop.0, polysect_proto::outcome::End::Refusal(_)) => {
+            // Unless a leftover is in the way, a fresh checkout would fare no better, and this one is worth keeping.
+            Err(stop) if matches!(&stop.0, polysect_proto::outcome::End::Refusal(why) if self.slot.contents.leftovers == 0 || !why.contains("already exists")) =>
+            {
                 outcome.end = Some(stop.0);
                 Ok(())
             }
@@ -230,7 +235,10 @@ impl Checkout<'_> {
         if mirror.join("shallow").exists() {
             fs::copy(mirror.join("shallow"), git_dir.join("shallow"))?;
         }
-        fs::write(git_dir.join("config"), config + "[core]\n\trepositoryformatversion = 0\n\tbare = false\n")
+        fs::write(
+            git_dir.join("config"),
+            config + "[submodule]\n\tactive = .\n[core]\n\trepositoryformatversion = 0\n\tbare = false\n",
+        )
     }
 
     fn merge(&self, commit: &str) -> Result<(), Stop> {
@@ -285,10 +293,17 @@ impl Checkout<'_> {
         Ok(())
     }
 
-    fn lay_carried(&mut self) -> io::Result<()> {
+    /// `untouched` are the files of the last step that it left as they were laid.
+    fn lay_carried(&mut self, untouched: &HashSet<OsString>) -> io::Result<()> {
         let (tree, (digest, stamps)) = (&self.slot.tree, &mut self.slot.contents.carried);
         if *digest != self.steps.carried || stamps.iter().any(|(path, was)| stamp(&tree.join(path)) != *was) {
             let laid = archive::unpack(&self.blobs.path(&self.steps.carried)?, tree)?;
+            // A file that is carried unasked may be today's output of the build, which must not take it for up to date.
+            let root = self.slot.root.strip_prefix(tree).expect("the root lies in the tree");
+            let unasked = self.steps.unasked.iter().filter_map(|path| archive::place_in_tree(root, Path::new(path)));
+            for path in unasked.filter(|path| laid.contains(path) && !untouched.contains(path.as_os_str())) {
+                File::open(tree.join(path))?.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO)?;
+            }
             *stamps = laid.into_iter().map(|path| (path.into_os_string(), String::new())).collect();
             digest.clone_from(&self.steps.carried);
         }

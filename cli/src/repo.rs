@@ -73,6 +73,9 @@ impl Repo {
             found => found?,
         };
         let [git_dir, common_dir, format] = &found[..] else { anyhow::bail!("polysect needs git 2.32 or later") };
+        if !Path::new(git_dir).exists() {
+            return Err(refuse("its path is not in UTF-8; rename the folder"));
+        }
         if format != "sha1" {
             return Err(refuse(&format!("its objects are named by {format}, and only sha1 is supported")));
         }

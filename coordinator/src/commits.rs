@@ -65,7 +65,11 @@ impl Commits {
         for delta in diff.deltas().take(MOST_FILES) {
             let (old, new) = (delta.old_file(), delta.new_file());
             let path = text(new.path_bytes().or(old.path_bytes()).unwrap_or_default());
-            if old.mode() == FileMode::Commit && new.mode() == FileMode::Commit {
+            // `DiffFile::mode` panics on a mode that it does not know.
+            let is_submodule = |tree: &git2::Tree| {
+                tree.get_path(path.as_ref()).is_ok_and(|entry| entry.filemode() == i32::from(FileMode::Commit))
+            };
+            if before.as_ref().is_some_and(is_submodule) && is_submodule(&commit.tree()?) {
                 described.bumps.push(SubmoduleBump {
                     path: path.clone(),
                     from: old.id().to_string(),

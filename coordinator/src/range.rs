@@ -75,7 +75,14 @@ impl Range {
         let (tip, older) = spec.ends();
         let span = span(spec);
         // git lists a range several times faster than libgit2 does; docs/performance.md has the figures.
-        let listing = mirror.git(["rev-list", "--parents"]).args(&span).text()?;
+        let listing = match mirror.git(["rev-list", "--parents"]).args(&span).text() {
+            Err(GitError::Refused(why)) if why.starts_with("bad object") => {
+                return Err(RangeError::Invalid(format!(
+                    "a commit of this bisect is gone from its repository ({why}); fetch it again, or resume with other ends"
+                )));
+            }
+            listing => listing?,
+        };
         if listing.is_empty() {
             return Err(RangeError::Invalid(why_empty(spec)));
         }

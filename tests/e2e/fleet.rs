@@ -241,3 +241,23 @@ fn the_webhook_is_retried_across_a_restart_and_a_subject_stays_text() {
     assert!(body(2)["text"].as_str().unwrap().ends_with("&lt;!channel&gt; @\u{200b}all"));
     wait_until("the second notification", || read(lab.at("told")).ends_with("halted\nfound\n"));
 }
+
+#[test]
+fn an_agent_that_cannot_build_makes_no_commit_untestable() {
+    let (lab, history) = Lab::planted(40, 13);
+    let fleet = Fleet::start(&lab);
+    let _agents = [fleet.agent("broken", "--slots 2"), fleet.agent("sound", "")];
+    for split in ["", "--artifact state"] {
+        let flags = format!(
+            "{} {split} --build '[ $BISECT_WORKER = sound ] || no-such-compiler' --test '{JUDGE}'",
+            fleet.client
+        );
+        assert!(
+            lab.run(&flags).found(&history[13])["probes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|probe| probe["verdict"] != "skip")
+        );
+    }
+}

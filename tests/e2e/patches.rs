@@ -125,3 +125,11 @@ fn verify_revert_tells_one_cause_from_two() {
     assert_eq!(ended.found(&history[8])["revert"], "does-not-mend");
     assert_eq!(lab.call(&format!("resume --json {offer}")).found(&history[19])["revert"], "mends");
 }
+
+#[test]
+fn a_leftover_does_not_keep_a_patch_from_adding_its_file() {
+    let (lab, history) = Lab::planted(16, 6);
+    let patch = lab.write("add.patch", "--- /dev/null\n+++ b/config.h\n@@ -0,0 +1 @@\n+fixed\n");
+    lab.run(&format!("--patch {}..{}={patch} --build 'touch config.h' {}", history[3], history[10], lab.test(JUDGE)))
+        .found(&history[6]);
+}

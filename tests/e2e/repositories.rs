@@ -98,7 +98,10 @@ fn submodules_are_in_place_and_a_guilty_bump_is_explained() {
         (15, ("dep", &*new)),
     ];
     let history = Plan::new().line(20, &changes).write(&lab.repo);
-    let flags = format!("--good {} --test 'cd dep || true; [ -e library ] || exit 255; {JUDGE}'", history[1]);
+    let flags = format!(
+        "--good {} --test 'git submodule status | grep ^- && exit 255; cd dep || true; [ -e library ] || exit 255; {JUDGE}'",
+        history[1]
+    );
     bisect_both_ways(&lab, &lab.at("repo"), &flags, &history[15]);
 
     // A commit that was never pushed is only in the user's own checkout.

@@ -166,3 +166,17 @@ fn gc_frees_what_finished_bisects_left_and_keeps_what_a_halted_one_needs() {
     lab.call(&format!("retry {} --id {first}", history[3])).exits(0);
     lab.call(&format!("resume --json --id {first}")).found(&history[3]);
 }
+
+#[test]
+fn todays_output_of_the_build_never_lies_over_an_old_commit() {
+    let (lab, history) =
+        Lab::of(Plan::new().line(40, &[(1, ("Makefile", "made: state\n\tcp state made\n")), (13, BUG)]));
+    sh(&lab.repo, "make");
+    for steps in [
+        "--test 'make && ! grep broken made'",
+        "--test '[ -e made ] || cat state >made; grep fine made; s=$?; rm made; exit $s'",
+        "--build make --artifact made --test '! grep broken made'",
+    ] {
+        lab.call(&format!("run --json --deterministic --good {} {steps}", history[1])).found(&history[13]);
+    }
+}

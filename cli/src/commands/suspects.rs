@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(long, value_name = "REV")]
     fix: String,
     /// The tokens in each window that is traced
-    #[arg(long, value_name = "N", default_value_t = WINDOW as u8, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = WINDOW as u8, value_parser = clap::value_parser!(u8).range(1..=64))]
     window: u8,
     #[command(flatten)]
     place: Place,

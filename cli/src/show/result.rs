@@ -251,16 +251,23 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
                     .bold()
             );
             candidates(&mut page, status, false);
-            put!(page, "\nTo see why, and to go on with a fix for their build:");
-            put!(
-                page,
-                "  {}",
-                session.command(
-                    &format!("output {}", status.candidates.first().map_or("", |first| short(&first.hash))),
-                    id
-                )
-            );
-            put!(page, "  {}", session.command("resume --patch RANGE=FILE", id));
+            let failed = |probe: &&Probe| {
+                probe.number > 0
+                    && probe.verdict() == Verdict::Skip
+                    && status.candidates.iter().any(|candidate| candidate.hash == probe.commit)
+            };
+            match status.probes.iter().find(failed) {
+                Some(probe) => {
+                    put!(page, "\nTo see why, and to go on with a fix for their build:");
+                    put!(page, "  {}", session.command(&format!("output {}", short(&probe.commit)), id));
+                    put!(page, "  {}", session.command("resume --patch RANGE=FILE", id));
+                }
+                None => put!(
+                    page,
+                    "\nThey were skipped unbuilt. To have one tested:\n  {}",
+                    session.command("retry REV", id) + "  # and leave it out of --skip"
+                ),
+            }
         }
         (_, _, Some(stop)) => {
             put!(page, "{}", halt(status));
@@ -269,6 +276,7 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
                 candidates(&mut page, status, true);
             }
             put!(page, "\nTo go on:");
+            let [likelier, other] = if stop.commit == status.spec().bad { ["bad", "good"] } else { ["good", "bad"] };
             if matches!(
                 &*stop.reason,
                 "exit-code" | "patch-fails" | "commit-kills-rigs" | "end-untestable" | "undecided"
@@ -276,8 +284,8 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
             {
                 put!(
                     page,
-                    "  {}  # or bad, or skip; then:",
-                    session.command(&format!("mark good {}", short(&stop.commit)), id)
+                    "  {}  # or {other}, or skip; then:",
+                    session.command(&format!("mark {likelier} {}", short(&stop.commit)), id)
                 );
             }
             put!(page, "  {}  # takes any flag of `run`", session.command("resume", id));

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
 use polysect_common::blobs::Blobs;
 use polysect_common::{archive, bytes, files, limits};
 use polysect_proto::Steps;
+use regex::Regex;
 
 use crate::error::usage;
 use crate::options::anchored;
@@ -51,6 +54,18 @@ fn words(text: &str) -> BTreeSet<String> {
     all
 }
 
+/// The files that a command or a script plainly writes: those after `>`, `-o` or `tee`.
+fn outputs(text: &str) -> Vec<PathBuf> {
+    static WRITES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?:[^-=]>|\s-o\s|\btee\s)\s*["']?([^\s"';|&)>]+)"#).expect("a valid pattern"));
+    let appended = |start: usize| text[start..].starts_with(">>");
+    WRITES
+        .captures_iter(text)
+        .filter(|found| !found.get(0).is_some_and(|whole| appended(whole.start())))
+        .map(|found| tidy(Path::new(&found[1])))
+        .collect()
+}
+
 fn small_text(path: &Path) -> Option<String> {
     let content = path
         .metadata()
@@ -68,6 +83,8 @@ struct Gatherer<'a> {
     /// Each place from the checkout's root, with the file to put there.
     carried: BTreeMap<PathBuf, PathBuf>,
     texts: String,
+    /// What the steps make themselves. Today's copy must never lie over it.
+    made: Vec<PathBuf>,
 }
 
 impl Gatherer<'_> {
@@ -95,6 +112,7 @@ impl Gatherer<'_> {
         let (mut seen, mut carried, mut tracked) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         while let Some((folder, text)) = texts.pop() {
             self.texts += &format!("{text}\n");
+            self.made.extend(outputs(&text));
             if let Some(root) = self.repo.root.as_ref().filter(|root| text.contains(&format!("{}/", root.display()))) {
                 let named = text
                     .split_whitespace()
@@ -131,6 +149,9 @@ impl Gatherer<'_> {
                         continue;
                     }
                     None if text.is_none() || self.is_ignored(&place) => continue,
+                    None if self.made.iter().any(|made| place.starts_with(made) && !made.as_os_str().is_empty()) => {
+                        continue;
+                    }
                     None => {
                         self.carried.insert(place.clone(), source.canonicalize().unwrap_or(source));
                         carried.insert(place.clone());
@@ -183,7 +204,14 @@ pub fn gather(
     bad: &str,
 ) -> Result<String> {
     let base = repo.root.as_ref().unwrap_or(&request.folder);
-    let mut gatherer = Gatherer { repo, base, bad, carried: BTreeMap::new(), texts: String::new() };
+    let mut gatherer = Gatherer {
+        repo,
+        base,
+        bad,
+        carried: BTreeMap::new(),
+        texts: String::new(),
+        made: steps.artifacts.iter().map(PathBuf::from).collect(),
+    };
     let config_folder = request.config.as_ref().and_then(|path| path.parent());
     for text in named {
         let folders = [&*request.folder, base, &crate::settings::here()?]
@@ -254,5 +282,7 @@ pub fn gather(
     steps.build_inputs =
         pack(&|place| for_build.contains(place) || explicit.contains(place) && !is_test_script(place))?;
     steps.carried_paths = gatherer.carried.keys().map(|place| place.to_string_lossy().into_owned()).collect();
+    steps.unasked =
+        steps.carried_paths.iter().filter(|path| !explicit.contains(&PathBuf::from(path))).cloned().collect();
     Ok(gatherer.texts)
 }

@@ -69,7 +69,9 @@ pub enum Trouble {
 pub struct Findings {
     /// Set once a commit has both passed and failed.
     pub flaky: Option<Rates>,
-    /// Incremental builds proved wrong, so every build from now on must be clean.
+    /// Incremental builds do not count, so every build from now on must be clean.
+    pub clean_only: bool,
+    /// That is because one behaved unlike a clean build.
     pub stale_builds: bool,
     /// Workers whose runs do not count for now. They get only the runs that [`Want`]s name them for.
     pub doubted: Vec<WorkerId>,
@@ -120,6 +122,7 @@ pub struct Search {
     pub(crate) graph: Graph,
     pub(crate) settings: Settings,
     pub(crate) models: Vec<Model>,
+    wary_models: Vec<Model>,
     prior: Arc<Prior>,
     /// With no older end: a prior that falls with age, so that halving it steps back in growing strides.
     recent: Option<Arc<Prior>>,
@@ -138,7 +141,18 @@ impl Search {
             .is_none()
             .then(|| Arc::new(Prior::new((0..commits).map(|node| ((commits - node) as f64 + 24.0).powf(-1.7)))));
         let prior = Arc::new(Prior::new(std::iter::repeat_n(1.0, commits)));
-        Self { models: models(settings.judge, settings.failing), graph, settings, prior, recent, metric, plain: 1.0 }
+        let mut wary_models = models(settings.judge, settings.failing);
+        wary_models[0].prior /= 20.0;
+        Self {
+            wary_models,
+            models: models(settings.judge, settings.failing),
+            graph,
+            settings,
+            prior,
+            recent,
+            metric,
+            plain: 1.0,
+        }
     }
 
     pub fn graph(&self) -> &Graph {
@@ -159,7 +173,23 @@ impl Search {
     }
 
     pub fn assess(&self, evidence: &Evidence) -> Assessment {
-        if self.metric { self.assess_numbers(evidence) } else { self.assess_sides(evidence) }
+        let assess = |evidence| if self.metric { self.assess_numbers(evidence) } else { self.assess_sides(evidence) };
+        let now = assess(evidence);
+        let clean =
+            Evidence { runs: evidence.runs.iter().filter(|run| run.is_clean()).copied().collect(), ..evidence.clone() };
+        // Ends that are alike may be a stale build, so that verdict is left to clean ones.
+        if now.state != State::Stuck(Trouble::EndsAlike) || clean.runs.len() == evidence.runs.len() {
+            return now;
+        }
+        let mut now = assess(&clean);
+        now.findings.clean_only = true;
+        now.findings.stale_builds |= matches!(now.state, State::Found { .. } | State::Ambiguous { .. });
+        now
+    }
+
+    /// What passed for a stale build may have been flakiness, so after one a steady test is much less likely.
+    pub(crate) fn models_for(&self, findings: &Findings) -> &[Model] {
+        if findings.stale_builds { &self.wary_models } else { &self.models }
     }
 
     /// With no culprit every commit is on the failing side.
@@ -188,7 +218,7 @@ impl Search {
         let without_culprit = (!trusted && !vouched && self.recent.is_none()).then(|| self.no_culprit_contained());
         let belief = match trusted {
             true => Belief::new(&prior, &self.models, &steady, &[], None),
-            false => Belief::new(&prior, &self.models, &sifted.possible, &sites, without_culprit),
+            false => Belief::new(&prior, self.models_for(&sifted.findings), &sifted.possible, &sites, without_culprit),
         };
         let rates = belief.rates(&self.models);
         let mut now = Assessment {
@@ -264,7 +294,14 @@ impl Search {
                 return;
             }
         }
-        let boundary = Boundary { search: self, evidence, sifted, testable: &now.testable, rates: now.rates };
+        let boundary = Boundary {
+            search: self,
+            evidence,
+            sifted,
+            testable: &now.testable,
+            rates: now.rates,
+            flaky: now.findings.flaky.is_some(),
+        };
         match boundary.check(&group) {
             Verdict::Needs(wants) => now.wants.extend(wants),
             _ if !now.wants.is_empty() => {}

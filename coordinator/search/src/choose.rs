@@ -100,7 +100,8 @@ impl Search {
             return Outlook::new(belief, models, &running, contained);
         }
         let sites: Vec<Site> = now.sites.iter().cloned().chain(dividers).collect();
-        let belief = Belief::new(&now.prior, &self.models, &now.possible, &sites, now.without_culprit);
+        let belief =
+            Belief::new(&now.prior, self.models_for(&now.findings), &now.possible, &sites, now.without_culprit);
         Outlook::new(belief, &self.models, &running, contained)
     }
 

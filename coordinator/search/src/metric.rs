@@ -116,20 +116,11 @@ impl Search {
     pub(crate) fn assess_numbers(&self, evidence: &Evidence) -> Assessment {
         let older = self.graph.ends().find(|end| end.1 == Role::End).map_or(0, |end| end.0);
         let ends = [older, self.graph.tip()];
-        let clean =
-            Evidence { runs: evidence.runs.iter().filter(|run| run.is_clean()).copied().collect(), ..evidence.clone() };
-        // Ends that are alike may be a stale build, so that verdict is left to clean ones.
-        let (mut scale, mut wants) = self.calibrate(evidence, ends);
-        let stale = scale.is_none() && wants.is_empty() && clean.runs.len() < evidence.runs.len();
-        if stale {
-            (scale, wants) = self.calibrate(&clean, ends);
-            wants.iter_mut().for_each(|want| want.clean = true);
-        }
-        let runs = if stale { &clean } else { evidence };
+        let (scale, wants) = self.calibrate(evidence, ends);
         let mut now = match &scale {
-            Some(scale) => self.largest_step(runs, scale, ends),
+            Some(scale) => self.lasting_step(evidence, scale, ends),
             None => {
-                let mut now = self.assess_at(runs, None, 0.5);
+                let mut now = self.assess_at(evidence, None, 0.5);
                 if matches!(now.state, State::Open) && wants.is_empty() {
                     now.state = State::Stuck(Trouble::EndsAlike);
                 }
@@ -137,7 +128,6 @@ impl Search {
                 now
             }
         };
-        now.findings.stale_builds |= stale;
         if now.state == State::Open {
             // A worker takes other runs only once it has measured the ends.
             let ready = |worker: &&WorkerId| scale.as_ref().is_some_and(|scale| scale.middles.contains_key(worker));
@@ -211,6 +201,34 @@ impl Search {
             now.findings.cuts = scale.middles.keys().map(cut).collect();
         }
         now
+    }
+
+    /// A step far larger than the ends' difference was later undone, at least in part. If the number came all the way
+    /// back, the step that lasts is another one, which is found by going round the commits in between.
+    fn lasting_step(&self, evidence: &Evidence, scale: &Scale, ends: [Node; 2]) -> Assessment {
+        let now = self.largest_step(evidence, scale, ends);
+        if now.findings.step.is_none_or(|step| step.explains < 1.5) {
+            return now;
+        }
+        let overshoots = |run: &Run| {
+            !ends.contains(&run.node) && scale.read(run).is_some_and(|reading| reading > 1.25 + 2.0 * scale.noise)
+        };
+        let masked = |run: &Run| {
+            if overshoots(run) { Run { seen: Seen::Skip { error: 0 }, leftovers: 0, ..*run } } else { *run }
+        };
+        let mut other = self.largest_step(
+            &Evidence { runs: evidence.runs.iter().map(masked).collect(), ..evidence.clone() },
+            scale,
+            ends,
+        );
+        match (&other.state, &now.state) {
+            (State::Open, _) if other.hidden.is_none() => other,
+            (State::Found { culprit: lasting, .. }, &State::Found { culprit, .. }) if *lasting != culprit => {
+                other.findings.other_cause.push(culprit);
+                other
+            }
+            _ => now,
+        }
     }
 
     fn largest_step(&self, evidence: &Evidence, scale: &Scale, ends: [Node; 2]) -> Assessment {

@@ -66,7 +66,7 @@ pub(crate) fn models(judge: Judge, failing: Side) -> Vec<Model> {
             ];
             let bad = [(1.0, 0.15), (0.975, 0.3), (0.9, 0.3), (0.7, 0.15), (0.5, 0.1)];
             let good = [(0.025, 0.05), (0.1, 0.04), (0.25, 0.015)];
-            [vec![(1.0, 0.0, 0.6)], grid(&misses, &[(0.0, 1.0)]), grid(&bad, &good)].concat()
+            [vec![(1.0, 0.0, 0.4)], grid(&misses, &[(0.0, 1.0)]), grid(&bad, &good)].concat()
         }
         Judge::Number => {
             let errors = [(0.0, 0.3), (0.05, 0.25), (0.15, 0.25), (0.3, 0.15), (0.45, 0.05)];

@@ -206,7 +206,7 @@ fn doubt_builds(sifted: &mut Sifted) {
         }
     }
 
-    sifted.findings.stale_builds = stale;
+    (sifted.findings.stale_builds, sifted.findings.clean_only) = (stale, stale);
     if stale {
         sifted.runs.retain(Run::is_clean);
     } else {

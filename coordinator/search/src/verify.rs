@@ -30,6 +30,7 @@ pub(crate) struct Boundary<'a> {
     pub sifted: &'a Sifted,
     pub testable: &'a Testable,
     pub rates: Rates,
+    pub flaky: bool,
 }
 
 impl Search {
@@ -136,12 +137,18 @@ impl Boundary<'_> {
         if !wants.is_empty() {
             return Some(Verdict::Needs(wants));
         }
-        if self.graft_of(suspect).is_some() {
+        if self.graft_of(suspect).is_some() && self.graft_of(origin).is_some() {
             return (origin != suspect).then_some(Verdict::Instead(State::Stuck(Trouble::Misbehaves(origin))));
         }
         let from_origin = graph.descendants(&[origin]);
-        let nodes = (0..from_origin.len()).filter(|&node| from_origin[node] && !in_trunk[node]);
-        Some(Verdict::Instead(State::Graft { nodes: nodes.map(|node| node as Node).collect(), onto, merge }))
+        let nodes = (0..from_origin.len())
+            .filter(|&node| from_origin[node] && !in_trunk[node] && self.graft_of(node as Node).is_none());
+        let nodes: Spans = nodes.map(|node| node as Node).collect();
+        Some(Verdict::Instead(if nodes.is_empty() {
+            State::Stuck(Trouble::Misbehaves(origin))
+        } else {
+            State::Graft { nodes, onto, merge }
+        }))
     }
 
     /// Whether a commit's own runs show `side`: from a clean build, and on a worker that has shown both sides.
@@ -175,7 +182,17 @@ impl Boundary<'_> {
         let mut able: Vec<WorkerId> =
             workers.iter().filter(|(_, tally)| tally.count(side.other()) > 0).map(|(worker, _)| *worker).collect();
         let anyone = able.is_empty();
-        if odds >= needed && clean().any(|run| run.side() == Some(side) && (anyone || able.contains(&run.worker))) {
+        // With a flaky test, one clean run would not show up a stale build, so the clean ones must suffice by themselves.
+        let alone = self.rates.log_odds_bad(Tally::of(clean()), settings.failing)
+            * if side == settings.failing { 1.0 } else { -1.0 };
+        let unaided = !self.flaky
+            || alone >= SETTLED
+            || runs.iter().all(|run| run.is_clean())
+            || clean().count() >= 2 * settings.patience;
+        if unaided
+            && odds >= needed
+            && clean().any(|run| run.side() == Some(side) && (anyone || able.contains(&run.worker)))
+        {
             return Shown::Yes;
         }
         able.retain(|worker| self.evidence.workers.contains(worker));

@@ -19,6 +19,8 @@ pub struct Fact {
     /// Whether it had the commit's own overlays. Otherwise it is a trial, which is no evidence.
     pub own: bool,
     pub leftovers: u64,
+    /// It failed for a cause that lies with its worker.
+    pub misfit: bool,
 }
 
 pub struct Facts {
@@ -102,8 +104,17 @@ impl Bisect {
             let leftovers =
                 step.outcome.as_ref().filter(|_| phase > Phase::Patch).map_or(0, |outcome| outcome.leftovers);
             let own = node.is_some_and(|node| is_own(step, node));
-            facts.all.push(Fact { node, worker: self.worker(step.grant.worker()), meaning, reason, own, leftovers });
+            facts.all.push(Fact {
+                node,
+                worker: self.worker(step.grant.worker()),
+                meaning,
+                reason,
+                own,
+                leftovers,
+                misfit: false,
+            });
         }
+        self.find_misfits(&mut facts);
         facts
     }
 

@@ -27,7 +27,11 @@ impl Streak<'_> {
 
     pub fn message(&self) -> String {
         let fault = self.last.outcome.as_ref().and_then(|outcome| outcome.fault());
-        format!("{}: {}", self.last.grant.worker(), fault.map_or("it failed", |fault| &fault.message))
+        format!(
+            "{}: {}",
+            self.last.grant.worker(),
+            fault.map_or("steps fail there that work elsewhere", |fault| &fault.message)
+        )
     }
 }
 
@@ -40,7 +44,12 @@ impl Bisect {
         let (mut streaks, mut worked) = (HashMap::<&str, Streak>::new(), std::collections::HashSet::new());
         for step in steps {
             let worker = step.grant.worker();
-            match step.fault() {
+            let fact = self
+                .view
+                .as_ref()
+                .zip(self.ledger.index(step.grant.lease))
+                .and_then(|(view, index)| view.facts.all.get(index));
+            match step.fault().or(fact.filter(|fact| fact.misfit).map(|_| Kind::Unspecified)) {
                 None => {
                     streaks.remove(worker);
                     worked.insert(worker);
@@ -92,16 +101,19 @@ impl Bisect {
         } else {
             failing(testers.collect()).or_else(|| failing(builders.collect()).filter(|_| split)).unwrap_or_default()
         };
+        let builders: Vec<&str> =
+            seats.iter().filter(|seat| seat.builds && !streaks.contains_key(seat.name())).map(Seat::name).collect();
         self.waiting = waiting;
+        let builders: Vec<_> = builders.into_iter().map(|name| number(&mut self.names, name)).collect();
         let testers: Vec<_> = fit.into_iter().map(|name| number(&mut self.names, name)).collect();
-        if testers != self.testers {
+        if testers != self.testers || builders != self.builders {
             // A halt or an answer stands, whoever comes or goes, unless a worker is what it waits for.
             let short_of_workers = self
                 .view
                 .as_ref()
                 .is_some_and(|view| view.now.state == polysect_search::State::Stuck(Trouble::WorkersDisagree));
             self.outdated |= self.is_open() || short_of_workers && !testers.is_empty();
-            self.testers = testers;
+            (self.testers, self.builders) = (testers, builders);
         }
     }
 

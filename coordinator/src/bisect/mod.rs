@@ -9,6 +9,7 @@ mod health;
 mod hunks;
 mod judge;
 mod ledger;
+mod misfits;
 mod notes;
 mod overlays;
 mod pace;
@@ -54,6 +55,7 @@ pub struct Bisect {
     names: Vec<String>,
     /// The workers that could run a test now.
     testers: Vec<WorkerId>,
+    builders: Vec<WorkerId>,
     view: Option<View>,
     outdated: bool,
     /// The view has changed since the scheduler last looked.
@@ -103,6 +105,7 @@ impl Bisect {
             borrowed,
             names,
             testers,
+            builders: Vec::new(),
             view: None,
             outdated: true,
             news: false,

@@ -35,7 +35,12 @@ impl Bisect {
         }
         if !findings.other_cause.is_empty() {
             let (acts, commits) = (acts(Side::New), names(&findings.other_cause));
-            note("other-cause", format!("the test also {acts} at {commits}, for a cause that did not last"));
+            let what = if self.spec().steps().metric.is_empty() {
+                format!("the test also {acts}")
+            } else {
+                "the number also moves".to_owned()
+            };
+            note("other-cause", format!("{what} at {commits}, for a cause that did not last"));
         }
         if !findings.overruled.is_empty() {
             note(
@@ -78,6 +83,7 @@ impl Bisect {
             note("worker-fault", streak.message());
         }
         notes.sort_by(|a, b| (&a.kind, &a.message).cmp(&(&b.kind, &b.message)));
+        notes.dedup();
         notes
     }
 }

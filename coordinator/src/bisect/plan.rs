@@ -81,8 +81,7 @@ impl Bisect {
         for build in borrowed.cloned().chain(own).filter(|build| self.stores.artifacts.has(&build.artifact)) {
             // Another environment may have built something else, so such a build is checked like an incremental one.
             let leftovers = build.leftovers.max(u64::from(build.environment != self.spec().steps().environment));
-            let Some(node) =
-                self.range.node(&build.commit).filter(|_| leftovers == 0 || !view.now.findings.stale_builds)
+            let Some(node) = self.range.node(&build.commit).filter(|_| leftovers == 0 || !view.now.findings.clean_only)
             else {
                 continue;
             };
@@ -206,7 +205,7 @@ impl Planner<'_> {
     }
 
     fn is_clean(&self, job: &Job) -> bool {
-        !self.bisect.spec().deterministic && (job.clean || self.view.now.findings.stale_builds)
+        !self.bisect.spec().deterministic && (job.clean || self.view.now.findings.clean_only)
     }
 
     fn may_test(&self, job: &Job, worker: &str) -> bool {
@@ -317,13 +316,11 @@ impl Planner<'_> {
         let test_room = room(false).min(bisect.runs_allowed());
         let testers: Vec<&Seat> = seats.iter().filter(|seat| seat.tests && seat.free > 0 && test_room > 0).collect();
         let split = seats.iter().any(|seat| seat.tests && bisect.needs_artifact(seat));
-        let builder = seats.iter().find(|seat| split && seat.builds && seat.free > 0 && room(true) > 0);
+        let builders = || seats.iter().filter(|seat| split && seat.builds && seat.free > 0 && room(true) > 0);
         let build = |job: &Job| {
-            Some(self.order(
-                builder.filter(|_| self.build_for(job).is_none() && self.building(job).is_none())?,
-                Work::Build,
-                job,
-            ))
+            let builder = builders().find(|seat| Some(bisect.worker(seat.name())) != job.not_built_on)?;
+            (self.build_for(job).is_none() && self.building(job).is_none())
+                .then(|| self.order(builder, Work::Build, job))
         };
 
         for job in self.view.jobs.iter().filter(|job| self.testing(job) < job.times) {
@@ -385,7 +382,7 @@ impl Planner<'_> {
         }
 
         // Idle builders make what the next verdicts may ask for.
-        builder?;
+        builders().next()?;
         let ahead = self.ahead();
         if ahead.len() + building.len() >= 2 * seats.iter().map(|seat| seat.slots).sum::<usize>().min(most.max(4)) {
             return None;

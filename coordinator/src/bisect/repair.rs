@@ -35,6 +35,14 @@ impl Bisect {
         for (broken, fix) in edges {
             let (origin, parent) = (self.range.hash(fix), self.range.hash(broken));
             let Some(&Some(failed)) = tried.get(&broken) else { continue };
+            // No patch helps a commit that cannot be checked out or merged.
+            if self.ledger.steps[failed]
+                .outcome
+                .as_ref()
+                .is_none_or(|outcome| outcome.phase() < polysect_proto::Phase::Setup)
+            {
+                continue;
+            }
             let nodes =
                 group.intersection(&graph.ancestors(broken)).without(&testable).without(&view.facts.overlays.barred);
             let done = amendments.iter().any(|amendment| amendment.origin == origin && amendment.parent == parent);

@@ -29,13 +29,14 @@ pub struct Job {
     pub clean: bool,
     /// The workers that may test it; any, if empty.
     pub on: Vec<WorkerId>,
+    pub not_built_on: Option<WorkerId>,
     /// How many such runs are of use at once.
     pub times: usize,
 }
 
 impl Job {
     pub fn once(node: Node, overlays: Vec<Overlay>) -> Self {
-        Self { node, overlays, clean: false, on: Vec::new(), times: 1 }
+        Self { node, overlays, clean: false, on: Vec::new(), not_built_on: None, times: 1 }
     }
 }
 
@@ -182,7 +183,13 @@ impl Bisect {
     }
 
     fn conclude(&self, view: &mut View) -> Result<(), Decision> {
+        // No answer, halt or repair may rest on a skip that could be one worker's fault.
+        let checks = self.second_workers(&view.facts);
         match view.now.state.clone() {
+            State::Found { verified: false, .. } | State::Ambiguous { .. } | State::Stuck(_) if !checks.is_empty() => {
+                view.jobs = checks
+            }
+            State::Open if view.now.hidden.is_some() && !checks.is_empty() => view.jobs = checks,
             State::Open => {
                 let repairing = view.now.hidden.as_ref().map(|hidden| self.repair(view, hidden)).transpose()?.flatten();
                 view.exploring = repairing.is_none();
@@ -191,9 +198,10 @@ impl Bisect {
                     overlays: view.facts.overlays.at(want.node),
                     clean: want.clean,
                     on: want.on.clone(),
+                    not_built_on: None,
                     times: want.times,
                 };
-                view.jobs = view.now.wants.iter().map(job).chain(repairing).collect();
+                view.jobs = view.now.wants.iter().map(job).chain(checks).chain(repairing).collect();
             }
             State::Ambiguous { candidates, confidence } => match self.repair(view, &candidates)? {
                 Some(job) => view.jobs.push(job),

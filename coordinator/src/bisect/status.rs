@@ -116,7 +116,7 @@ impl Bisect {
                 });
                 (probe.reason, probe.clean) = (fact.reason.clone(), fact.leftovers == 0);
                 probe.value = if let Meaning::Number(number) = fact.meaning { Some(number) } else { None };
-                let withdrawn = findings.stale_builds && !probe.clean
+                let withdrawn = findings.clean_only && !probe.clean
                     || findings.doubted.contains(&fact.worker)
                         && probe.value.is_none()
                         && probe.verdict() != Verdict::Skip;

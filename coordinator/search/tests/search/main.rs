@@ -202,3 +202,45 @@ fn ends_with_the_same_number_are_said_to_be_alike() {
         );
     }
 }
+
+#[test]
+fn a_step_that_was_undone_is_not_named() {
+    let search = search(line(40), Judge::Number);
+    for (later, culprit) in [(100.0, 32), (120.0, 8)] {
+        let level = |node: Node| {
+            [(8..25, 300.0), (25..32, later), (32..40, 120.0)]
+                .into_iter()
+                .find(|(nodes, _)| nodes.contains(&node))
+                .map_or(100.0, |(_, level)| level)
+        };
+        assert_eq!(
+            World::of(1, 1).bisect(&search, |probe, rng| Seen::Number(level(probe.node) + normal(rng))).culprit(),
+            Some(culprit)
+        );
+    }
+}
+
+#[test]
+fn a_flaky_test_on_incremental_builds_keeps_its_confidence() {
+    let search = search(line(64), Judge::Test);
+    for stale in [false, true] {
+        let (wrong, none) = misses(300, 64, |culprit, seed| {
+            let mut test = planted(search.graph(), culprit, 0.6, 0.0);
+            World { incremental: true, ..World::of(1, seed) }.bisect(&search, |probe, rng| {
+                if stale && !probe.clean { side(rng.f64() < 0.6) } else { test(probe, rng) }
+            })
+        });
+        assert!(wrong <= 5 && none <= 5, "stale {stale}: {wrong} wrong and {none} without an answer");
+    }
+}
+
+#[test]
+fn wrong_advice_does_not_make_a_flaky_answer_less_sure() {
+    let (wrong, none) = misses(300, 256, |culprit, seed| {
+        let (mut search, mut advice) = (search(line(256), Judge::Test), vec![0.0; 256]);
+        advice[Rng::with_seed(seed).usize(..256)] = 1.0;
+        search.advise(&advice, 0.5);
+        World::of(1, seed).bisect(&search, planted(search.graph(), culprit, 0.6, 0.0))
+    });
+    assert!(wrong + none <= 6, "{wrong} wrong and {none} without an answer");
+}

@@ -117,11 +117,11 @@ impl World {
                 let Some((node, clean)) = want.map(|want| (want.node, want.clean)).or_else(chosen) else { continue };
                 let leftovers = match held[slot] {
                     Some((last, leftovers))
-                        if self.incremental && last == node && !(clean || now.findings.stale_builds) =>
+                        if self.incremental && last == node && !(clean || now.findings.clean_only) =>
                     {
                         leftovers
                     }
-                    Some(_) if self.incremental && !(clean || now.findings.stale_builds) => rng.u64(1..),
+                    Some(_) if self.incremental && !(clean || now.findings.clean_only) => rng.u64(1..),
                     _ => 0,
                 };
                 held[slot] = Some((node, leftovers));
