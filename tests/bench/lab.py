@@ -69,6 +69,9 @@ def peak_megabytes(pid: int) -> float:
 class Lab:
     root: Path
     git_git: Path | None
+    cases: Path | None
+    repos: Path | None
+    model: str | None
 
     def history(self, name: str, commits: int, guilty_merge: int | None = None) -> Path:
         """The tag `good` and `commits` more, each with its number in the file `n`.

@@ -38,7 +38,8 @@ class Races:
             )
             test.chmod(0o755)
             if name == "git-branchless":
-                sh(repo, "git branchless init --main-branch main")
+                # Its hooks run several times at each checkout, and the search does not need them.
+                sh(repo, "git branchless init --main-branch main && rm .git/hooks/*")
             lines = {
                 "polysect": self.lab.run(repo, f"-j {slots} -- {test}"),
                 "git": f"git bisect start main good && git bisect run {test}",
