@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::pin::Pin;
 use std::time::Duration;
@@ -76,6 +77,16 @@ impl Capture {
         let complained = FULL_DISK.iter().any(|words| outcome.readings[*words].matched);
         self.failed.map_or(Ok(complained), Err)
     }
+}
+
+/// The end of the latest log in a running step's folder.
+pub fn tail_so_far(folder: &Path) -> String {
+    let read = |name: &str| {
+        let (log, mut tail) = (File::open(folder.join(name)).ok()?, vec![0; TAIL_BYTES]);
+        let size = log.read_at(&mut tail, log.metadata().ok()?.len().saturating_sub(TAIL_BYTES as u64)).ok()?;
+        Some(String::from_utf8_lossy(&tail[..size]).into_owned())
+    };
+    read("test.log").or_else(|| read("build.log")).unwrap_or_default()
 }
 
 /// The first line that speaks of an error, or else the last line, without what differs from run to run.

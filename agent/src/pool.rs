@@ -23,6 +23,8 @@ pub(crate) struct Contents {
     pub set_up: bool,
     /// What was last built to the end here; see [`identity`].
     pub built: String,
+    /// That was a build ahead of its test, which need not build again.
+    pub prebuilt: bool,
     pub leftovers: u64,
     pub position: u32,
     /// Files that patches and artifacts put there, and the submodules; all relative to the tree.
@@ -80,6 +82,11 @@ pub(crate) fn take(state_dir: &Path, lease: &Lease) -> io::Result<Slot> {
         let tree = fs::canonicalize(&folder)?.join("tree");
         let mut slot = Slot { contents: read(&folder), root: tree.join(&root), tree, folder, lock };
         match slot.contents.held.take() {
+            Some((bisect, _))
+                if slot.contents.prebuilt && (bisect != lease.bisect || slot.contents.built == identity) =>
+            {
+                return Ok(slot);
+            }
             Some((bisect, held)) if bisect != lease.bisect || lease.held.contains(&held) => {}
             _ => return Ok(slot),
         }

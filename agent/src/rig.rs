@@ -96,7 +96,7 @@ impl Visit<'_> {
             self.holding(self.link.push(&stage, &work, false)).await?;
         }
         self.run(Phase::RigRuns, &steps.rig_runs).await?;
-        let tested = self.run(Phase::Test, &steps.test).await;
+        let tested = self.run(Phase::Test, &steps.test_line()).await;
         if !matches!(tested, Err(Stop(End::Fault(_)))) {
             // The outcome is in hand, and a rig that dies now must not take it along.
             if let Err(stop) =

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Instant;
 
-use polysect_common::{archive, blocking, files, limits};
+use polysect_common::{archive, blocking, files, limits, picture};
 use polysect_proto::outcome::End;
 use polysect_proto::{Lease, Outcome, Phase, Steps, Work, fault, overlay};
 use tokio_util::sync::CancellationToken;
@@ -65,6 +65,11 @@ impl Step {
         let patterns: Vec<&str> = self.steps.patterns().collect();
         self.outcome.readings.retain(|pattern, _| patterns.contains(&pattern.as_str()));
         self.outcome.kept = kept_files(&self.folder.join("out"));
+        if !self.steps.picture.is_empty() {
+            let path = self.folder.join("out").join(polysect_proto::PICTURE);
+            self.outcome.picture =
+                blocking(move || picture::open(&path).ok().map(|image| picture::sum_up(&image))).await;
+        }
         (self.outcome, self.slot)
     }
 
@@ -79,8 +84,8 @@ impl Step {
 
     async fn in_checkout(&mut self) -> Result<(), Stop> {
         self.check_out().await?;
-        let work = self.lease.work();
-        if work != Work::Test {
+        let (work, prebuilt) = (self.lease.work(), std::mem::take(&mut self.slot().contents.prebuilt));
+        if work != Work::Test && self.outcome.distance.is_none_or(|distance| distance > 0 || !prebuilt) {
             let started = Instant::now();
             let built = self.build().await;
             self.outcome.build_ms = started.elapsed().as_millis() as u64;
@@ -90,7 +95,7 @@ impl Step {
             Work::Build => self.publish().await,
             _ => {
                 let started = Instant::now();
-                let tested = self.run(Phase::Test, self.steps.test.clone()).await;
+                let tested = self.run(Phase::Test, self.steps.test_line()).await;
                 self.outcome.test_ms = started.elapsed().as_millis() as u64;
                 tested
             }
@@ -98,6 +103,7 @@ impl Step {
         // A step that was cut short may have left half a file, so what it leaves counts as leftovers.
         if let (Ok(()) | Err(Stop(End::Exit(_))), Some(slot)) = (&ended, &mut self.slot) {
             slot.contents.built = pool::identity(&self.lease);
+            slot.contents.prebuilt = work == Work::Build && ended.is_ok() && self.steps.artifacts.is_empty();
             slot.save()?;
         }
         ended

@@ -164,8 +164,12 @@ impl Uplink {
                 }
                 _ = tick.tick() => {
                     let phases = self.running.iter().map(|(lease, step)| (*lease, step.phase.load(Ordering::Relaxed))).collect();
-                    let heartbeat = Heartbeat { phases };
                     told.1 += 1;
+                    let tails = match told.1 % 4 {
+                        0 => self.running.keys().map(|&lease| (lease, crate::output::tail_so_far(&self.folder(lease)))).collect(),
+                        _ => told.0.tails.clone(),
+                    };
+                    let heartbeat = Heartbeat { phases, tails };
                     if heartbeat != told.0 || told.1 >= 20 {
                         told = (heartbeat.clone(), 0);
                         send(from_agent::Message::Heartbeat(heartbeat));

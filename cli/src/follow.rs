@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-use polysect_proto::{Answer, AnswerRequest, BisectId, Connection, State, Status, answer, cause};
+use polysect_proto::{Answer, AnswerRequest, BisectId, Connection, State, Status, Work, answer, cause};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
@@ -25,7 +25,7 @@ pub async fn interrupted() {
 }
 
 /// A job in the background would be stopped if it read the terminal.
-fn is_attended() -> bool {
+pub fn is_attended() -> bool {
     std::io::stdin().is_terminal()
         && std::io::stderr().is_terminal()
         && nix::unistd::tcgetpgrp(std::io::stdin()) == Ok(nix::unistd::getpgrp())
@@ -67,6 +67,7 @@ struct Follower<'a> {
     session: &'a Session,
     latest: watch::Receiver<Status>,
     progress: Progress,
+    waits: bool,
 }
 
 impl Follower<'_> {
@@ -76,7 +77,8 @@ impl Follower<'_> {
             let status = self.latest.borrow_and_update().clone();
             self.progress.show(&status);
             // Steps that run on at a halt may yet bring the answer. Only our own process must also see all the rest out.
-            let running = status.state() == State::Halted && status.probes.iter().any(|probe| probe.running)
+            let running = status.state() == State::Halted
+                && (self.waits || status.probes.iter().any(|probe| probe.running && probe.work() != Work::Build))
                 || status.model.as_ref().is_some_and(|model| model.explaining);
             if status.state() != State::Running && !(running || status.busy && self.session.reach == Reach::Own)
                 || status.state() == State::Halted && is_attended()
@@ -185,7 +187,7 @@ pub async fn follow(session: &Session, status: Status, options: &Options) -> Res
     let mut agent = (session.reach == Reach::Own).then(|| session.start_agent(&id, options)).transpose()?;
     let progress = Progress::new(&status, session.reach);
     let (sender, latest) = watch::channel(status);
-    let mut follower = Follower { session, latest, progress };
+    let mut follower = Follower { session, latest, progress, waits: options.wait };
     let ended = tokio::select! {
         () = interrupted() => Ok(None),
         error = watch_status(session, &sender) => Err(error),

@@ -11,11 +11,14 @@ mod repo;
 mod session;
 mod settings;
 mod spec;
+mod web;
 
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use commands::{agent, answer, check, coordinator, gc, log, output, resume, run, status, suspects, tokens, workers};
+use commands::{
+    agent, answer, check, coordinator, gc, log, output, report, resume, run, status, suspects, tokens, ui, workers,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,6 +64,10 @@ enum Command {
     Log(options::Target),
     /// Print what the build and the test printed at a commit
     Output(output::Args),
+    /// Print a report, as Markdown for an issue or as one HTML file
+    Report(report::Args),
+    /// Serve the live dashboard
+    Ui(ui::Args),
     /// Name the commits that probably caused what a commit fixed, without running anything
     Suspects(suspects::Args),
     /// Free the checkouts, mirrors and artifacts that no unfinished bisect needs
@@ -88,6 +95,8 @@ async fn dispatch(command: Command) -> anyhow::Result<u8> {
         Command::Undo(target) => answer::undo(target).await,
         Command::Log(target) => log::run(target).await,
         Command::Output(args) => output::run(args).await,
+        Command::Report(args) => report::run(args).await,
+        Command::Ui(args) => ui::run(args).await,
         Command::Suspects(args) => suspects::run(args),
         Command::Gc(args) => gc::run(args),
         Command::Coordinator(args) => coordinator::run(args).await,

@@ -117,6 +117,9 @@ pub struct Options {
     /// Bisect the number in the first group, which moved between the ends
     #[arg(long, value_name = "REGEX", help_heading = "Verdicts", allow_hyphen_values = true)]
     pub metric: Option<String>,
+    /// The test writes this picture; it is judged against those of the two ends
+    #[arg(long, value_name = "PATH", help_heading = "Verdicts")]
+    pub compare_image: Option<String>,
     /// Give an exit status another meaning (repeats)
     #[arg(long, value_name = "CODE=good|bad|skip|halt", help_heading = "Verdicts")]
     #[serde(deserialize_with = "list")]
@@ -186,6 +189,9 @@ pub struct Options {
     /// Leave the bisect to the fleet, and return at once
     #[arg(long, help_heading = "Overnight", action = ArgAction::SetTrue)]
     pub detach: bool,
+    /// At a halt, stay until the dashboard or another terminal has answered
+    #[arg(long, help_heading = "Overnight", action = ArgAction::SetTrue)]
+    pub wait: bool,
 
     /// What travels from the build to the test (repeats)
     #[arg(long, value_name = "PATH", help_heading = "Other machines")]

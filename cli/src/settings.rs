@@ -23,6 +23,8 @@ pub struct Request {
     pub config: Option<PathBuf>,
     environment: Table,
     flags: Table,
+    /// What those two and the file came to.
+    pub all: Table,
     /// What each revision meant when it was first read: `HEAD` must not move.
     pub pins: BTreeMap<String, Vec<String>>,
     /// For each `--patch` or `--pick` as they were typed, whether it was a pick.
@@ -72,7 +74,7 @@ fn table(values: &impl Serialize) -> Result<Table> {
     let mut table = Table::try_from(values).map_err(|error| usage(error.to_string()))?;
     table.retain(|key, value| {
         value.as_array().is_none_or(|list| !list.is_empty())
-            && !(matches!(key, "json" | "detach") && *value == Value::Boolean(false))
+            && !(matches!(key, "json" | "detach" | "wait") && *value == Value::Boolean(false))
     });
     Ok(table)
 }
@@ -156,13 +158,14 @@ pub fn options(request: &mut Request, flags: Options) -> Result<Options> {
         .transpose()?;
     let mut options: Options =
         merge(&[&table(&from_file.unwrap_or_default().1)?, &request.environment, &request.flags])?;
-    request.flags.remove("detach");
+    request.flags.retain(|key, _| !matches!(key, "detach" | "wait"));
     // An empty value clears a list that was given earlier.
     let Options { good, suspect, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh, .. } =
         &mut options;
     [good, suspect, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh]
         .into_iter()
         .for_each(|list| list.retain(|item| !item.is_empty()));
+    request.all = table(&Options { detach: false, wait: false, ..options.clone() })?;
     Ok(options)
 }
 

@@ -7,6 +7,7 @@ pub mod files;
 pub mod git;
 pub mod limits;
 pub mod mirror;
+pub mod picture;
 pub mod scan;
 
 /// A short name for some texts: equal texts, equal names.

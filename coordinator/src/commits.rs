@@ -11,6 +11,7 @@ const MOST_FILES: usize = 200;
 
 pub struct Commits {
     repository: Repository,
+    objects: std::path::PathBuf,
     subjects: RefCell<HashMap<String, String>>,
 }
 
@@ -23,7 +24,11 @@ impl Commits {
     pub fn open(mirror: &Mirror) -> Result<Self, git2::Error> {
         let objects = Odb::new()?;
         objects.add_disk_alternate(&mirror.path().join("objects").to_string_lossy())?;
-        Ok(Self { repository: Repository::from_odb(objects)?, subjects: RefCell::default() })
+        Ok(Self {
+            objects: mirror.path().join("objects"),
+            repository: Repository::from_odb(objects)?,
+            subjects: RefCell::default(),
+        })
     }
 
     fn find(&self, hash: &str) -> Result<git2::Commit<'_>, git2::Error> {
@@ -42,6 +47,11 @@ impl Commits {
                 .collect()
         };
         self.subjects.borrow_mut().entry(hash.to_owned()).or_insert_with(read).clone()
+    }
+
+    /// Whether it changes only comments, white space and documentation.
+    pub fn is_cosmetic(&self, hash: &str) -> bool {
+        polysect_blame::Blame::open(&self.objects).is_ok_and(|blame| blame.is_cosmetic(hash))
     }
 
     /// As much as can be read: a partial clone may lack the trees.

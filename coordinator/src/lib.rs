@@ -98,11 +98,13 @@ pub fn serve_local(config: &Config, socket: &Path, publish: bool) -> anyhow::Res
     Ok(())
 }
 
-/// Serves a fleet over TLS, with the site's certificate and key if they are given. Ends only on an error.
+/// Serves a fleet over TLS, with the site's certificate and key if they are given. `pages` answers what is no gRPC
+/// call. Ends only on an error.
 pub async fn serve_fleet(
     config: &Config,
     listener: TcpListener,
     site: Option<(PathBuf, PathBuf)>,
+    pages: axum::Router,
 ) -> anyhow::Result<()> {
     let state_dir = config.state_dir.0.clone();
     let service = open(config, Scope::Fleet)?;
@@ -127,13 +129,13 @@ pub async fn serve_fleet(
     };
     let bisects = BisectsServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let admin = Admin { owner: service.owner.clone(), tokens: Some(tokens.clone()) };
-    let router = server
-        .add_service(health)
+    let calls = tonic::service::Routes::new(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
         .add_service(InterceptedService::new(bisects, tokens.guard(Role::Admin)))
         .add_service(AdminServer::with_interceptor(admin, tokens.guard(Role::Admin)))
         .add_service(FleetServer::with_interceptor(service, tokens.guard(Role::Agent)));
+    let router = server.add_routes(calls.into_axum_router().merge(pages).into());
     tracing::info!("listening on {}", listener.local_addr()?);
     Ok(router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await?)
 }

@@ -64,7 +64,24 @@ impl Spec {
     }
 }
 
+/// The kept file that holds `Steps.picture`.
+pub const PICTURE: &str = "picture";
+
 impl Steps {
+    /// The test as it is run. A picture of an earlier step is removed first, and the new one is kept.
+    pub fn test_line(&self) -> String {
+        let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+        let path = match self.picture.strip_prefix("$BISECT_OUT/") {
+            _ if self.picture.is_empty() => return self.test.clone(),
+            Some(name) => format!("\"$BISECT_OUT\"/{}", quoted(name)),
+            None => quoted(&self.picture),
+        };
+        format!(
+            "rm -f -- {path}; sh -c -- {}; status=$?; cp -- {path} \"$BISECT_OUT/{PICTURE}\" 2>/dev/null; exit $status",
+            quoted(&self.test)
+        )
+    }
+
     pub fn patterns(&self) -> impl Iterator<Item = &str> {
         [&self.bad_if, &self.good_if, &self.metric].into_iter().map(String::as_str).filter(|text| !text.is_empty())
     }

@@ -1,7 +1,9 @@
 //! End-to-end tests of the real binary, with real git, SQLite, sshd and rsync.
 
 mod advice;
+mod browser;
 mod containers;
+mod dashboard;
 mod fleet;
 mod history;
 mod http;
@@ -9,6 +11,8 @@ mod lab;
 mod models;
 mod patches;
 mod people;
+mod pictures;
+mod report;
 mod repositories;
 mod rigs;
 mod search;

@@ -27,11 +27,11 @@ fn completion(answer: &Value) -> Reply {
     ("200 OK", json!({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}).to_string())
 }
 
-fn rightly(request: &Request) -> Reply {
+pub fn rightly(request: &Request) -> Reply {
     completion(&verdict(prompt(request).contains("\n+broken")))
 }
 
-fn flags(model: &Server) -> String {
+pub fn flags(model: &Server) -> String {
     format!("--symptom 'it misbehaves' --llm-url http://127.0.0.1:{}/v1 --llm-model scripted", model.port)
 }
 

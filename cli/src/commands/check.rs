@@ -74,7 +74,7 @@ pub async fn run(args: Args) -> Result<u8> {
             options = settings::options(&mut request, flags)?;
         }
     }
-    let options = Options { detach: false, notify: None, webhook: None, ..options };
+    let options = Options { detach: false, wait: false, notify: None, webhook: None, ..options };
     let draft = run::prepare(&session, &options, request, repo, Some(args.commit.as_slice())).await?;
     if !draft.spec.steps().carried_paths.is_empty() {
         say!("Carrying {}", line(&draft.spec.steps().carried_paths.join(", ")));
@@ -94,7 +94,7 @@ pub async fn run(args: Args) -> Result<u8> {
     let (mut page, mut fine) = (Vec::new(), true);
     for probe in status.probes.iter().filter(|probe| probe.counts) {
         fine &= explain(&mut page, &status, probe);
-        page.extend(output::tail(&session, &status, probe).await?.lines().map(|said| format!("     | {said}")));
+        page.extend(output::tail(&session, &status, probe, 10).await?.lines().map(|said| format!("     | {said}")));
     }
     let whole = if session.reach == Reach::Fleet || !fine {
         format!("\n\nAll of the output: {}", session.command("output REV", &status.id))

@@ -12,8 +12,6 @@ use crate::options::Target;
 use crate::session::Session;
 use crate::show::{self, line};
 
-const TAIL_LINES: usize = 10;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// The commit [default: the halted one, or the culprit]
@@ -43,7 +41,7 @@ async fn copy(session: &Session, status: &Status, probe: &Probe, name: &str, to:
 }
 
 /// The last lines of the step's last command.
-pub async fn tail(session: &Session, status: &Status, probe: &Probe) -> Result<String> {
+pub async fn tail(session: &Session, status: &Status, probe: &Probe, lines: usize) -> Result<String> {
     let mut log = Vec::new();
     copy(
         session,
@@ -54,7 +52,7 @@ pub async fn tail(session: &Session, status: &Status, probe: &Probe) -> Result<S
     )
     .await?;
     let text = show::text(&String::from_utf8_lossy(&log[log.len().saturating_sub(4096)..]));
-    Ok(text.lines().skip(text.lines().count().saturating_sub(TAIL_LINES)).collect::<Vec<_>>().join("\n"))
+    Ok(text.lines().skip(text.lines().count().saturating_sub(lines)).collect::<Vec<_>>().join("\n"))
 }
 
 /// The latest run that tells of the commit, after the build that it tested.

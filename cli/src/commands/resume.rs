@@ -21,7 +21,7 @@ pub struct Args {
 /// Works the spec out again, so that a mended patch, script or `polysect.toml` takes effect.
 pub async fn resume(session: &Session, status: &Status, flags: Options) -> Result<(Status, Options)> {
     let mut request = Request::read(&status.spec().request);
-    let unchanged = flags == Options { detach: flags.detach, ..Options::default() };
+    let unchanged = flags == Options { detach: flags.detach, wait: flags.wait, ..Options::default() };
     let at_origin = repo::origin(&request.repo) == status.spec().source().origin
         && (repo::is_url(&request.repo) || std::path::Path::new(&request.repo).exists());
     // A restarted coordinator has lost the model's key, which comes with a spec.

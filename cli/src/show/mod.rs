@@ -18,6 +18,7 @@ macro_rules! say {
 
 pub mod progress;
 pub mod result;
+pub mod summary;
 
 use console::{Style, StyledObject};
 use polysect_proto::Verdict;

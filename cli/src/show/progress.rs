@@ -131,16 +131,13 @@ impl Progress {
         let flaky = status
             .flaky
             .map(|_| "note: the test is flaky, so results are repeated until the answer is sure".to_owned());
-        let finishing = (status.state() == State::Halted && status.probes.iter().any(|probe| probe.running))
-            .then(|| format!("{}; letting the running steps finish", line(&status.headline())));
+        let halted = (status.state() == State::Halted && self.bar.is_hidden()).then(|| line(&status.headline()));
         let explaining = status
             .model
             .as_ref()
             .filter(|model| model.explaining)
             .map(|_| format!("{}; asking the model why", line(&status.headline())));
-        news.extend(
-            notes.chain(explaining).chain(flaky).chain(finishing).filter(|note| self.said.insert(note.clone())),
-        );
+        news.extend(notes.chain(explaining).chain(flaky).chain(halted).filter(|note| self.said.insert(note.clone())));
         // A local run's agent is always on its way.
         let waiting =
             if self.reach != Reach::Fleet && status.waiting.starts_with("no agent") { "" } else { &status.waiting };

@@ -4,11 +4,11 @@ use std::fmt::Write as _;
 use std::time::{Duration, SystemTime};
 
 use console::style;
-use polysect_common::{count, files};
+use polysect_common::files;
 use polysect_coordinator::duration;
-use polysect_proto::{Commit, Probe, State, Status, Verdict, Work, short};
+use polysect_proto::{Commit, Probe, State, Status, Verdict, short};
 
-use super::{line, text, verdict};
+use super::{line, summary, text, verdict};
 use crate::session::Session;
 use crate::settings::Request;
 
@@ -94,29 +94,9 @@ fn candidates(page: &mut String, status: &Status, chances: bool) {
     }
 }
 
-/// What was seen at one commit.
 fn evidence(status: &Status, hash: &str) -> String {
-    let probes: Vec<&Probe> =
-        status.probes.iter().filter(|probe| probe.commit == hash && probe.counts && probe.has_verdict()).collect();
-    let Some(shown) = probes.iter().rfind(|probe| probe.agrees).or(probes.last()) else {
-        return format!("{} not tested", verdict(Verdict::Unspecified));
-    };
-    if shown.source != "test" || shown.verdict() == Verdict::Skip {
-        return format!("{} {}", verdict(shown.verdict()), line(&shown.reason));
-    }
-    let runs: Vec<&&Probe> = probes.iter().filter(|probe| probe.verdict() != Verdict::Skip).collect();
-    let mut workers: Vec<String> =
-        runs.iter().map(|probe| line(&probe.worker)).filter(|worker| worker != "local").collect();
-    workers.sort();
-    workers.dedup();
-    let alike = runs.iter().filter(|probe| probe.verdict() == shown.verdict()).count();
-    let place = if workers.is_empty() { String::new() } else { format!(" on {}", workers.join(", ")) };
-    let patched = if shown.overlays.is_empty() {
-        String::new()
-    } else {
-        format!(", with {}", line(&shown.overlays.join(" and ")))
-    };
-    format!("{} in {alike} of {}{place}{patched}", verdict(shown.verdict()), count(runs.len(), "run"))
+    let (seen, how) = summary::evidence(status, hash);
+    format!("{} {}", verdict(seen), line(&how))
 }
 
 fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
@@ -136,24 +116,7 @@ fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit
     if culprit.file_count as usize > LISTED {
         put!(page, "    and {} more", culprit.file_count as usize - LISTED);
     }
-    let sure = if spec.deterministic {
-        "trusting every result".to_owned()
-    } else {
-        format!("{:.1}% sure", (1000.0 * status.confidence).floor().min(999.0) / 10.0)
-    };
-    let runs = status
-        .probes
-        .iter()
-        .filter(|probe| {
-            probe.source == "test" && probe.work() != Work::Build && (probe.has_verdict() || probe.value.is_some())
-        })
-        .count();
-    let verified = if status.verified { "Verified" } else { "Not verified" };
-    match spec.steps().test.is_empty() {
-        true if status.verified => put!(page, "\nVerified by a person:"),
-        true => put!(page, "\nNot verified: this is the model's opinion, and no test has been run."),
-        false => put!(page, "\n{verified}, {sure}, after {} in {}:", count(runs, "run"), duration(status.working_ms)),
-    }
+    put!(page, "\n{}:", summary::assurance(status));
     put!(page, "  culprit  {}  {}", short(&culprit.hash), evidence(status, &culprit.hash));
     for parent in culprit.parents.iter().take(if spec.first_parent { 1 } else { LISTED }) {
         put!(page, "  parent   {}  {}", short(parent), evidence(status, parent));
@@ -173,38 +136,9 @@ fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit
             put!(page, "  To mend it: {}", line(&model.fix));
         }
     }
-    if let Some(step) = status.step {
-        let digits = (2.0 - (step.after - step.before).abs().max(1e-9).log10().floor()).max(0.0) as usize;
-        let relative = if step.before == 0.0 {
-            String::new()
-        } else {
-            format!(", {:+.1}%", 100.0 * (step.after - step.before) / step.before.abs())
-        };
-        put!(
-            page,
-            "\nThe number goes from {:.digits$} to {:.digits$}{relative}; the step is between {:+.digits$} and {:+.digits$} (95%).",
-            step.before,
-            step.after,
-            step.low,
-            step.high
-        );
-        if step.one_of_several {
-            put!(
-                page,
-                "It moved in several steps. This is the largest, and explains {:.0}% of the difference between the ends.",
-                100.0 * step.explains
-            );
-        }
-    }
+    summary::findings(status).iter().for_each(|finding| put!(page, "\n{finding}"));
     if let Some(revert) = &status.revert {
         let newer = short(spec.ends().0);
-        match revert.result.as_str() {
-            "mends" if spec.find_fix => put!(page, "\nReverting it on {newer} brings the failure back."),
-            "mends" => put!(page, "\nReverting it on {newer} mends the test."),
-            "does-not-mend" => put!(page, "\nReverting it on {newer} changes nothing, so there is a second cause."),
-            "does-not-apply" => put!(page, "\nIts revert does not apply on {newer}."),
-            _ => put!(page, "\nWith it reverted, {newer} cannot be tested."),
-        }
         if !revert.patch.is_empty() {
             let range = format!("{}..{newer}", culprit.parents.first().map_or("", |parent| short(parent)));
             let flag = patch_flag(session, status, "revert", &range, &revert.patch);
@@ -271,6 +205,11 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
         }
         (_, _, Some(stop)) => {
             put!(page, "{}", halt(status));
+            for probe in
+                status.probes.iter().filter(|probe| probe.running && probe.work() == polysect_proto::Work::Build)
+            {
+                put!(page, "  building ahead: {} {}", short(&probe.commit), line(&probe.subject));
+            }
             if matches!(&*stop.reason, "budget-spent" | "undecided") {
                 put!(page, "\nThe likeliest commits:");
                 candidates(&mut page, status, true);
@@ -279,7 +218,7 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
             let [likelier, other] = if stop.commit == status.spec().bad { ["bad", "good"] } else { ["good", "bad"] };
             if matches!(
                 &*stop.reason,
-                "exit-code" | "patch-fails" | "commit-kills-rigs" | "end-untestable" | "undecided"
+                "exit-code" | "picture-unknown" | "patch-fails" | "commit-kills-rigs" | "end-untestable" | "undecided"
             ) && !stop.commit.is_empty()
             {
                 put!(
@@ -310,23 +249,7 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
         }
         _ => put!(page, "Bisect {id} is {}.", status.state().word()),
     }
-    if let Some(rates) = status.flaky {
-        put!(
-            page,
-            "\nThe test is flaky: it fails in about {:.0}% of runs on bad commits, and {:.0}% on good ones.",
-            100.0 * rates.when_bad,
-            100.0 * rates.when_good
-        );
-    }
-    if let Some(model) = &status.model {
-        let (answers, requests) = (count(model.answers as usize, "verdict"), count(model.requests as usize, "request"));
-        put!(
-            page,
-            "\nThe model gave {answers}, {} of them refuted, for {requests} and {} tokens.",
-            model.refuted,
-            model.prompt_tokens + model.completion_tokens
-        );
-    }
+    summary::remarks(status).iter().for_each(|remark| put!(page, "\n{remark}"));
     for (repair, flag) in status.repairs.iter().zip(repairs) {
         put!(
             page,

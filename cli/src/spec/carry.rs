@@ -210,7 +210,7 @@ pub fn gather(
         bad,
         carried: BTreeMap::new(),
         texts: String::new(),
-        made: steps.artifacts.iter().map(PathBuf::from).collect(),
+        made: steps.artifacts.iter().chain([&steps.picture]).map(|path| tidy(Path::new(path))).collect(),
     };
     let config_folder = request.config.as_ref().and_then(|path| path.parent());
     for text in named {

@@ -64,6 +64,7 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
         bad_if: pattern("--bad-if", &options.bad_if)?,
         good_if: pattern("--good-if", &options.good_if)?,
         metric: pattern("--metric", &options.metric)?,
+        picture: line(&options.compare_image),
         rig_health: line(&options.rig_health),
         install: line(&options.install),
         reboot: if reboots {
@@ -95,6 +96,14 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
             steps.test.trim().is_empty() && options.llm_url.as_ref().is_none_or(String::is_empty),
             "give the test, as `-- PROGRAM ARG…` or with --test LINE",
         ),
+        (
+            !steps.picture.is_empty() && (!steps.metric.is_empty() || options.good.iter().any(|end| end == "auto")),
+            "--compare-image needs a good end's picture to compare with, so it goes with neither --metric nor `--good auto`",
+        ),
+        (
+            Path::new(&steps.picture).is_absolute(),
+            "--compare-image takes a path from the checkout's root, or one that starts with $BISECT_OUT/",
+        ),
         (options.jobs == Some(0), "-j must be at least 1"),
         (options.max_runs == Some(0), "--max-runs must be at least 1"),
         (
@@ -125,6 +134,12 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
     Ok((
         steps,
         rules,
-        Placement { build_on: options.build_on.clone(), test_on: options.test_on.clone(), rigs, most_steps },
+        Placement {
+            build_on: options.build_on.clone(),
+            test_on: options.test_on.clone(),
+            rigs,
+            most_steps,
+            attended: fleet || options.wait || crate::follow::is_attended(),
+        },
     ))
 }

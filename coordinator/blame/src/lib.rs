@@ -4,6 +4,7 @@
 //! to the commit that introduced it, and votes for that commit. White space is no token, so formatting takes no blame.
 
 mod align;
+mod cosmetic;
 mod fix;
 mod mentions;
 mod objects;
@@ -83,6 +84,11 @@ impl Blame {
             return Err(Error::Window(window));
         }
         Ok(fix::suspects(&self.repository, &self.commit(fix)?, window))
+    }
+
+    /// Whether the commit changes only comments, white space and documentation. False if that cannot be told.
+    pub fn is_cosmetic(&self, commit: &str) -> bool {
+        self.commit(commit).is_ok_and(|commit| cosmetic::is_cosmetic(&self.repository, &commit).unwrap_or(false))
     }
 
     /// The commits that wrote these lines (from 1; `None` is all) of `path` as it is at `tip`. A window that reaches

@@ -330,19 +330,23 @@ impl Search {
 }
 
 impl Assessment {
-    /// The fewest commits that hold the culprit with this chance.
-    pub fn candidates_left(&self, chance: f64) -> usize {
+    fn likely_classes(&self, chance: f64) -> Vec<usize> {
         let masses = self.belief.masses();
         let mut rest = chance * masses[..self.belief.classes.len()].iter().sum::<f64>();
-        let mut count = 0;
-        for class in self.belief.by_density(&masses) {
-            if rest <= 0.0 {
-                break;
-            }
-            count += self.belief.classes[class].size;
-            rest -= masses[class];
-        }
-        count
+        self.belief
+            .by_density(&masses)
+            .into_iter()
+            .take_while(|&class| {
+                let needed = rest > 0.0;
+                rest -= masses[class];
+                needed
+            })
+            .collect()
+    }
+
+    /// The fewest commits that hold the culprit with this chance.
+    pub fn candidates_left(&self, chance: f64) -> usize {
+        self.likely_classes(chance).into_iter().map(|class| self.belief.classes[class].size).sum()
     }
 
     /// The likeliest commits with their chances, the likeliest first.
@@ -357,6 +361,32 @@ impl Assessment {
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
         ranked.truncate(most);
         ranked
+    }
+
+    /// The chance that the culprit is in each of at most `parts` equal parts of the commits `from..to`.
+    pub fn chances(&self, from: Node, to: Node, parts: u32) -> Vec<f64> {
+        let (masses, parts) = (self.belief.masses(), parts.min(to - from));
+        let edge = |part: u32| from + (u64::from(to - from) * u64::from(part) / u64::from(parts)) as Node;
+        let chance = |part: u32| {
+            let (from, to, segments) = (edge(part), edge(part + 1), &self.belief.segments);
+            let within = segments[segments.partition_point(|segment| segment.to <= from)..]
+                .iter()
+                .take_while(|segment| segment.from < to);
+            within
+                .map(|segment| {
+                    masses[segment.class] / self.belief.classes[segment.class].prior
+                        * self.prior.of(segment.from.max(from), segment.to.min(to))
+                })
+                .sum()
+        };
+        (0..parts).map(chance).collect()
+    }
+
+    /// The first of the fewest commits that hold the culprit with this chance, and the end of them.
+    pub fn extent(&self, chance: f64) -> (Node, Node) {
+        let likely = self.likely_classes(chance);
+        let mut segments = self.belief.segments.iter().filter(|segment| likely.contains(&segment.class));
+        segments.next().map_or((0, 0), |first| (first.from, segments.next_back().unwrap_or(first).to))
     }
 
     /// About how many more runs the answer needs, one after another.

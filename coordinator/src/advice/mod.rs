@@ -133,6 +133,7 @@ async fn ask(
     if question.only_if_it_fits && prompt.shown < 0.5 && opinion.kind() == opinion::Kind::Range {
         return Opinion { too_wide: true, ..opinion };
     }
+    opinion.diff.clone_from(&prompt.diff);
     let name = key([&model.url, &model.name, &prompt.system, &prompt.user]);
     let wanted = name.clone();
     let cached =

@@ -22,6 +22,7 @@ pub struct Prompt {
     pub system: String,
     pub user: String,
     pub form: Form,
+    pub diff: String,
     pub left_out: String,
     /// The share of the diff that is shown.
     pub shown: f64,
@@ -90,7 +91,7 @@ pub fn write(question: &Question, spec: &Spec, mirror: &Mirror, output: &str) ->
         user += &format!("\nThe end of a failing test's output:\n{}\n", data(end(output.trim_end(), budget / 12)));
     }
     let room = budget.saturating_sub(system.len() + user.len() + 600).max(300);
-    let (mut left_out, mut shown) = (String::new(), 1.0);
+    let (mut seen, mut left_out, mut shown) = (String::new(), String::new(), 1.0);
     let (sought, before) = if spec.find_fix { ("removed", "shows") } else { ("brought in", "does not show") };
     user += &match form {
         Form::Shortlist => format!(
@@ -108,7 +109,7 @@ pub fn write(question: &Question, spec: &Spec, mirror: &Mirror, output: &str) ->
             } else {
                 format!("Left out for lack of room: {}\n", excerpt.left_out)
             };
-            (left_out, shown) = (excerpt.left_out, excerpt.shown);
+            (seen, left_out, shown) = (excerpt.text.clone(), excerpt.left_out, excerpt.shown);
             let diff = data(&if excerpt.text.is_empty() && cut.is_empty() {
                 "(no change)".to_owned()
             } else {
@@ -119,5 +120,5 @@ pub fn write(question: &Question, spec: &Spec, mirror: &Mirror, output: &str) ->
             )
         }
     };
-    Ok(Prompt { system, user, form, left_out, shown })
+    Ok(Prompt { system, user, form, diff: seen, left_out, shown })
 }

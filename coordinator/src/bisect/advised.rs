@@ -20,6 +20,7 @@ const SHARE: f64 = 0.5;
 const FULL: f64 = 0.95;
 const UNSURE: f64 = 0.65;
 const CUT: f64 = 0.55;
+const DIFFS_SHOWN: usize = 8;
 pub(super) const SURE_PERCENT: u32 = 80;
 /// A model repeats its own mistakes, so no more answers to one question count.
 pub(super) const MOST_SAMPLES: usize = 3;
@@ -246,6 +247,7 @@ impl Bisect {
 
     /// `expected` gives the verdict that the likeliest culprit implies.
     pub(super) fn model_probes(&self, expected: impl Fn(Node) -> Verdict) -> Vec<(Turn, Probe)> {
+        let recent = self.verdicts().rev().take(DIFFS_SHOWN).last().map_or(0, |(turn, ..)| turn);
         let probe = |(turn, node, opinion): (Turn, Node, &Opinion)| {
             let alone = opinion.kind() == Kind::Commit;
             let read =
@@ -258,6 +260,8 @@ impl Bisect {
                 verdict: opinion.verdict,
                 reason: format!("the model read {read}{cut}"),
                 source: "llm".to_owned(),
+                reasoning: opinion.reasoning.clone(),
+                diff: if turn >= recent { opinion.diff.clone() } else { String::new() },
                 // Tells two answers about one commit apart.
                 started: self.ledger.started + turn as u64,
                 counts: self.has_no_test() && (!alone || self.side(opinion.verdict() == Verdict::Bad) == Side::New),

@@ -114,6 +114,7 @@ impl Bisect {
                 misfit: false,
             });
         }
+        self.judge_pictures(&mut facts);
         self.find_misfits(&mut facts);
         facts
     }

@@ -36,6 +36,7 @@ impl Bisect {
                 "{commit} is not run again: {}. If that is the bug, resume with `--on-rig-lost bad`",
                 fact.reason
             ),
+            "picture-unknown" => format!("at {commit}, {}; the dashboard shows them side by side", fact.reason),
             "patch-fails" => format!("at {commit}, {}", fact.reason),
             _ => format!("at {commit}, {}; that is neither good nor bad", fact.reason),
         };

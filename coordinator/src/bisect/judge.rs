@@ -12,7 +12,7 @@ pub enum Meaning {
     Number(f64),
     /// A question for a person, with the halt's reason.
     Halt(&'static str),
-    /// It depends on the bad end, which has not failed yet.
+    /// It depends on what the ends have yet to show.
     Waits,
     /// It is running, or was a build, or a fault.
     Nothing,
@@ -157,6 +157,12 @@ fn judge_test(spec: &Spec, outcome: &Outcome, bad_end: &BadEnd, ending: String) 
     }
     if status == Some(125) {
         return (Meaning::Skip, ending);
+    }
+    if !steps.picture.is_empty() {
+        return match outcome.picture {
+            Some(_) => (Meaning::Waits, "its picture waits for those of the ends".to_owned()),
+            None => (Meaning::Skip, format!("{ending} and left no picture in {} that can be read", steps.picture)),
+        };
     }
     if !steps.metric.is_empty() {
         return match outcome.readings[&steps.metric].number.filter(|_| plain) {

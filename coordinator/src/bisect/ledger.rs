@@ -17,8 +17,9 @@ pub struct Step {
     pub outcome: Option<Outcome>,
     /// A resume has asked for it to be run again.
     pub again: bool,
-    /// What the agent last said, and what it has been told. Neither is recorded.
+    /// What the agent last said, and what it has been told. None of it is recorded.
     pub phase: Phase,
+    pub tail: String,
     pub cancelling: bool,
 }
 
@@ -115,8 +116,12 @@ impl Ledger {
         let Some(what) = what else { return };
         match what {
             What::Spec(spec) => {
+                let basis =
+                    |spec: &Spec| (super::keys(spec), crate::range::span(spec), spec.fixes.clone(), spec.no_repair);
+                if basis(&self.spec) != basis(&spec) {
+                    self.forget_decisions();
+                }
                 self.spec = spec;
-                self.forget_decisions();
             }
             What::Grant(grant) => match self.step_mut(grant.lease) {
                 Some(step) => step.outcome = None,
@@ -132,6 +137,7 @@ impl Ledger {
                         outcome: None,
                         again: false,
                         phase,
+                        tail: String::new(),
                         cancelling: false,
                     });
                 }

@@ -1,6 +1,7 @@
 //! One bisect: its events, what they imply, and what it would have workers do next.
 
 mod advised;
+mod ahead;
 mod answers;
 mod consulting;
 mod facts;
@@ -13,6 +14,7 @@ mod misfits;
 mod notes;
 mod overlays;
 mod pace;
+mod pictures;
 mod plan;
 mod repair;
 mod standing;
@@ -75,7 +77,9 @@ fn keys(spec: &Spec) -> (String, String) {
     let place = [key(&placement.test_on), placement.rigs.to_string()];
     (
         build,
-        key([&steps.test, &steps.carried, &steps.install, &steps.reboot, &steps.rig_runs].into_iter().chain(&place)),
+        key([&steps.test, &steps.picture, &steps.carried, &steps.install, &steps.reboot, &steps.rig_runs]
+            .into_iter()
+            .chain(&place)),
     )
 }
 

@@ -42,6 +42,10 @@ impl Bisect {
             };
             note("other-cause", format!("{what} at {commits}, for a cause that did not last"));
         }
+        if matches!(view.standing, Standing::Found { culprit, .. } if self.range.commits.is_cosmetic(&self.range.hash(culprit)))
+        {
+            note("cosmetic-culprit", "the culprit seems to change only comments, white space or documentation; make sure that the test measures what you mean".to_owned());
+        }
         if !findings.overruled.is_empty() {
             note(
                 "marks-disagree",

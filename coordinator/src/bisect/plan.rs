@@ -72,10 +72,11 @@ impl Bisect {
 
         let again: Vec<&String> =
             self.ledger.steps.iter().filter(|step| step.again).map(|step| &step.grant.commit).collect();
-        let borrowed = self
-            .borrowed
-            .iter()
-            .filter(|build| !view.facts.retried.contains_key(&build.commit) && !again.contains(&&build.commit));
+        // Another bisect's build is of use only as an artifact.
+        let travels = !self.spec().steps().artifacts.is_empty();
+        let borrowed = self.borrowed.iter().filter(|build| {
+            travels && !view.facts.retried.contains_key(&build.commit) && !again.contains(&&build.commit)
+        });
         let own = self.ledger.steps.iter().filter(current).filter_map(|step| self.made(step));
         let mut built = HashMap::<_, Build>::new();
         for build in borrowed.cloned().chain(own).filter(|build| self.stores.artifacts.has(&build.artifact)) {
@@ -107,7 +108,7 @@ impl Bisect {
 
     /// The most useful step that one of the seats could start now.
     pub fn next(&self, seats: &[Seat], now: u64) -> Option<Order> {
-        if !self.is_open() || seats.iter().all(|seat| seat.free == 0) {
+        if !(self.is_open() || self.builds_ahead()) || seats.iter().all(|seat| seat.free == 0) {
             return None;
         }
         let streaks = self.streaks();
@@ -142,18 +143,27 @@ impl Bisect {
         live.map(|step| step.grant.lease).filter(|lease| !wanted.contains(lease)).collect()
     }
 
-    /// Whether a person will want to see the step's checkout.
+    /// Whether the step's checkout must stay as it is: for a person to see, or for its test.
     pub fn holds(&self, lease: u64) -> bool {
         let halted_there =
             |step: &Step| matches!(self.standing(), Standing::Halted(halt) if halt.commit == step.grant.commit);
-        self.ledger
-            .index(lease)
-            .is_some_and(|index| self.view().questions.contains(&index) || halted_there(&self.ledger.steps[index]))
+        self.ledger.index(lease).is_some_and(|index| {
+            let step = &self.ledger.steps[index];
+            self.view().questions.contains(&index) || halted_there(step) || self.is_prebuild(step)
+        })
     }
 
     pub fn lease(&self, order: &Order) -> Lease {
         let grant = order.grant.clone();
         let node = self.range.node(&grant.commit).expect("an order names one of our commits");
+        let ahead = if self.ledger.steps.iter().any(|step| self.is_prebuild(step)) {
+            self.planner(0).ahead()
+        } else {
+            Vec::new()
+        };
+        let prebuilds = self.ledger.steps.iter().filter(|step| {
+            self.is_prebuild(step) && self.range.node(&step.grant.commit).is_some_and(|node| ahead.contains(&node))
+        });
         Lease {
             id: grant.lease,
             bisect: self.id.clone(),
@@ -167,12 +177,19 @@ impl Bisect {
             leftovers: order.leftovers,
             rig: grant.rig,
             position: self.position(node),
-            held: self.view().questions.iter().map(|&index| self.ledger.steps[index].grant.lease).collect(),
+            held: self
+                .view()
+                .questions
+                .iter()
+                .map(|&index| &self.ledger.steps[index])
+                .chain(prebuilds)
+                .map(|step| step.grant.lease)
+                .collect(),
         }
     }
 
     /// Commits outside the range are older than those in it.
-    fn position(&self, node: Node) -> u32 {
+    pub(super) fn position(&self, node: Node) -> u32 {
         if node > self.range.graph().tip() { 0 } else { node + 1 }
     }
 
@@ -274,10 +291,19 @@ impl Planner<'_> {
         let (mut ready, expected) = (self.ready(), self.expected());
         ready.retain(|node| {
             !expected.contains(node)
+                && !self.view.facts.marks.contains_key(node)
                 && !self.view.facts.own().any(|(_, tested, fact)| tested == *node && fact.meaning != Meaning::Nothing)
         });
+        if ready.is_empty() {
+            return ready;
+        }
         let bits = self.bisect.range.search.bits(&self.view.now, &ready);
-        ready.into_iter().zip(bits).filter(|(_, bits)| *bits >= SPENT_BITS).map(|(node, _)| node).collect()
+        ready
+            .into_iter()
+            .zip(bits)
+            .filter(|(node, bits)| *bits >= SPENT_BITS || self.bisect.is_end(*node))
+            .map(|(node, _)| node)
+            .collect()
     }
 
     fn order(&self, seat: &Seat, work: Work, job: &Job) -> Order {
@@ -300,7 +326,7 @@ impl Planner<'_> {
     /// The job's test, if the seat can start it now.
     fn test_on(&self, seat: &Seat, job: &Job) -> Option<Order> {
         match self.bisect.needs_artifact(seat) {
-            false => Some(self.order(seat, Work::Both, job)),
+            false => self.building(job).is_none().then(|| self.order(seat, Work::Both, job)),
             true => self.build_for(job).map(|_| self.order(seat, Work::Test, job)),
         }
     }
@@ -323,6 +349,17 @@ impl Planner<'_> {
                 .then(|| self.order(builder, Work::Build, job))
         };
 
+        let building: Vec<Node> = self.under_way(true).into_iter().map(|(_, node)| node).collect();
+        if !bisect.is_open() {
+            // With no artifact the build stays in its checkout, so it is made where it can be tested.
+            let seat =
+                seats.iter().find(|seat| seat.free > 0 && seat.builds && (split || seat.tests) && room(true) > 0)?;
+            return Some(self.order(
+                seat,
+                Work::Build,
+                &self.probe(bisect.next_ahead(&[building, self.ahead()].concat())?),
+            ));
+        }
         for job in self.view.jobs.iter().filter(|job| self.testing(job) < job.times) {
             let test =
                 testers.iter().filter(|seat| self.may_test(job, seat.name())).find_map(|seat| self.test_on(seat, job));
@@ -337,9 +374,9 @@ impl Planner<'_> {
         let (search, pace, mut expected) = (&bisect.range.search, bisect.pace(), self.expected());
         let testers: Vec<&Seat> =
             testers.into_iter().filter(|seat| self.may_test(&self.probe(0), seat.name())).collect();
-        let building: Vec<Node> = self.under_way(true).into_iter().map(|(_, node)| node).collect();
         let free = testers.iter().map(|seat| seat.free).sum::<usize>().min(test_room);
-        if let Some(seat) = testers.iter().find(|seat| !bisect.needs_artifact(seat)) {
+        let prebuilt = !split && building.len() + self.ahead().len() > 0;
+        if let Some(seat) = testers.iter().find(|seat| !bisect.needs_artifact(seat) && !prebuilt) {
             // The checkouts of the worker's latest steps are the ones that it has.
             let latest = bisect
                 .ledger
@@ -375,7 +412,16 @@ impl Planner<'_> {
             let question = Question { running: &expected, free: free - waiting, at_hand: &at_hand, cost: &cost };
             let Some(choice) = search.choose(&self.view.now, &question) else { break };
             let job = self.probe(choice.node);
-            if let Some(order) = self.test_on(testers[0], &job).or_else(|| build(&job)) {
+            let built_here = |seat: &&&Seat| {
+                bisect.ledger.steps.iter().any(|step| {
+                    bisect.is_prebuild(step)
+                        && step.grant.agent == seat.agent
+                        && step.grant.commit == bisect.range.hash(job.node)
+                })
+            };
+            if let Some(order) =
+                self.test_on(testers.iter().find(built_here).unwrap_or(&testers[0]), &job).or_else(|| build(&job))
+            {
                 return Some(order);
             }
             expected.push(choice.node);

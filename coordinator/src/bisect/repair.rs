@@ -46,7 +46,11 @@ impl Bisect {
             let nodes =
                 group.intersection(&graph.ancestors(broken)).without(&testable).without(&view.facts.overlays.barred);
             let done = amendments.iter().any(|amendment| amendment.origin == origin && amendment.parent == parent);
-            if done || !nodes.contains(broken) || view.facts.marks.contains_key(&broken) {
+            // A mark may have cut the group short of the run's end, which is then known by its error.
+            let error = |index: usize| self.ledger.steps[index].outcome.as_ref().map(|outcome| outcome.error);
+            let alike =
+                nodes.iter().any(|node| tried.get(&node).is_some_and(|other| other.map(error) == Some(error(failed))));
+            if done || !alike {
                 continue;
             }
             let Some(parts) = self.diffs.parts(&self.range, broken, fix) else { continue };

@@ -112,6 +112,11 @@ impl Bisect {
         } else {
             self.conclude(&mut view)?;
             if view.standing == Standing::Open {
+                // Another run of a commit whose verdict is waiting would only wait too.
+                view.jobs.retain(|job| {
+                    !view.facts.own().any(|(_, node, fact)| node == job.node && fact.meaning == Meaning::Waits)
+                });
+                view.jobs.splice(0..0, self.picture_jobs(&view.facts));
                 view.jobs.extend(self.second_looks(&view));
             }
         }
@@ -132,6 +137,7 @@ impl Bisect {
         nodes.extend(waits.then(|| self.bad_end()).filter(|end| !nodes.contains(end)));
         nodes.retain(|&node| !facts.own().any(|(_, tested, fact)| tested == node && fact.meaning != Meaning::Nothing));
         view.jobs = nodes.into_iter().map(|node| Job::once(node, facts.overlays.at(node))).collect();
+        view.jobs.extend(self.picture_jobs(facts));
         if view.jobs.is_empty() {
             view.standing = Standing::Checked;
         }

@@ -1,6 +1,6 @@
 //! A bisect as clients see it.
 
-use polysect_proto::{Candidate, Flakiness, MetricStep, Probe, State, Status, Verdict, Work, answer};
+use polysect_proto::{Candidate, Flakiness, MetricStep, Probe, State, Status, Stretch, Verdict, Work, answer};
 use polysect_search::{Node, Side};
 
 use super::judge::Meaning;
@@ -9,6 +9,8 @@ use super::{Bisect, Standing};
 
 /// How many of the likeliest commits are listed while the search is open.
 const RANKED: usize = 10;
+/// How finely a stretch of the range is drawn.
+const PARTS: u32 = 120;
 
 impl Bisect {
     pub fn state(&self) -> State {
@@ -45,6 +47,7 @@ impl Bisect {
             notes: self.notes(view),
             flaky: findings.flaky.map(|rates| Flakiness { when_bad: rates.when_bad, when_good: rates.when_good }),
             revert: view.revert.clone(),
+            stretches: self.stretches(view),
             model: self.model_report(),
             busy: self.ledger.open_steps().next().is_some(),
             ..Status::default()
@@ -85,6 +88,18 @@ impl Bisect {
         status
     }
 
+    fn stretches(&self, view: &View) -> Vec<Stretch> {
+        let (commits, (from, to)) = (self.range.graph().commits() as Node, view.now.extent(self.spec().confidence));
+        let margin = (to - from) / 8 + 8;
+        let (from, to) = (from.saturating_sub(margin), (to + margin).min(commits));
+        let stretch = |(from, to): (Node, Node)| Stretch {
+            first: from + 1,
+            last: to,
+            chances: view.now.chances(from, to, PARTS),
+        };
+        [(0, commits)].into_iter().chain((2 * (to - from) < commits).then_some((from, to))).map(stretch).collect()
+    }
+
     fn probes(&self, view: &View, likeliest: Option<Node>, now: u64) -> Vec<Probe> {
         let guilty = self.range.graph().descendants(likeliest.as_slice());
         let verdict = |side: Side| if side == self.failing() { Verdict::Bad } else { Verdict::Good };
@@ -102,6 +117,7 @@ impl Bisect {
                 work: grant.work,
                 phase: step.outcome.as_ref().map_or(step.phase.into(), |outcome| outcome.phase),
                 running: step.is_open(),
+                tail: if step.is_open() { step.tail.clone() } else { String::new() },
                 started: step.started,
                 duration_ms: if step.is_open() { now.saturating_sub(step.started) } else { step.duration() },
                 overlays: grant.overlays.iter().map(|overlay| overlay.name.clone()).collect(),
@@ -153,6 +169,9 @@ impl Bisect {
             probes.push((given.turn, probe));
         }
         probes.extend(self.model_probes(expected));
+        for (_, probe) in &mut probes {
+            probe.place = self.range.node(&probe.commit).map_or(0, |node| self.position(node));
+        }
         probes.sort_by_key(|(turn, _)| *turn);
         probes.into_iter().map(|(_, probe)| probe).collect()
     }

@@ -1,9 +1,7 @@
 //! What agents tell the scheduler.
 
-use std::collections::BTreeMap;
-
 use polysect_proto::event::What;
-use polysect_proto::{Grant, Hello, Outcome, Phase, Report, Spec, Worker, fault, short, to_agent};
+use polysect_proto::{Grant, Heartbeat, Hello, Outcome, Phase, Report, Spec, Worker, fault, short, to_agent};
 use tonic::Status;
 
 use super::Scheduler;
@@ -51,15 +49,17 @@ impl Scheduler {
         self.stirred = true;
     }
 
-    pub fn heartbeat(&mut self, name: &str, stream: u64, phases: &BTreeMap<u64, i32>) {
+    pub fn heartbeat(&mut self, name: &str, stream: u64, beat: &Heartbeat) {
         self.fleet.heard(name, stream, self.now);
-        for (&lease, &phase) in phases {
+        for (&lease, &phase) in &beat.phases {
             let Some(entry) = self.leases.get(&lease).and_then(|id| self.bisects.get_mut(id)) else { continue };
             let (step, phase) = (entry.bisect.ledger.step_mut(lease), Phase::try_from(phase).unwrap_or_default());
-            if let Some(step) =
-                step.filter(|step| step.grant.agent == name && phase != Phase::Unspecified && step.phase != phase)
-            {
-                (step.phase, entry.changed) = (phase, true);
+            let tail = beat.tails.get(&lease).filter(|tail| tail.len() <= 1 << 14).cloned().unwrap_or_default();
+            let is_news = |step: &&mut crate::bisect::Step| {
+                step.grant.agent == name && phase != Phase::Unspecified && (step.phase, &step.tail) != (phase, &tail)
+            };
+            if let Some(step) = step.filter(is_news) {
+                (step.phase, step.tail, entry.changed) = (phase, tail, true);
             }
         }
     }

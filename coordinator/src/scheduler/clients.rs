@@ -121,6 +121,8 @@ impl Scheduler {
     fn acted(&mut self, id: &str, changes: Vec<String>) -> Result<Status> {
         self.stirred = true;
         self.review()?;
+        // The caller may end the process as soon as it has the answer, so the status is saved first.
+        self.advance();
         Ok(Status { changes, ..self.status(id)? })
     }
 

@@ -30,6 +30,11 @@ impl Scheduler {
                 self.make_room(&id);
             }
         }
+        // A halted bisect gets only what no other wants.
+        let halted = self.bisects.iter().filter(|(_, entry)| entry.bisect.builds_ahead());
+        for id in halted.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            while self.serve(&id)? {}
+        }
         Ok(())
     }
 
@@ -48,7 +53,7 @@ impl Scheduler {
             let idle = bisect.ledger.open_steps().next().is_none()
                 && bisect.waiting.is_empty()
                 && bisect.rests_until(now).is_none();
-            if idle && seats.iter().all(|seat| seat.free > 0) {
+            if idle && bisect.is_open() && seats.iter().all(|seat| seat.free > 0) {
                 bisect.record(&mut self.journal, now, What::Halted(bisect.stalled()))?;
                 self.review()?;
             }
@@ -74,8 +79,15 @@ impl Scheduler {
         for (other, entry) in &self.bisects {
             freeing.extend(entry.bisect.ledger.open_steps().filter(|step| step.cancelling));
             let live = entry.bisect.ledger.open_steps().filter(|step| step.is_live());
+            let is_spare = |place: usize, step: &Step| match entry.bisect.is_open() {
+                true => place > 0 && entry.bisect.is_far_from_done(step, self.now),
+                false => step.grant.work() == polysect_proto::Work::Build,
+            };
             spare.extend(
-                live.skip(1).filter(|step| entry.bisect.is_far_from_done(step, self.now)).map(|step| (other, step)),
+                live.enumerate()
+                    .filter(|(place, step)| is_spare(*place, step))
+                    .map(|(_, step)| step)
+                    .map(|step| (other, step)),
             );
         }
         let at = |seat: &Seat, step: &Step| (seat.agent, seat.rig) == (&step.grant.agent, &step.grant.rig);

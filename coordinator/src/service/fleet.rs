@@ -35,7 +35,7 @@ impl Fleet for Service {
                 let name = name.clone();
                 match message {
                     Some(Message::Heartbeat(beat)) => {
-                        owner.tell(move |scheduler| scheduler.heartbeat(&name, stream, &beat.phases))
+                        owner.tell(move |scheduler| scheduler.heartbeat(&name, stream, &beat))
                     }
                     Some(Message::Report(report)) => owner.tell(move |scheduler| scheduler.report(&name, report)),
                     _ => {}

@@ -1,0 +1,90 @@
+//! Verdicts by eye: `--compare-image`, and tests that only a person can judge.
+
+use crate::history::{BUG, History, Plan};
+use crate::lab::{Lab, read, wait_until};
+
+/// Draws a square on a noisy ground. The bug darkens a corner of it, and an unrelated break adds a stripe.
+const RENDER: &str = r#"#!/bin/sh
+awk -v bug="$(grep -c broken state)" -v stripe="$(ls | grep -c stripe)" -v seed=$$ 'BEGIN {
+    srand(seed); print "P2 120 80 255"
+    for (y = 0; y < 80; y++) for (x = 0; x < 120; x++) {
+        level = x >= 30 && x < 90 && y >= 20 && y < 60 ? 200 : 90
+        if (bug && x >= 74 && x < 90 && y >= 44 && y < 60) level = 140
+        if (stripe && y >= 6 && y < 12) level = 10
+        print level + int(rand() * 9)
+    }
+}' >frame.pgm
+"#;
+pub const FLAGS: &str = "--compare-image frame.pgm -- ./render.sh";
+
+/// The bug comes at 41, and commits 20 to 45 have the stripe.
+pub fn rendering() -> (Lab, History) {
+    let (lab, history) = Lab::of(Plan::new().line(64, &[(20, ("stripe", "x")), (41, BUG), (46, ("stripe", ""))]));
+    lab.write("repo/render.sh", RENDER);
+    (lab, history)
+}
+
+#[test]
+fn a_rendering_change_is_found_through_noise_and_an_unknown_picture_is_asked_about() {
+    let (lab, history) = rendering();
+    let (mut ended, mut questions) = (lab.run(FLAGS), 0);
+    while ended.code == 4 {
+        let asked = history.number(ended.halted("picture-unknown")["commit"].as_str().unwrap());
+        assert!((20..46).contains(&asked));
+        lab.call(if asked < 41 { "mark good" } else { "mark bad" }).exits(0);
+        (ended, questions) = (lab.call("resume --json"), questions + 1);
+    }
+    let result = ended.found(&history[41]);
+    assert_eq!(questions, 2, "a mark also stands for the pictures that are like its own");
+    assert!(
+        result["probes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|probe| (probe["verdict"] == "bad") == (history.number(probe["commit"].as_str().unwrap()) >= 41))
+    );
+    lab.call(&format!("check {}", history[50])).exits(0).says("like the bad end's");
+}
+
+#[test]
+fn an_unrelated_break_is_gone_round_and_an_old_picture_is_never_judged() {
+    let (lab, history) = Lab::of(Plan::new().line(
+        64,
+        &[(30, ("stripe", "x")), (35, ("stripe", "")), (47, ("blank", "x")), (50, ("blank", "")), (55, BUG)],
+    ));
+    lab.write("repo/render.sh", RENDER.replacen('\n', "\n[ -e blank ] && exit\n", 1));
+    for flags in ["-j 3", "--deterministic"] {
+        let result = lab.run(&format!("--on-halt continue {flags} {FLAGS}")).found(&history[55]);
+        assert!(result["probes"].as_array().unwrap().iter().all(|probe| (probe["verdict"] == "skip")
+            == (47..50).contains(&history.number(probe["commit"].as_str().unwrap()))));
+    }
+    lab.run(&format!("--bad {} {FLAGS}", history[20])).halted("bad-end-passes");
+}
+
+#[test]
+fn while_a_person_judges_the_builds_for_either_answer_are_made() {
+    let (lab, history) = Lab::planted(16, 11);
+    for artifact in ["", "--artifact state"] {
+        lab.write("builds", "");
+        let job = lab.start_run(&format!(
+            "--wait {artifact} --build 'echo $BISECT_COMMIT >>{}' --test 'exit 255'",
+            lab.at("builds")
+        ));
+        wait_until("the first build", || !read(lab.at("builds")).is_empty());
+        let mut built = None::<String>;
+        for _ in 0..6 {
+            let mut halt = serde_json::Value::Null;
+            wait_until("a question, and the builds after it", || {
+                let said = lab.call("status --json");
+                halt = said.json()["halt"].clone();
+                halt["reason"] == "exit-code" && !said.stderr.contains("building ahead")
+            });
+            let asked = halt["commit"].as_str().unwrap();
+            assert!(built.is_none_or(|built| built.contains(asked)), "the person waited for a build");
+            built = Some(read(lab.at("builds")));
+            assert_eq!(built.as_ref().unwrap().matches(asked).count(), 1);
+            lab.call(if history.number(asked) < 11 { "mark good" } else { "mark bad" }).exits(0);
+        }
+        job.wait().found(&history[11]);
+    }
+}
