@@ -74,7 +74,7 @@ impl Range {
         let mirror = Mirror::open(mirrors, &spec.source().key)?;
         let (tip, older) = spec.ends();
         let span = span(spec);
-        // git lists a range several times faster than libgit2 does; docs/performance.md has the figures.
+        // git lists a range faster than libgit2 does; docs/performance.md has the figures.
         let listing = match mirror.git(["rev-list", "--parents"]).args(&span).text() {
             Err(GitError::Refused(why)) if why.starts_with("bad object") => {
                 return Err(RangeError::Invalid(format!(

@@ -41,11 +41,7 @@ fn markdown(status: &Status, output: &str) -> String {
     let list = |items: Vec<String>| items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n");
     match &status.culprit {
         Some(culprit) => {
-            parts.push(format!(
-                "### {} is the {}",
-                culprit.hash,
-                if spec.find_fix { "commit that mended the test" } else { "first bad commit" }
-            ));
+            parts.push(format!("### {} is {}", culprit.hash, summary::role(status)));
             parts.push(format!(
                 "{}  \nby {}, {}",
                 code(&culprit.subject),

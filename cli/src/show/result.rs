@@ -101,16 +101,7 @@ fn evidence(status: &Status, hash: &str) -> String {
 
 fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
     let spec = status.spec();
-    put!(
-        page,
-        "{}\n",
-        style(format!(
-            "{} is the {}",
-            culprit.hash,
-            if spec.find_fix { "commit that mended the test" } else { "first bad commit" }
-        ))
-        .bold()
-    );
+    put!(page, "{}\n", style(format!("{} is {}", culprit.hash, summary::role(status))).bold());
     put!(page, "  {}\n  {}, {}", line(&culprit.subject), line(&culprit.author), date(culprit.time.max(0) as u64));
     culprit.files.iter().take(LISTED).for_each(|file| put!(page, "    {}", line(file)));
     if culprit.file_count as usize > LISTED {

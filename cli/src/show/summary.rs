@@ -32,6 +32,13 @@ pub fn workers<'a>(probes: impl IntoIterator<Item = &'a Probe>) -> Vec<&'a str> 
     names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
+/// What the culprit is said to be.
+pub fn role(status: &Status) -> String {
+    let by_model =
+        if status.spec().steps().test.is_empty() && !status.verified { "the model's choice for " } else { "" };
+    format!("{by_model}the {}", if status.spec().find_fix { "commit that mended the test" } else { "first bad commit" })
+}
+
 /// How far a culprit can be believed.
 pub fn assurance(status: &Status) -> String {
     let spec = status.spec();

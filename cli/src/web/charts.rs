@@ -8,7 +8,7 @@ use super::parts::{sign, tone};
 use crate::show::{line, summary};
 
 fn percent(share: f64) -> String {
-    format!("{:.2}%", 100.0 * share)
+    format!("{:.3}%", 100.0 * share)
 }
 
 fn label(probe: &Probe) -> String {
@@ -23,7 +23,10 @@ fn label(probe: &Probe) -> String {
 /// Bars for the chance of holding the culprit, over a row each for bad and good verdicts.
 fn stretch(status: &Status, stretch: &Stretch) -> Markup {
     let (commits, parts) = (f64::from(stretch.last - stretch.first + 1), stretch.chances.len() as f64);
-    let highest = stretch.chances.iter().copied().fold(1e-9, f64::max);
+    // Parts differ in size by a commit, so heights are per commit.
+    let size =
+        |part: u32| (commits * f64::from(part + 1) / parts).floor() - (commits * f64::from(part) / parts).floor();
+    let highest = (0..).zip(&stretch.chances).map(|(part, chance)| chance / size(part)).fold(1e-12, f64::max);
     let at = |place: u32| percent(((f64::from(place) - f64::from(stretch.first) + 0.5) / commits).max(0.0));
     let shown = |probe: &&Probe| {
         (probe.running || probe.counts && probe.verdict() != Verdict::Unspecified)
@@ -33,7 +36,7 @@ fn stretch(status: &Status, stretch: &Stretch) -> Markup {
     html! {
         svg.range height="112" role="img" aria-label={ "Commits " (stretch.first) " to " (stretch.last) ", with each verdict and the chance of being the culprit" } {
             @for (part, chance) in (0..).zip(&stretch.chances).filter(|(_, chance)| **chance > highest / 500.0) {
-                @let height = (56.0 * chance / highest).max(1.5);
+                @let height = (56.0 * chance / size(part) / highest).max(1.5);
                 rect.chance x=(percent(f64::from(part) / parts)) width=(percent(if parts < 60.0 { 0.92 } else { 1.0 } / parts)) y=(format!("{:.1}", 58.0 - height)) height=(format!("{height:.1}")) {
                     title { (format!("{:.1}%", 100.0 * chance)) }
                 }
@@ -46,7 +49,7 @@ fn stretch(status: &Status, stretch: &Stretch) -> Markup {
                 }
             }
         }
-        p.scale { span { "commit " (stretch.first) } span { (format!("{:.0}%", 100.0 * total)) " likely in here" } span { (stretch.last) } }
+        p.scale { span { "commit " (stretch.first) } @if commits < f64::from(status.commits) { span { (format!("{:.0}%", 100.0 * total)) " likely in here" } } span { (stretch.last) } }
     }
 }
 

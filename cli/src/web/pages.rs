@@ -134,7 +134,7 @@ pub fn index(bisects: &[Status], workers: &[Worker]) -> String {
                     li {
                         span.badge.(match &*worker.state { "ready" => "good", "sick" => "bad", _ => "ask" }) { (worker.state) }
                         span { strong { (line(&worker.name)) } @if !worker.agent.is_empty() { ", a rig of " (line(&worker.agent)) } " " span.faint { (line(&worker.labels.join(", "))) } }
-                        span.faint { (worker.steps.len()) " of " (worker.slots) " busy " (worker.steps.join(", ")) " " (line(&worker.fault)) }
+                        span.faint { (worker.steps.len()) " of " (worker.slots) " busy" @for detail in worker.steps.iter().chain([&worker.fault]).filter(|detail| !detail.is_empty()) { " · " (line(detail)) } }
                     }
                 }
             }

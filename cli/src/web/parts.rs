@@ -74,11 +74,11 @@ fn found(status: &Status, culprit: &Commit, live: bool) -> Markup {
     let spec = status.spec();
     let parents = culprit.parents.iter().take(if spec.first_parent { 1 } else { usize::MAX });
     html! {
-        p.kicker { @if spec.find_fix { "The commit that mended the test" } @else { "The first bad commit" } }
+        p.kicker { "This is " (summary::role(status)) }
         h2.big { (line(&culprit.subject)) }
         p { code #culprit { (culprit.hash) } }
         p.faint { (line(&culprit.author)) ", " (result::date(culprit.time.max(0) as u64)) }
-        p.faint { (line(&culprit.files.iter().take(12).cloned().collect::<Vec<_>>().join(", "))) @if culprit.file_count > 12 { " and " (culprit.file_count - 12) " more" } }
+        p.faint { "Changes " (line(&culprit.files.iter().take(12).cloned().collect::<Vec<_>>().join(", "))) @if culprit.file_count > 12 { " and " (culprit.file_count - 12) " more" } }
         p { strong { (summary::assurance(status)) "." } }
         ul.bare {
             @for (role, hash) in [("culprit", &culprit.hash)].into_iter().chain(parents.map(|parent| ("parent", parent))) {
