@@ -48,7 +48,7 @@ pub fn plan(status: &Status, options: &Options, fleet: bool) {
             .max(1)
     };
     let slots = if options.ssh.is_empty() { options.jobs.unwrap_or(1) as usize } else { options.ssh.len() };
-    let more = (slots + 1).next_power_of_two() * 4 - 1;
+    let more = (2 * slots + 1).max(7);
     let saving = if options.ssh.is_empty() && !fleet && rounds(more) < rounds(slots) {
         format!("; -j {more} would take about {}", rounds(more))
     } else {
