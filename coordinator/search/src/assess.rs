@@ -344,9 +344,11 @@ impl Assessment {
             .collect()
     }
 
-    /// The fewest commits that hold the culprit with this chance.
+    /// The fewest commits that hold the culprit with this chance. While the test looks steady, it is taken to be.
     pub fn candidates_left(&self, chance: f64) -> usize {
-        self.likely_classes(chance).into_iter().map(|class| self.belief.classes[class].size).sum()
+        let likely = self.likely_classes(chance).into_iter().map(|class| self.belief.classes[class].size).sum();
+        let steady = self.findings.flaky.is_none() && self.findings.cuts.is_empty() && !self.steady.is_empty();
+        if steady { self.steady.len().min(likely) } else { likely }
     }
 
     /// The likeliest commits with their chances, the likeliest first.

@@ -11,6 +11,8 @@ use super::{Bisect, Standing};
 const RANKED: usize = 10;
 /// How finely a stretch of the range is drawn.
 const PARTS: u32 = 120;
+/// The closer stretch holds the culprit with at least this chance.
+const CLOSER: f64 = 0.8;
 
 impl Bisect {
     pub fn state(&self) -> State {
@@ -89,7 +91,7 @@ impl Bisect {
     }
 
     fn stretches(&self, view: &View) -> Vec<Stretch> {
-        let (commits, (from, to)) = (self.range.graph().commits() as Node, view.now.extent(self.spec().confidence));
+        let (commits, (from, to)) = (self.range.graph().commits() as Node, view.now.extent(CLOSER));
         let margin = (to - from) / 8 + 8;
         let (from, to) = (from.saturating_sub(margin), (to + margin).min(commits));
         let stretch = |(from, to): (Node, Node)| Stretch {
