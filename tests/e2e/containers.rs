@@ -8,7 +8,7 @@ use crate::lab::{BINARY, Job, Lab, quoted, read, sh, wait_until};
 
 const BUILD: &str =
     "--artifact out --build 'rm -rf out; mkdir out; cp * out 2>/dev/null; echo $BISECT_COMMIT >out/rev; sleep 0.5'";
-const MEMBERS: [&str; 6] = ["hub", "builder", "bench", "rig1", "rig2", "desk"];
+const MEMBERS: [&str; 7] = ["cramped", "hub", "builder", "bench", "rig1", "rig2", "desk"];
 
 struct Site {
     lab: Lab,
@@ -209,4 +209,24 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
     assert_eq!(site.lab.runs().iter().filter(|(commit, _)| *commit == history[12]).count(), 2);
     site.client("mark good").wait().exits(0);
     site.client("resume").wait().found(&history[13]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_full_disk_is_no_verdict() {
+    let (site, history) = Site::new(Plan::new().line(20, &[(7, BUG)]));
+    let agent = format!(
+        "{BINARY} agent --coordinator hub:7311 --token-file {} --state-dir /state",
+        site.lab.at("hub/agent.token")
+    );
+    site.add("cramped", "--tmpfs /state:size=8m,exec polysect-test-host", &agent);
+    site.client("workers drain builder").wait().exits(0);
+    site.client("workers drain bench").wait().exits(0);
+    let job =
+        site.client("run --good good --test 'head -c 20000000 /dev/zero >large && rm large && ! grep broken state'");
+    wait_until("the fault", || job.stderr().contains("is full"));
+    site.client("workers restore builder").wait().exits(0);
+    assert!(
+        job.wait().found(&history[7])["probes"].as_array().unwrap().iter().all(|probe| probe["worker"] == "builder")
+    );
 }

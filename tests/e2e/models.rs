@@ -207,6 +207,29 @@ fn a_key_reaches_only_a_url_that_the_user_named() {
 }
 
 #[test]
+fn an_interrupted_bisect_asks_nothing_until_it_is_resumed_with_the_key() {
+    let (lab, history) = Lab::planted(16, 5);
+    let model = Server::start(0, |number, request| {
+        if number == 0 {
+            loop {
+                std::thread::park()
+            }
+        } else {
+            rightly(request)
+        }
+    });
+    let job = lab.start_run(&flags(&model));
+    wait_until("a request", || !model.requests().is_empty());
+    drop(job);
+    assert_eq!(lab.call("status --json").json()["halt"]["reason"], "interrupted");
+    assert_eq!(
+        lab.spawn(&format!("POLYSECT_LLM_KEY={KEY} {BINARY} resume --json")).wait().json()["culprit"],
+        history[5]
+    );
+    assert!(model.requests()[1..].iter().all(|request| request.head.contains(KEY)));
+}
+
+#[test]
 fn a_wide_range_is_shortlisted_and_read_within_the_budget() {
     let files: Vec<(String, String)> = (0..60)
         .map(|file| (format!("src/{file}.c"), (0..40).map(|line| format!("int name_{file}_{line};\n")).collect()))

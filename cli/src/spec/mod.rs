@@ -131,13 +131,13 @@ pub fn draft(
     let skips = options.skip.iter().map(|text| reader.skip(text)).collect::<Result<_>>()?;
     let answers = replayed.answers(find_fix, &repo)?;
 
+    let (mirror, blobs) = (repo.mirror(state_dir)?, Blobs::open(state_dir.join("blobs"))?);
     if repo.root.as_ref().is_some_and(|root| {
-        state_dir.starts_with(root)
+        state_dir.canonicalize().is_ok_and(|real| real.starts_with(root))
             && !repo.git(["check-ignore", "-q"]).args([state_dir.join("journal")]).succeeds().unwrap_or(false)
     }) {
         say!("warning: the state folder {} lies inside your checkout", state_dir.display());
     }
-    let (mirror, blobs) = (repo.mirror(state_dir)?, Blobs::open(state_dir.join("blobs"))?);
     let tips: Vec<String> = [&bad].into_iter().chain(&good).cloned().collect();
     let fixes = fixes::read(options, &mut reader, &mirror, &blobs, &tips)?;
     let scripts = carry::gather(&mut steps, &options.carry, &repo, &request, &blobs, &bad)?;

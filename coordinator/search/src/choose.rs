@@ -53,9 +53,15 @@ impl Search {
         self.choose_through(now, question).map(|(choice, _)| choice)
     }
 
+    /// With no older end, one early pass clears so much history that it looks like luck. That is no reason to go further back.
+    fn looks_steady(&self, now: &Assessment) -> bool {
+        let stepping_back = self.graph.ends().next().is_none() && now.findings.flaky.is_none() && !self.metric;
+        self.settings.judge == Judge::Trusted || stepping_back || now.belief.chance_of_model(0) >= STEADY
+    }
+
     fn choose_through(&self, now: &Assessment, question: &Question) -> Option<(Choice, Lens)> {
         let trusted = self.settings.judge == Judge::Trusted;
-        if trusted || now.belief.chance_of_model(0) >= STEADY {
+        if self.looks_steady(now) {
             let choice = self.best(now, question, Lens::Steady);
             if trusted || choice.is_some() {
                 return choice.map(|choice| (choice, Lens::Steady));
@@ -85,8 +91,7 @@ impl Search {
 
     /// What one result at each of these commits would tell, were it the only one on its way.
     pub fn bits(&self, now: &Assessment, nodes: &[Node]) -> Vec<f64> {
-        let steady = self.settings.judge == Judge::Trusted || now.belief.chance_of_model(0) >= STEADY;
-        let alone = self.outlook(now, &[], if steady { Lens::Steady } else { Lens::Noisy });
+        let alone = self.outlook(now, &[], if self.looks_steady(now) { Lens::Steady } else { Lens::Noisy });
         nodes.iter().map(|&node| alone.bits(&now.prior, &self.graph.ancestors(node))).collect()
     }
 

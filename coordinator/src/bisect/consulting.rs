@@ -69,7 +69,7 @@ impl Bisect {
     }
 
     pub fn next_hint(&self) -> Option<(Source, String)> {
-        self.wanted_hint(&self.view().facts).filter(|_| self.is_open() && self.spec().check.is_empty())
+        self.wanted_hint(&self.view().facts).filter(|_| self.consults && self.is_open() && self.spec().check.is_empty())
     }
 
     /// Why the model is asked no more, with the reason for a halt. A resume gives it another chance.
@@ -264,8 +264,11 @@ impl Bisect {
     }
 
     pub fn next_question(&self) -> Option<Question> {
-        let model =
-            self.spec().model.as_ref().filter(|_| self.spec().check.is_empty() && self.model_trouble().is_none())?;
+        let model = self
+            .spec()
+            .model
+            .as_ref()
+            .filter(|_| self.consults && self.spec().check.is_empty() && self.model_trouble().is_none())?;
         match *self.standing() {
             Standing::Open => self.open_question(self.view()),
             // The answer is not held back for a model that has yet to say anything.

@@ -66,6 +66,8 @@ pub struct Bisect {
     advice: advised::Advice,
     /// Since when free slots have been waiting for steps that are about to end.
     holding: Option<u64>,
+    /// Whether advice may be sought. A command that only looks at a local bisect must not spend on a model.
+    pub consults: bool,
     /// Why no worker can serve it.
     pub waiting: String,
 }
@@ -116,6 +118,7 @@ impl Bisect {
             diffs,
             advice: Default::default(),
             holding: None,
+            consults: false,
             waiting,
         })
     }

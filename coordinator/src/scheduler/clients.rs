@@ -55,7 +55,10 @@ impl Scheduler {
             &events,
         )?;
         self.adopt(id.clone(), Ledger::of(events), range, lock)?;
-        self.acted(&id, Vec::new())
+        self.act(&id, |bisect, _, _| {
+            bisect.consults = true;
+            Ok(Vec::new())
+        })
     }
 
     /// Whether the bisect is loaded. If so, it stays for a while.
@@ -80,6 +83,7 @@ impl Scheduler {
         self.leases.extend(unreported.map(|step| (step.grant.lease, id.clone())));
         let open: Vec<_> = bisect.ledger.open_steps().map(|step| step.grant.clone()).collect();
         let local = lock.is_some();
+        bisect.consults = !local;
         self.bisects.insert(
             id,
             Entry {
@@ -115,10 +119,7 @@ impl Scheduler {
             .bisect;
         bisect.refresh(&mut self.journal, self.now)?;
         let changes = action(bisect, &mut self.journal, self.now)?;
-        self.acted(id, changes)
-    }
-
-    fn acted(&mut self, id: &str, changes: Vec<String>) -> Result<Status> {
+        self.bisects.get_mut(id).into_iter().for_each(|entry| entry.changed = true);
         self.stirred = true;
         self.review()?;
         // The caller may end the process as soon as it has the answer, so the status is saved first.
@@ -127,7 +128,10 @@ impl Scheduler {
     }
 
     pub fn resume(&mut self, id: &str, change: Option<Change>) -> Result<Status> {
-        self.act(id, |bisect, journal, now| bisect.resume(journal, now, change))
+        self.act(id, |bisect, journal, now| {
+            bisect.consults = true;
+            bisect.resume(journal, now, change)
+        })
     }
 
     pub fn answer(&mut self, id: &str, answer: Answer) -> Result<Status> {
