@@ -17,10 +17,10 @@ pub struct Place {
     #[arg(long, value_name = "PATH|URL")]
     pub repo: Option<String>,
     /// Settings [default: polysect.toml at the repository's root]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", global = true)]
     pub config: Option<PathBuf>,
     /// For the journal, checkouts and logs [default: ~/.local/state/polysect]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", global = true)]
     pub state_dir: Option<PathBuf>,
     /// Use this fleet
     #[arg(long, value_name = "HOST:PORT", global = true)]
