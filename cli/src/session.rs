@@ -155,6 +155,11 @@ impl Session {
         Ok((session, status))
     }
 
+    /// Whether the error is that of a run which ended, perhaps on the very call, before its reply was out.
+    pub fn has_ended(&self, error: &anyhow::Error) -> bool {
+        self.reach == Reach::Live && error.downcast_ref().is_some_and(Connection::is_broken)
+    }
+
     /// For a call that may safely be made twice. It rides out a restart of a fleet's coordinator.
     pub async fn call<T>(
         &self,

@@ -74,7 +74,10 @@ impl<'a> Browser<'a> {
     /// Types into the element, and presses Enter.
     #[track_caller]
     pub fn enter(&self, selector: &str, text: &str) {
-        self.act(selector, "value", json!({"text": format!("{text}\u{e007}")}));
+        self.act(selector, "value", json!({"text": text}));
+        self.script(&format!("document.querySelector({}).focus()", json!(selector)));
+        let press = ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": "\u{e007}"}));
+        self.call("actions", json!({"actions": [{"type": "key", "id": "keys", "actions": press}]}));
     }
 
     /// Checks that the page fits a desktop and a phone. With `SCREENSHOTS` set to a folder, saves both there.

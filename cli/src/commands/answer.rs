@@ -63,8 +63,15 @@ async fn answer(target: &Target, kind: Kind, revision: Option<&str>) -> Result<(
     // The commit that the person was shown, even if the bisect moves on this very moment.
     let halted = status.halt.as_ref().map(|halt| halt.commit.clone()).unwrap_or_default();
     let commit = revision.map_or(Ok(halted), |revision| resolve(&session, &status, revision))?;
-    let request = AnswerRequest { id: status.id, answer: Some(Answer { kind: kind.into(), commit }) };
-    let status = session.connection.bisects().answer(request).await?.into_inner();
+    let request =
+        AnswerRequest { id: status.id.clone(), answer: Some(Answer { kind: kind.into(), commit: commit.clone() }) };
+    let status = match session.connection.bisects().answer(request).await.map_err(anyhow::Error::from) {
+        // A mark may be given twice, and an undo may not.
+        Err(error) if session.has_ended(&error) && kind != Kind::Undo => {
+            return Box::pin(answer(&Target { id: Some(status.id), ..target.clone() }, kind, Some(&commit))).await;
+        }
+        answered => answered?.into_inner(),
+    };
     status.changes.iter().for_each(|change| say!("{}", show::line(change)));
     match status.state() {
         State::Running if session.reach == Reach::Own => say!("To go on: {}", session.command("resume", &status.id)),

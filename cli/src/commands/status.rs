@@ -54,9 +54,11 @@ pub async fn list(place: Place) -> Result<()> {
 pub async fn cancel(target: Target) -> Result<()> {
     let (session, status) = Session::find(&target, false).await?;
     super::answer::make_loadable(&session, &status);
-    let status = session
-        .call(async |coordinator| coordinator.bisects().cancel(BisectId { id: status.id.clone() }).await)
-        .await?;
+    let id = BisectId { id: status.id };
+    let status = match session.call(async |coordinator| coordinator.bisects().cancel(id.clone()).await).await {
+        Err(error) if session.has_ended(&error) => return Box::pin(cancel(Target { id: Some(id.id), ..target })).await,
+        cancelled => cancelled?,
+    };
     say!("{}", status.changes.first().map_or(format!("Bisect {} is cancelled.", status.id), |why| show::line(why)));
     super::answer::finish(&session, status).await
 }

@@ -37,9 +37,9 @@ impl Pace {
         self.slope > 0.0 && self.build_ms > FLOOR_MS
     }
 
-    /// A test of a build that is `share` short of being ready.
+    /// A test of a build that is `share` short of being ready. Even a quick build is some reason to prefer a ready one.
     pub fn test_after(&self, share: f64) -> f64 {
-        FLOOR_MS / 10.0 + self.test_ms + share * self.build_ms.max(1.0)
+        FLOOR_MS / 10.0 + self.test_ms + share * self.build_ms.max((FLOOR_MS / 10.0 + self.test_ms) / 4.0)
     }
 }
 

@@ -143,6 +143,7 @@ impl Scheduler {
             State::Running | State::Halted => {
                 Ok(bisect.record(journal, now, What::Cancelled(Empty {})).map(|()| Vec::new())?)
             }
+            State::Cancelled => Ok(Vec::new()),
             state => Ok(vec![format!("nothing to cancel: its state is {}", state.word())]),
         })
     }
