@@ -51,7 +51,15 @@ impl Step {
         };
         if let Some(slot) = &self.slot {
             let (out, tree) = (self.folder.join("out"), slot.tree.clone());
-            blocking(move || linux::end_strays(&out, &tree)).await;
+            // On a full disk the checkout may hold half-written files, and is what takes the room.
+            let spoiled = ran.as_ref().is_err_and(|stop| stop.is_fault(fault::Kind::DiskFull));
+            blocking(move || {
+                linux::end_strays(&out, &tree);
+                if spoiled && let Err(error) = files::remove(&tree) {
+                    tracing::warn!("{} could not be removed: {error}", tree.display());
+                }
+            })
+            .await;
         }
         self.outcome.end = Some(match ran {
             Ok(()) => End::Exit(0),

@@ -1,5 +1,7 @@
 //! Headless Chromium, driven over WebDriver.
 
+use std::sync::{PoisonError, RwLockWriteGuard};
+
 use serde_json::{Value, json};
 
 use crate::lab::{Job, Lab, free_port, quoted, sh, wait_until};
@@ -8,6 +10,7 @@ pub struct Browser<'a> {
     lab: &'a Lab,
     session: String,
     _driver: Job,
+    _turn: RwLockWriteGuard<'static, ()>,
 }
 
 fn post(lab: &Lab, url: &str, body: &Value) -> Value {
@@ -17,6 +20,7 @@ fn post(lab: &Lab, url: &str, body: &Value) -> Value {
 
 impl<'a> Browser<'a> {
     pub fn start(lab: &'a Lab) -> Self {
+        let _turn = crate::containers::NETWORKS.write().unwrap_or_else(PoisonError::into_inner);
         let port = free_port();
         let driver = lab.spawn(&format!("HOME={0} TMPDIR={0} exec chromedriver --port={port}", lab.root.display()));
         wait_until("chromedriver", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
@@ -35,7 +39,7 @@ impl<'a> Browser<'a> {
             "http://127.0.0.1:{port}/session/{}",
             made["sessionId"].as_str().unwrap_or_else(|| panic!("{made}"))
         );
-        Self { lab, session, _driver: driver }
+        Self { lab, session, _driver: driver, _turn }
     }
 
     fn call(&self, path: &str, body: Value) -> Value {
@@ -107,7 +111,7 @@ impl<'a> Browser<'a> {
                         self.lab.write("shot", shot["data"].as_str().unwrap())
                     ),
                 );
-                // Chromium drops input while it takes its size back.
+                // Input that comes at once after a screenshot is lost.
                 std::thread::sleep(std::time::Duration::from_secs(1));
             }
         }

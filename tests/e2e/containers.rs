@@ -1,6 +1,6 @@
 //! A coordinator, two agents and two rigs, each in a container of its own on a private network.
 
-use std::sync::Once;
+use std::sync::{Once, PoisonError, RwLock, RwLockReadGuard};
 
 use crate::fleet::JUDGE_BUILD;
 use crate::history::{BUG, History, Plan};
@@ -10,20 +10,24 @@ const BUILD: &str =
     "--artifact out --build 'rm -rf out; mkdir out; cp * out 2>/dev/null; echo $BISECT_COMMIT >out/rev; sleep 0.5'";
 const MEMBERS: [&str; 7] = ["cramped", "hub", "builder", "bench", "rig1", "rig2", "desk"];
 
+/// Chromium gives up its requests whenever a network comes or goes, so a browser takes this for itself.
+pub static NETWORKS: RwLock<()> = RwLock::new(());
+
 struct Site {
     lab: Lab,
     network: String,
+    _turn: RwLockReadGuard<'static, ()>,
 }
 
 impl Site {
     fn new(plan: Plan) -> (Self, History) {
         static IMAGES: Once = Once::new();
-        let (lab, history) = Lab::of(plan);
+        let (_turn, (lab, history)) = (NETWORKS.read().unwrap_or_else(PoisonError::into_inner), Lab::of(plan));
         IMAGES.call_once(|| {
             drop(sh(&lab.root, &format!("{}/../tests/containers/images.sh {BINARY}", env!("CARGO_MANIFEST_DIR"))))
         });
         let (site, home) = (
-            Self { network: format!("polysect-test-{:08x}", fastrand::u32(..)), lab },
+            Self { network: format!("polysect-test-{:08x}", fastrand::u32(..)), lab, _turn },
             history.path.with_file_name("ssh"),
         );
         let (lab, home) = (&site.lab, home.display());
@@ -224,7 +228,7 @@ fn a_full_disk_is_no_verdict() {
     site.client("workers drain bench").wait().exits(0);
     let job =
         site.client("run --good good --test 'head -c 20000000 /dev/zero >large && rm large && ! grep broken state'");
-    wait_until("the fault", || job.stderr().contains("is full"));
+    wait_until("the fault", || job.stderr().contains("Waiting: cramped"));
     site.client("workers restore builder").wait().exits(0);
     assert!(
         job.wait().found(&history[7])["probes"].as_array().unwrap().iter().all(|probe| probe["worker"] == "builder")

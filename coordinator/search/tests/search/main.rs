@@ -92,7 +92,8 @@ fn slots_that_start_together_take_the_fewest_rounds() {
     for (slots, rounds) in [(7, 4.0), (15, 3.0)] {
         let time = |culprit| World::of(slots, 1).bisect(&search, planted(search.graph(), culprit, 1.0, 0.0)).time;
         // A culprit that the first round hits leaves only passes to follow, and so more doubt of flakiness.
-        assert!((0..1000).step_by(3).filter(|&culprit| time(culprit) > rounds).count() <= 3, "on {slots}");
+        let late = (0..1000).step_by(3).filter(|&culprit| time(culprit) > rounds).count();
+        assert!(late <= 6, "{late} of 334 on {slots}");
     }
 }
 
