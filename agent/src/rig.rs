@@ -20,6 +20,7 @@ use crate::stop::{FULL_DISK, Stop};
 /// The lock lapses this many seconds after it was last renewed.
 const LOCK_SPAN: u64 = 30;
 const RENEWAL: Duration = Duration::from_secs(2);
+const LAST_FETCH: Duration = Duration::from_secs(20);
 /// For the health check and the reset, which must not hang the night away.
 const CHORE_MS: u64 = 300_000;
 
@@ -98,14 +99,23 @@ impl Visit<'_> {
         self.run(Phase::RigRuns, &steps.rig_runs).await?;
         let tested = self.run(Phase::Test, &steps.test_line()).await;
         if !matches!(tested, Err(Stop(End::Fault(_)))) {
-            // The outcome is in hand, and a rig that dies now must not take it along.
-            if let Err(stop) =
-                self.holding(self.link.pull(&format!("{}/out", self.home), &self.step.folder.join("out"))).await
-            {
-                tracing::warn!("BISECT_OUT was not fetched from {}: {stop:?}", self.link.address.host);
-            }
+            self.fetch_kept().await;
         }
         tested
+    }
+
+    /// The outcome is in hand and will count, so a cancel gives its files a while, and a rig that dies takes only them.
+    async fn fetch_kept(&mut self) {
+        let cancel = std::mem::take(&mut self.step.cancel);
+        let (there, here) = (format!("{}/out", self.home), self.step.folder.join("out"));
+        let fetched = tokio::select! {
+            fetched = self.holding(self.link.pull(&there, &here)) => fetched,
+            () = async { cancel.cancelled().await; sleep(LAST_FETCH).await } => Err(Stop::cancelled()),
+        };
+        self.step.cancel = cancel;
+        if let Err(stop) = fetched {
+            tracing::warn!("BISECT_OUT was not fetched from {}: {stop:?}", self.link.address.host);
+        }
     }
 
     /// Lays out here what the rig's folder should hold.
