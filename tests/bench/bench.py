@@ -1,20 +1,25 @@
 #!/usr/bin/env python3
 """Measures polysect beside its peers, on the same work in the same run, and prints a table.
 
-It builds polysect, and installs git-branchless, bisectrunk and git_bayesect under target/peers. All rows take about
-half an hour, most of it asleep; name some to run only those. Keep the machine otherwise idle.
+It builds polysect. `races` and `flaky` install git-branchless, bisectrunk and git_bayesect under target/peers, `chaos`
+needs the right to mount a tmpfs, and `fuzz` needs a C++ compiler. All rows take over an hour; name some to run only
+those. Keep the machine otherwise idle.
 """
 
 import argparse
+import signal
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import cases
+import chaos
 import counts
+import fuzz
+import load
 import races
 import sizes
-from lab import Lab, Row, prepare
+from lab import RELEASE, Lab, Row, build, prepare
 
 ROWS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "races": races.measure,
@@ -27,6 +32,9 @@ ROWS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "symptoms": cases.symptoms,
     "model": cases.model,
     "fixes": cases.fixes,
+    "load": load.measure,
+    "chaos": chaos.measure,
+    "fuzz": fuzz.measure,
 }
 
 
@@ -41,14 +49,27 @@ def main() -> None:
     parser.add_argument("--cases", type=folder, metavar="DIR", help="real cases, for `symptoms`, `model` and `fixes`")
     parser.add_argument("--repos", type=folder, metavar="DIR", help="their repositories, each at OWNER+NAME/repo")
     parser.add_argument("--model", metavar="FLAGS", help="the --llm flags of a model, for `model`")
+    parser.add_argument("--binary", type=folder, metavar="PATH", help="measure this polysect, and do not build one")
+    parser.add_argument("--seed", type=int, default=1, metavar="N", help="for `chaos` and `fuzz` (default: 1)")
+    parser.add_argument("--bisects", type=int, default=200, metavar="N", help="for `chaos` (default: 200)")
+    parser.add_argument("--seconds", type=int, default=300, metavar="N", help="for each `fuzz` target (default: 300)")
     args = parser.parse_args()
     if unknown := set(args.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(unknown)}")
-    prepare()
+    if args.binary and not (args.binary.is_file() and args.binary.name == "polysect"):
+        parser.error(f"--binary: {args.binary} is not a file named polysect")
+    if min(args.seed, args.bisects, args.seconds) < 1:
+        parser.error("--seed, --bisects and --seconds must be at least 1")
+    # A request to end must unwind as Ctrl-C does, or daemons and mounts would stay.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    names = args.rows or list(ROWS)
+    binary = args.binary or (RELEASE / "polysect" if names == ["fuzz"] else build())
+    prepare(binary, names)
+    given = (args.git_git, args.cases, args.repos, args.model, binary, args.seed, args.bisects, args.seconds)
     print("| Work | Measured | Target | |\n|---|---|---|---|")
-    for name in args.rows or ROWS:
+    for name in names:
         with tempfile.TemporaryDirectory() as scratch:
-            for row in ROWS[name](Lab(Path(scratch), args.git_git, args.cases, args.repos, args.model)):
+            for row in ROWS[name](Lab(Path(scratch), *given)):
                 print(f"| {row.work} | {row.measured} | {row.target} | {'met' if row.met else 'missed'} |", flush=True)
 
 

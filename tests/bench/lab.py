@@ -15,7 +15,6 @@ ROOT = Path(__file__).resolve().parents[2]
 RELEASE, PEERS = ROOT / "target/release", ROOT / "target/peers"
 ENV = {
     **{name: value for name, value in os.environ.items() if not name.startswith("POLYSECT_")},
-    "PATH": f"{RELEASE}:{RELEASE}/examples:{PEERS}/bin:{os.environ['PATH']}",
     "GIT_CONFIG_GLOBAL": str(ROOT / "tests/e2e/gitconfig"),
 }
 
@@ -28,15 +27,27 @@ class Row:
     met: bool
 
 
-def prepare() -> None:
+def build() -> Path:
     subprocess.run(["cargo", "build", "--release", "--bins", "--examples"], cwd=ROOT, check=True)
+    return RELEASE / "polysect"
+
+
+def prepare(binary: Path, rows: list[str]) -> None:
+    """Puts polysect and its examples on the path, and installs the peers that these rows need."""
+    ENV["PATH"] = f"{binary.parent}:{binary.parent}/examples:{PEERS}/bin:{ENV['PATH']}"
     for crate in ("git-branchless", "bisectrunk"):
-        if not (PEERS / "bin" / crate).exists():
+        if "races" in rows and not (PEERS / "bin" / crate).exists():
             subprocess.run(["cargo", "install", "--locked", "--root", PEERS, crate], check=True)
-    if not (PEERS / "python").exists():
+    if "flaky" in rows and not (PEERS / "python").exists():
         install = [sys.executable, "-m", "pip", "install", "--target", str(PEERS / "python"), "git_bayesect"]
         subprocess.run(install, stdout=sys.stderr, check=True)
     sys.path.append(str(PEERS / "python"))
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
 
 
 def sh(folder: Path, line: str) -> str:
@@ -72,6 +83,10 @@ class Lab:
     cases: Path | None
     repos: Path | None
     model: str | None
+    binary: Path
+    seed: int
+    bisects: int
+    seconds: int
 
     def history(self, name: str, commits: int, guilty_merge: int | None = None) -> Path:
         """The tag `good` and `commits` more, each with its number in the file `n`.
@@ -105,10 +120,7 @@ class Lab:
     @contextmanager
     def fleet(self, name: str, *agents: str) -> Iterator[tuple[str, list[int]]]:
         """Yields a client's flags, and the ids of the coordinator and of the agents with these flags."""
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
-        home, processes = self.root / name, []
+        address, home, processes = f"127.0.0.1:{free_port()}", self.root / name, []
 
         def start(words: str) -> None:
             processes.append(subprocess.Popen(["polysect", *words.split()], env=ENV, stderr=subprocess.DEVNULL))
