@@ -4,7 +4,7 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=polysect");
-    let files = ["spec", "fleet", "bisects", "journal"].map(|name| format!("polysect/v1/{name}.proto"));
+    let files = ["spec", "fleet", "bisects", "learning", "journal"].map(|name| format!("polysect/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["."])?;
     let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;

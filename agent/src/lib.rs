@@ -34,4 +34,8 @@ pub struct Config {
     pub spool: PathBuf,
     /// The room for downloaded artifacts; None leaves eviction to a coordinator that shares the folder.
     pub artifact_budget: Option<u64>,
+    /// Leave after this long without a step.
+    pub idle_exit: Option<std::time::Duration>,
+    /// A cluster manager may signal this process and its steps together, in any order.
+    pub preemptible: bool,
 }

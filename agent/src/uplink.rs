@@ -13,7 +13,7 @@ use polysect_proto::{
     from_agent, to_agent,
 };
 use prost::Message;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
@@ -24,6 +24,11 @@ use crate::pool::Slot;
 use crate::ssh::Link;
 use crate::step::{Agent, Step};
 use crate::transfer::Store;
+
+/// How much longer than an idle agent one stays that holds results.
+const UNHEARD: Duration = Duration::from_secs(3600);
+/// A step that ends this shortly before a preemptible agent is told to stop may have been signalled with it.
+const PREEMPTION: Duration = Duration::from_secs(1);
 
 /// The coordinator will not have this agent, so trying again is of no use.
 #[derive(Debug)]
@@ -37,7 +42,18 @@ impl std::fmt::Display for Refused {
 
 impl std::error::Error for Refused {}
 
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Idle,
+    /// Every step is over, and the coordinator has yet to acknowledge some.
+    Unheard,
+    Working,
+}
+
+#[derive(Default)]
 struct Running {
+    /// Fires when its outcome is known.
+    over: CancellationToken,
     bisect: String,
     cancel: CancellationToken,
     phase: Arc<AtomicI32>,
@@ -54,6 +70,7 @@ struct Uplink {
     connection: Connection,
     instance: u64,
     stop: CancellationToken,
+    activity: watch::Sender<Activity>,
     tasks: JoinSet<(Report, Option<Slot>)>,
     running: HashMap<u64, Running>,
     finished: HashMap<u64, Finished>,
@@ -69,12 +86,18 @@ pub async fn run(config: Config, connection: Connection, stop: CancellationToken
         connection,
         instance: fastrand::u64(..),
         stop: stop.child_token(),
+        activity: watch::Sender::new(Activity::Idle),
         tasks: JoinSet::new(),
         running: HashMap::new(),
         finished: HashMap::new(),
     };
     uplink.recover()?;
-    let ended = stop.run_until_cancelled(uplink.stay_connected()).await;
+    let (idle_exit, activity) = (uplink.agent.config.idle_exit, uplink.activity.subscribe());
+    let ended = tokio::select! {
+        refused = uplink.stay_connected() => Some(refused),
+        () = stop.cancelled() => None,
+        () = idle(activity, idle_exit) => None,
+    };
     uplink.stop.cancel();
     // A step that cannot end in this time is killed with this process.
     let _ =
@@ -82,7 +105,31 @@ pub async fn run(config: Config, connection: Connection, stop: CancellationToken
     ended.map_or(Ok(()), |refused| Err(refused.into()))
 }
 
+/// Returns once the agent has had no lease for `limit`.
+async fn idle(mut activity: watch::Receiver<Activity>, limit: Option<Duration>) {
+    let Some(limit) = limit else { return std::future::pending().await };
+    loop {
+        let patience = match *activity.borrow_and_update() {
+            Activity::Idle => limit,
+            Activity::Unheard => limit + UNHEARD,
+            Activity::Working => Duration::MAX,
+        };
+        if tokio::time::timeout(patience, activity.changed()).await.is_err() {
+            return tracing::info!("leaving, since there is nothing to do");
+        }
+    }
+}
+
 impl Uplink {
+    fn note_activity(&self) {
+        let now = match () {
+            () if self.running.is_empty() && self.finished.is_empty() => Activity::Idle,
+            () if self.running.values().all(|step| step.over.is_cancelled()) => Activity::Unheard,
+            () => Activity::Working,
+        };
+        self.activity.send_if_modified(|activity| std::mem::replace(activity, now) != now);
+    }
+
     fn folder(&self, lease: u64) -> PathBuf {
         self.agent.config.spool.join(lease.to_string())
     }
@@ -95,7 +142,8 @@ impl Uplink {
                 files::remove(&folder)?;
                 continue;
             };
-            let running = Running { bisect: String::new(), cancel: self.stop.child_token(), phase: Arc::default() };
+            let running = Running { cancel: self.stop.child_token(), ..Running::default() };
+            running.over.cancel();
             self.running.insert(report.lease, running);
             let (agent, stop) = (self.agent.clone(), self.stop.clone());
             self.tasks.spawn(async move { (hand_in(&agent, folder, report, &stop).await, None) });
@@ -106,6 +154,7 @@ impl Uplink {
     async fn stay_connected(&mut self) -> Refused {
         let (mut pause, mut complaint) = (Duration::ZERO, String::new());
         loop {
+            self.note_activity();
             let started = tokio::time::Instant::now();
             let status = self.serve().await;
             if Connection::is_refused(&status)
@@ -147,6 +196,7 @@ impl Uplink {
         tracing::info!("connected to the coordinator as {}", config.name);
         let (mut tick, mut told) = (tokio::time::interval(Duration::from_millis(250)), (Heartbeat::default(), 0));
         loop {
+            self.note_activity();
             tokio::select! {
                 order = orders.message() => match order.map(|order| order.map(|order| order.message)) {
                     Ok(Some(Some(to_agent::Message::Lease(lease)))) => self.start(lease),
@@ -181,7 +231,8 @@ impl Uplink {
 
     fn start(&mut self, lease: Lease) {
         tracing::info!(bisect = lease.bisect, commit = lease.commit, rig = lease.rig, "starting a step");
-        let running = Running { bisect: lease.bisect.clone(), cancel: self.stop.child_token(), phase: Arc::default() };
+        let running = Running { bisect: lease.bisect.clone(), cancel: self.stop.child_token(), ..Running::default() };
+        let over = running.over.clone();
         let (id, folder, agent, stop) = (lease.id, self.folder(lease.id), self.agent.clone(), self.stop.clone());
         let step = Step {
             agent: agent.clone(),
@@ -195,7 +246,7 @@ impl Uplink {
         };
         self.running.insert(id, running);
         self.tasks.spawn(async move {
-            let (outcome, slot) = tokio::spawn(step.perform()).await.unwrap_or_else(|panic| {
+            let (mut outcome, slot) = tokio::spawn(step.perform()).await.unwrap_or_else(|panic| {
                 (
                     Outcome::faulted(
                         Phase::Unspecified,
@@ -205,6 +256,13 @@ impl Uplink {
                     None,
                 )
             });
+            if agent.config.preemptible && outcome.fault().is_none() {
+                tokio::time::sleep(PREEMPTION).await;
+                if stop.is_cancelled() {
+                    outcome = Outcome::faulted(outcome.phase(), fault::Kind::Cancelled, "its agent was preempted");
+                }
+            }
+            over.cancel();
             let report = Report { lease: id, outcome: Some(outcome) };
             if let Err(error) = files::replace(&folder.join("report"), &report.encode_to_vec()) {
                 tracing::warn!("a result is held in memory only: {error}");

@@ -7,6 +7,7 @@ use anyhow::Result;
 use polysect_proto::{Answer, AnswerRequest, BisectId, Connection, State, Status, Work, answer, cause};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
 
 use crate::commands::{output, resume};
 use crate::options::Options;
@@ -22,6 +23,17 @@ pub async fn interrupted() {
         }
         _ => std::future::pending().await,
     }
+}
+
+/// Fires when [`interrupted`] would return.
+pub fn on_interrupt() -> CancellationToken {
+    let stop = CancellationToken::new();
+    let stopper = stop.clone();
+    tokio::spawn(async move {
+        interrupted().await;
+        stopper.cancel();
+    });
+    stop
 }
 
 /// A job in the background would be stopped if it read the terminal.
@@ -171,7 +183,7 @@ impl Follower<'_> {
     }
 }
 
-fn read_lines() -> mpsc::Receiver<String> {
+pub fn read_lines() -> mpsc::Receiver<String> {
     // Keys that were pressed during the run are no answer.
     let _ = nix::sys::termios::tcflush(std::io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
     let (sender, lines) = mpsc::channel(1);

@@ -5,20 +5,25 @@ mod show;
 
 mod commands;
 mod error;
+mod eval;
 mod follow;
 mod options;
+mod pools;
 mod repo;
+mod retention;
 mod session;
 mod settings;
 mod spec;
 mod web;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use commands::{
-    agent, answer, check, coordinator, gc, log, output, report, resume, run, status, suspects, tokens, ui, workers,
+    agent, answer, backup, check, coordinator, dataset, gc, label, log, manual, output, report, resume, run, status,
+    suspects, tokens, ui, workers,
 };
+use options::LogFormat;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,7 +35,7 @@ Exit status: 0 found, 1 failed, 2 bad input, 3 ambiguous, 4 halted, 130 interrup
 
 /// Parallel git bisect for slow builds, flaky tests and remote hardware.
 #[derive(Parser)]
-#[command(version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(name = "polysect", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -70,6 +75,12 @@ enum Command {
     Ui(ui::Args),
     /// Name the commits that probably caused what a commit fixed, without running anything
     Suspects(suspects::Args),
+    /// Print the labelled diffs of finished bisects, as JSON Lines to tune a model on
+    Dataset(dataset::Args),
+    /// Have a model label a range's diffs, and review the labels that it is not sure of
+    Label(label::Args),
+    /// Measure a model, or compare two, on histories with known culprits
+    Eval(commands::eval::Args),
     /// Free the checkouts, mirrors and artifacts that no unfinished bisect needs
     Gc(gc::Args),
     /// Serve a fleet
@@ -80,6 +91,17 @@ enum Command {
     Workers(workers::Args),
     /// List, issue and revoke a fleet's tokens
     Tokens(tokens::Args),
+    /// Write a state folder into one file, also while it is in use
+    Backup(backup::Args),
+    /// Make a new state folder from a backup
+    Restore(backup::Args),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: std::path::PathBuf,
+    },
 }
 
 async fn dispatch(command: Command) -> anyhow::Result<u8> {
@@ -87,6 +109,7 @@ async fn dispatch(command: Command) -> anyhow::Result<u8> {
         Command::Run(args) => return run::run(args).await,
         Command::Resume(args) => return resume::run(args).await,
         Command::Check(args) => return check::run(args).await,
+        Command::Eval(args) => return commands::eval::run(args).await,
         Command::Status(target) => status::show(target).await,
         Command::List(place) => status::list(place).await,
         Command::Cancel(target) => status::cancel(target).await,
@@ -98,6 +121,12 @@ async fn dispatch(command: Command) -> anyhow::Result<u8> {
         Command::Report(args) => report::run(args).await,
         Command::Ui(args) => ui::run(args).await,
         Command::Suspects(args) => suspects::run(args),
+        Command::Dataset(args) => dataset::run(args).await,
+        Command::Label(args) => label::run(args).await,
+        Command::Backup(args) => backup::save(args),
+        Command::Restore(args) => backup::restore(args),
+        Command::Completions { shell } => manual::completions(Cli::command(), shell),
+        Command::Man { folder } => manual::pages(Cli::command(), &folder),
         Command::Gc(args) => gc::run(args),
         Command::Coordinator(args) => coordinator::run(args).await,
         Command::Agent(args) => agent::run(args).await,
@@ -109,24 +138,31 @@ async fn dispatch(command: Command) -> anyhow::Result<u8> {
 
 fn main() {
     let command = Cli::parse().command;
-    let daemon = matches!(command, Command::Coordinator(_) | Command::Agent(_));
+    let daemon = match &command {
+        Command::Coordinator(args) => Some(args.logs.log_format),
+        Command::Agent(args) => Some(args.logs.log_format),
+        _ => None,
+    };
     let filter = EnvFilter::try_from_env("POLYSECT_LOG")
-        .unwrap_or_else(|_| EnvFilter::new(if daemon { "warn,polysect=info" } else { "warn" }));
+        .unwrap_or_else(|_| EnvFilter::new(if daemon.is_some() { "warn,polysect=info" } else { "warn" }));
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_target(false)
         .with_ansi(console::colors_enabled_stderr());
-    if daemon {
-        logs.init()
-    } else {
-        logs.without_time().init()
+    match daemon {
+        Some(LogFormat::Json) => logs.json().flatten_event(true).with_ansi(false).init(),
+        Some(LogFormat::Text) => logs.init(),
+        None => logs.without_time().init(),
     }
 
     let runtime = tokio::runtime::Runtime::new().expect("threads can be started");
     let code = runtime.block_on(dispatch(command)).unwrap_or_else(|error| {
         let (code, message) = error::explain(&error);
-        say!("{} {}", console::style("error:").for_stderr().red().bold(), show::text(&message));
+        match daemon {
+            Some(LogFormat::Json) => tracing::error!("{message}"),
+            _ => say!("{} {}", console::style("error:").for_stderr().red().bold(), show::text(&message)),
+        }
         code
     });
     // Dropping the runtime would wait for a read of the terminal.

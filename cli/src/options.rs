@@ -33,6 +33,20 @@ pub struct Place {
     pub json: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// How a daemon logs.
+#[derive(Args)]
+pub struct Logs {
+    /// On stderr; POLYSECT_LOG sets the level
+    #[arg(long, env = "POLYSECT_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
 /// One bisect.
 #[derive(Args, Clone)]
 pub struct Target {
@@ -256,6 +270,44 @@ impl Flags {
     }
 }
 
+/// The flags of `run` that shape a prompt, for the commands that take no others.
+#[derive(Args, Clone)]
+pub struct ModelForm {
+    /// Ask for the mark alone, as suits a small or tuned model
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    pub llm_brief: Option<bool>,
+    /// The most tokens in one prompt
+    #[arg(long, value_name = "N")]
+    pub llm_context: Option<u32>,
+}
+
+/// Those, and the ones for reaching the model.
+#[derive(Args, Clone)]
+pub struct ModelFlags {
+    #[command(flatten)]
+    form: ModelForm,
+    /// The endpoint's API [default: openai, except at Anthropic's own]
+    #[arg(long, value_name = "openai|anthropic")]
+    llm_api: Option<String>,
+    /// The most requests for one range
+    #[arg(long, value_name = "N")]
+    llm_max_requests: Option<u32>,
+    /// The most tokens for one range
+    #[arg(long, value_name = "N")]
+    llm_max_tokens: Option<u64>,
+    /// The limit for one question [default: 2m]
+    #[arg(long, value_name = "TIME")]
+    llm_timeout: Option<String>,
+}
+
+impl ModelFlags {
+    pub fn options(self) -> Options {
+        let Self { form: ModelForm { llm_brief, llm_context }, llm_api, llm_max_requests, llm_max_tokens, llm_timeout } =
+            self;
+        Options { llm_brief, llm_context, llm_api, llm_max_requests, llm_max_tokens, llm_timeout, ..Options::default() }
+    }
+}
+
 /// `--flag=no` turns off what a file or an earlier run turned on.
 fn switch(text: &str) -> Result<bool, String> {
     match text {
@@ -265,7 +317,7 @@ fn switch(text: &str) -> Result<bool, String> {
     }
 }
 
-fn list<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+pub fn list<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a string in quotes, or a list of them")]
     enum List {
@@ -278,7 +330,7 @@ fn list<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
     })
 }
 
-fn text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+pub fn text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a time such as \"90s\"")]
     enum Time {
@@ -339,6 +391,38 @@ impl Place {
 }
 
 impl Options {
+    /// Only the range, the symptom and the model.
+    pub fn without_steps(self) -> Self {
+        let Self {
+            good,
+            bad,
+            find,
+            first_parent,
+            symptom,
+            llm_url,
+            llm_model,
+            llm_api,
+            llm_brief,
+            llm_context,
+            llm_timeout,
+            ..
+        } = self;
+        Self {
+            good,
+            bad,
+            find,
+            first_parent,
+            symptom,
+            llm_url,
+            llm_model,
+            llm_api,
+            llm_brief,
+            llm_context,
+            llm_timeout,
+            ..Self::default()
+        }
+    }
+
     /// Makes its paths absolute, so that they mean the same from any folder.
     pub fn anchor(mut self, base: &Path) -> Self {
         for path in [&mut self.replay, &mut self.ssh_config].into_iter().flatten() {

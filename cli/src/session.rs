@@ -256,6 +256,8 @@ impl Session {
             state_dir: self.state.0.clone(),
             spool: self.state.bisect(id).join("spool"),
             artifact_budget: None,
+            idle_exit: None,
+            preemptible: false,
         };
         let stop = CancellationToken::new();
         Ok(LocalAgent { task: tokio::spawn(polysect_agent::run(config, self.connection.clone(), stop.clone())), stop })

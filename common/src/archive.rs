@@ -11,9 +11,16 @@ use walkdir::WalkDir;
 use crate::blobs::Blobs;
 use crate::files;
 
-/// Stores each file or folder under the name beside it. Modes and links are kept; dates and owners are not.
+/// Makes a blob of what [`write`] writes, and returns its digest.
 pub fn pack(blobs: &Blobs, limit: u64, entries: &[(PathBuf, PathBuf)]) -> io::Result<String> {
-    let mut tar = tar::Builder::new(zstd::Encoder::new(blobs.writer(limit)?, 1)?);
+    write(blobs.writer(limit)?, entries)?.finish(None)
+}
+
+/// Stores each file or folder under the name beside it. Modes and links are kept; dates and owners are not.
+pub fn write<W: io::Write>(to: W, entries: &[(PathBuf, PathBuf)]) -> io::Result<W> {
+    let mut encoder = zstd::Encoder::new(to, 1)?;
+    encoder.include_checksum(true)?;
+    let mut tar = tar::Builder::new(encoder);
     for (source, name) in entries {
         for entry in WalkDir::new(source)
             .follow_root_links(false)
@@ -41,7 +48,7 @@ pub fn pack(blobs: &Blobs, limit: u64, entries: &[(PathBuf, PathBuf)]) -> io::Re
             }
         }
     }
-    tar.into_inner()?.finish()?.finish(None)
+    tar.into_inner()?.finish()
 }
 
 /// Lays an archive over `root`, and returns the files and links laid. Nothing is written outside `root`: a link
@@ -76,6 +83,8 @@ pub fn unpack(archive: &Path, root: &Path) -> io::Result<Vec<PathBuf>> {
             laid.push(name);
         }
     }
+    // The checksum comes last.
+    io::copy(&mut tar.into_inner(), &mut io::sink())?;
     Ok(laid)
 }
 

@@ -33,6 +33,8 @@ impl Mirror {
             files::replace(&path.join("config"), config.as_bytes())?;
             files::replace(&path.join("HEAD"), b"ref: refs/heads/main\n")?;
         }
+        // This counts as a use. A mirror whose date cannot be set is only freed sooner.
+        let _ = fs::File::open(&path).and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
         Ok(Self(path))
     }
 

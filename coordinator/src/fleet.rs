@@ -35,6 +35,42 @@ impl Agent {
     fn has(&self, labels: &[String]) -> bool {
         labels.iter().all(|label| self.hello.labels.contains(label))
     }
+
+    /// Adds those of its rigs, and its own slots, that may serve this spec.
+    fn add_seats<'a>(&'a self, spec: &Spec, drained: &HashSet<String>, seats: &mut Vec<Seat<'a>>) {
+        let (placement, whole, agent) = (spec.placement(), spec.steps().artifacts.is_empty(), &*self.hello.name);
+        // A test that asks for nothing expects a checkout, which a rig does not have.
+        let on_rigs = placement.rigs || !whole || !placement.test_on.is_empty();
+        let (builds, tests) = (self.has(&placement.build_on), self.has(&placement.test_on));
+        let rigs = if tests && on_rigs { &self.hello.rigs[..] } else { &[] };
+        for rig in rigs.iter().filter(|rig| !drained.contains(*rig)) {
+            seats.push(Seat { agent, rig, slots: 1, free: 1 - self.taken(rig).min(1), builds: false, tests });
+        }
+        let (slots, tests) =
+            (self.hello.slots as usize, tests && rigs.is_empty() && !placement.rigs && (builds || !whole));
+        if slots > 0 && (builds || tests) {
+            seats.push(Seat { agent, rig: "", slots, free: slots.saturating_sub(self.taken("")), builds, tests });
+        }
+    }
+}
+
+/// An agent that could be launched.
+pub struct Offer(Agent);
+
+impl Offer {
+    pub fn new(labels: Vec<String>, slots: u32) -> Self {
+        Self(Agent { hello: Hello { labels, slots, ..Hello::default() }, ..Agent::default() })
+    }
+
+    pub fn labels(&self) -> usize {
+        self.0.hello.labels.len()
+    }
+
+    pub fn seat(&self, spec: &Spec) -> Option<Seat<'_>> {
+        let mut seats = Vec::new();
+        self.0.add_seats(spec, &HashSet::new(), &mut seats);
+        seats.pop()
+    }
 }
 
 #[derive(Default)]
@@ -135,39 +171,33 @@ impl Fleet {
 
     /// The workers that may serve this spec.
     pub fn seats(&self, spec: &Spec) -> Vec<Seat<'_>> {
-        let (placement, whole) = (spec.placement(), spec.steps().artifacts.is_empty());
-        // A test that asks for nothing expects a checkout, which a rig does not have.
-        let on_rigs = placement.rigs || !whole || !placement.test_on.is_empty();
         let mut seats = Vec::new();
-        for (name, agent) in
+        for (_, agent) in
             self.agents.iter().filter(|(name, agent)| agent.stream.is_some() && !self.drained.contains(*name))
         {
-            let (builds, tests) = (agent.has(&placement.build_on), agent.has(&placement.test_on));
-            let rigs = if tests && on_rigs { &agent.hello.rigs[..] } else { &[] };
-            for rig in rigs.iter().filter(|rig| !self.drained.contains(*rig)) {
-                seats.push(Seat {
-                    agent: name,
-                    rig,
-                    slots: 1,
-                    free: 1 - agent.taken(rig).min(1),
-                    builds: false,
-                    tests,
-                });
-            }
-            let (slots, tests) =
-                (agent.hello.slots as usize, tests && rigs.is_empty() && !placement.rigs && (builds || !whole));
-            if slots > 0 && (builds || tests) {
-                seats.push(Seat {
-                    agent: name,
-                    rig: "",
-                    slots,
-                    free: slots.saturating_sub(agent.taken("")),
-                    builds,
-                    tests,
-                });
-            }
+            agent.add_seats(spec, &self.drained, &mut seats);
         }
         seats
+    }
+
+    /// Whether the agent holds a lease; None if it is not connected.
+    pub fn is_busy(&self, name: &str) -> Option<bool> {
+        self.agents.get(name).filter(|agent| agent.stream.is_some()).map(|agent| !agent.leases.is_empty())
+    }
+
+    /// For an agent that will not come back. Returns its leases.
+    pub fn forget(&mut self, name: &str) -> Vec<u64> {
+        self.drained.remove(name);
+        self.faults.remove(name);
+        self.agents.remove(name).into_iter().flat_map(|agent| agent.leases.into_keys()).collect()
+    }
+
+    pub fn set_drained(&mut self, name: String, drained: bool) {
+        if drained {
+            self.drained.insert(name)
+        } else {
+            self.drained.remove(&name)
+        };
     }
 
     pub fn knows(&self, worker: &str) -> bool {

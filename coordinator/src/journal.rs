@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use polysect_proto::{Event, State, Status};
+use polysect_proto::{Event, Label, Launch, State, Status, label};
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 /// Each entry takes the journal to the next format version.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [
+    "
     CREATE TABLE bisects (
         id TEXT PRIMARY KEY, local INTEGER NOT NULL, open INTEGER NOT NULL, summary BLOB NOT NULL, status BLOB NOT NULL
     ) STRICT;
@@ -23,7 +24,14 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE replies (question TEXT PRIMARY KEY, reply TEXT NOT NULL) STRICT;
     CREATE TABLE tokens (name TEXT PRIMARY KEY, role TEXT NOT NULL, hash TEXT NOT NULL) STRICT;
     CREATE TABLE drained (worker TEXT PRIMARY KEY) STRICT;
-"];
+",
+    "
+    CREATE TABLE labels (
+        id TEXT NOT NULL, local INTEGER NOT NULL, state INTEGER NOT NULL, label BLOB NOT NULL, UNIQUE (id, local)
+    ) STRICT;
+    CREATE TABLE launches (name TEXT PRIMARY KEY, launch BLOB NOT NULL) STRICT;
+",
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
@@ -97,6 +105,19 @@ impl Journal {
             change.commit()?;
         }
         Ok(Self { database, local })
+    }
+
+    /// Copies a journal as it is at one moment, without migrating it or holding up its writer.
+    pub fn copy(from: &Path, to: &Path) -> Result<()> {
+        let database = Connection::open(from)?;
+        database.busy_timeout(Duration::from_secs(30))?;
+        database.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
+        Ok(())
+    }
+
+    /// Leaves everything in the one main file.
+    pub fn checkpoint(&self) -> Result<()> {
+        Ok(self.database.pragma_update(None, "wal_checkpoint", "TRUNCATE")?)
     }
 
     fn rows<T>(
@@ -206,6 +227,37 @@ impl Journal {
 
     pub fn put_reply(&self, question: &str, reply: &str) -> Result<()> {
         self.database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", [question, reply])?;
+        Ok(())
+    }
+
+    pub fn label(&self, id: &str) -> Result<Option<Label>> {
+        Ok(self.messages("SELECT label FROM labels WHERE id = ? AND local = ?", params![id, self.local])?.pop())
+    }
+
+    /// Oldest first.
+    pub fn labels(&self, state: Option<label::State>) -> Result<Vec<Label>> {
+        let query = "SELECT label FROM labels WHERE local = ?1 AND (?2 IS NULL OR state = ?2) ORDER BY rowid";
+        self.messages(query, params![self.local, state.map(i32::from)])
+    }
+
+    pub fn put_label(&self, label: &Label) -> Result<()> {
+        let change = "INSERT INTO labels VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET state = ?3, label = ?4";
+        self.database.execute(change, params![label.id, self.local, label.state, label.encode_to_vec()])?;
+        Ok(())
+    }
+
+    pub fn launches(&self) -> Result<Vec<Launch>> {
+        self.messages("SELECT launch FROM launches", [])
+    }
+
+    pub fn put_launch(&self, launch: &Launch) -> Result<()> {
+        self.database
+            .execute("INSERT OR REPLACE INTO launches VALUES (?, ?)", params![launch.name, launch.encode_to_vec()])?;
+        Ok(())
+    }
+
+    pub fn remove_launch(&self, name: &str) -> Result<()> {
+        self.database.execute("DELETE FROM launches WHERE name = ?", [name])?;
         Ok(())
     }
 

@@ -59,7 +59,9 @@ fn run(
     let (epoch, started) = (scheduler.now, Instant::now());
     let now = || epoch + started.elapsed().as_millis() as u64;
     loop {
+        let began = Instant::now();
         let wake_at = scheduler.advance();
+        scheduler.metrics.pass_seconds.observe(began.elapsed().as_secs_f64());
         for announcement in std::mem::take(&mut scheduler.announcements) {
             let Some(owner) = owner.upgrade().map(Owner) else { return };
             tokio::spawn(async move {

@@ -199,6 +199,13 @@ impl Range {
         self.search.graph()
     }
 
+    /// The commit's nearest ancestor among `known`, or else the older end.
+    pub fn nearest_before(&self, node: Node, known: impl IntoIterator<Item = Node>) -> Option<Node> {
+        let contains = self.graph().ancestors(node);
+        let end = || self.graph().ends().max_by_key(|(_, role)| *role == Role::MergeBase).map(|(end, _)| end);
+        known.into_iter().filter(|&known| known != node && contains.contains(known)).max().or_else(end)
+    }
+
     pub fn hash(&self, node: Node) -> String {
         self.hashes[node as usize].to_string()
     }

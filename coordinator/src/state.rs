@@ -32,9 +32,13 @@ impl StateDir {
         self.0.join("bisects").join(id)
     }
 
+    pub fn steps(&self, id: &str) -> PathBuf {
+        self.bisect(id).join("steps")
+    }
+
     /// Holds a step's logs and kept files.
     pub fn step(&self, id: &str, number: usize) -> PathBuf {
-        self.bisect(id).join("steps").join(number.to_string())
+        self.steps(id).join(number.to_string())
     }
 
     /// None if another process has it.

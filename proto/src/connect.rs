@@ -19,6 +19,7 @@ use tonic::transport::{Channel, Endpoint};
 use crate::admin_client::AdminClient;
 use crate::bisects_client::BisectsClient;
 use crate::fleet_client::FleetClient;
+use crate::learning_client::LearningClient;
 use crate::{MESSAGE_LIMIT, Token, fingerprint};
 
 const WRONG_CERTIFICATE: &str = "the coordinator's certificate is not the one that this token names";
@@ -47,6 +48,10 @@ impl Connection {
 
     pub fn admin(&self) -> AdminClient<InterceptedService<Channel, Credentials>> {
         AdminClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
+    }
+
+    pub fn learning(&self) -> LearningClient<InterceptedService<Channel, Credentials>> {
+        LearningClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
     }
 
     pub fn fleet(&self) -> FleetClient<InterceptedService<Channel, Credentials>> {

@@ -56,6 +56,14 @@ impl Spec {
         }
     }
 
+    /// The symptom, or for want of one the test that shows it.
+    pub fn symptom_or_test(&self) -> String {
+        match self.symptom.trim() {
+            "" => format!("this test fails: {}", self.steps().test.chars().take(200).collect::<String>()),
+            _ => self.symptom.clone(),
+        }
+    }
+
     /// The digests of the blobs that it names.
     pub fn blobs(&self) -> impl Iterator<Item = &str> {
         let patches = self.fixes.iter().filter_map(|fix| fix.overlay.as_ref()).map(|overlay| &overlay.content);
@@ -112,6 +120,24 @@ impl Status {
     }
 }
 
+impl Verdict {
+    pub fn bad_if(bad: bool) -> Self {
+        if bad { Self::Bad } else { Self::Good }
+    }
+}
+
+impl Model {
+    /// The usual `prompt_tokens`.
+    pub const PROMPT_TOKENS: u32 = 2500;
+}
+
+impl Label {
+    pub fn example(&self) -> &Example {
+        static NONE: std::sync::LazyLock<Example> = std::sync::LazyLock::new(Example::default);
+        self.example.as_ref().unwrap_or(&NONE)
+    }
+}
+
 impl Grant {
     /// The name that users know the worker by.
     pub fn worker(&self) -> &str {
@@ -130,4 +156,4 @@ macro_rules! words {
     )*};
 }
 
-words!(State: "STATE_", Verdict: "VERDICT_", Phase: "PHASE_", answer::Kind: "KIND_");
+words!(State: "STATE_", Verdict: "VERDICT_", Phase: "PHASE_", answer::Kind: "KIND_", label::State: "STATE_", fault::Kind: "KIND_", Work: "WORK_");

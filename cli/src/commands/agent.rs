@@ -1,12 +1,13 @@
 //! `polysect agent`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use polysect_common::{files, key};
-use tokio_util::sync::CancellationToken;
 
 use crate::error::usage;
+use crate::retention::{self, Limits};
 use crate::session::{self, ARTIFACT_BUDGET};
 use crate::{follow, options, settings};
 
@@ -48,6 +49,17 @@ pub struct Args {
     /// The room for artifacts
     #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET", default_value = ARTIFACT_BUDGET, value_parser = options::size)]
     artifact_budget: u64,
+    /// Free checkouts, mirrors and artifacts that have not been used for this long
+    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_MIRRORS", default_value = "30d", value_parser = options::time)]
+    keep_mirrors: Duration,
+    /// Exit after this long without a step
+    #[arg(long, value_name = "TIME", env = "POLYSECT_IDLE_EXIT", value_parser = options::time)]
+    idle_exit: Option<Duration>,
+    /// Hold each result for a second, and withdraw it on SIGTERM: a cluster manager signals the tests too
+    #[arg(long, env = "POLYSECT_PREEMPTIBLE")]
+    preemptible: bool,
+    #[command(flatten)]
+    pub logs: options::Logs,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -63,6 +75,8 @@ pub async fn run(args: Args) -> Result<()> {
         .map_err(|error| usage(format!("cannot make the state folder {}: {error}", state_dir.display())))?;
     let _lock = files::try_lock(&home.join("lock"))?
         .ok_or_else(|| usage(format!("an agent named {name} is running here already; give another --name")))?;
+    let limits = Limits { mirrors: args.keep_mirrors, artifacts: args.keep_mirrors, logs: None };
+    tokio::spawn(retention::keep_sweeping(polysect_coordinator::StateDir(state_dir.clone()), limits));
     let config = polysect_agent::Config {
         name,
         slots: args.slots,
@@ -74,12 +88,8 @@ pub async fn run(args: Args) -> Result<()> {
         state_dir,
         spool: home.join("spool"),
         artifact_budget: Some(args.artifact_budget),
+        idle_exit: args.idle_exit,
+        preemptible: args.preemptible,
     };
-    let stop = CancellationToken::new();
-    let stopper = stop.clone();
-    tokio::spawn(async move {
-        follow::interrupted().await;
-        stopper.cancel();
-    });
-    polysect_agent::run(config, connection, stop).await
+    polysect_agent::run(config, connection, follow::on_interrupt()).await
 }

@@ -2,10 +2,15 @@
 
 pub mod agent;
 pub mod answer;
+pub mod backup;
 pub mod check;
 pub mod coordinator;
+pub mod dataset;
+pub mod eval;
 pub mod gc;
+pub mod label;
 pub mod log;
+pub mod manual;
 pub mod output;
 pub mod report;
 pub mod resume;

@@ -1,7 +1,7 @@
 //! `polysect workers`.
 
 use anyhow::Result;
-use polysect_proto::{DrainRequest, Empty, Worker};
+use polysect_proto::{DrainRequest, Empty, PoolInfo, Worker, WorkerList};
 
 use crate::error::usage;
 use crate::options::Place;
@@ -20,6 +20,8 @@ pub struct Args {
 enum Action {
     /// Show each agent and rig (the default)
     List,
+    /// Show the pools that launch agents
+    Pools,
     /// Let a worker finish its steps, and give it no more
     Drain { name: String },
     /// Give a drained worker steps again
@@ -32,10 +34,23 @@ pub fn fleet(place: &Place) -> Result<Session> {
         .ok_or_else(|| usage("this is about a fleet; give --coordinator and --token-file"))
 }
 
+fn show_pools(pools: &[PoolInfo], json: bool) {
+    if json {
+        let object = |PoolInfo { name, labels, max, running, starting, fault }: &PoolInfo| serde_json::json!({"name": name, "labels": labels, "max": max, "running": running, "starting": starting, "fault": fault});
+        return out!("{:#}", pools.iter().map(object).collect::<serde_json::Value>());
+    }
+    let row = |pool: &PoolInfo| {
+        let [running, starting, max] = [pool.running, pool.starting, pool.max].map(|number| number.to_string());
+        vec![pool.name.clone(), running, starting, max, pool.labels.join(","), pool.fault.clone()]
+    };
+    let heading = ["POOL", "RUNNING", "STARTING", "MAX", "LABELS", "FAULT"].map(str::to_owned).to_vec();
+    show::table(&[heading].into_iter().chain(pools.iter().map(row)).collect::<Vec<_>>());
+}
+
 pub async fn run(args: Args) -> Result<()> {
     let session = fleet(&args.place)?;
     let listed = session.call(async |fleet| match &args.action {
-        None | Some(Action::List) => fleet.admin().list_workers(Empty {}).await,
+        None | Some(Action::List | Action::Pools) => fleet.admin().list_workers(Empty {}).await,
         Some(Action::Drain { name }) => {
             fleet.admin().set_drained(DrainRequest { name: name.clone(), drained: true }).await
         }
@@ -43,12 +58,16 @@ pub async fn run(args: Args) -> Result<()> {
             fleet.admin().set_drained(DrainRequest { name: name.clone(), drained: false }).await
         }
     });
-    let workers = listed.await?.workers;
+    let WorkerList { workers, pools } = listed.await?;
+    if matches!(args.action, Some(Action::Pools)) {
+        show_pools(&pools, session.place.json);
+        return Ok(());
+    }
     if session.place.json {
         let object = |Worker { name, agent, labels, slots, state, fault, steps, version }: Worker| serde_json::json!({"name": name, "agent": agent, "labels": labels, "slots": slots, "state": state, "fault": fault, "steps": steps, "version": version});
         out!("{:#}", workers.into_iter().map(object).collect::<serde_json::Value>());
     } else if workers.is_empty() {
-        say!("No agent has joined; `polysect agent` starts one.");
+        say!("No agent has joined; {} starts one.", if pools.is_empty() { "`polysect agent`" } else { "waiting work" });
     } else {
         let row = |worker: Worker| {
             let kind = if worker.agent.is_empty() { "agent".to_owned() } else { format!("rig of {}", worker.agent) };
@@ -69,6 +88,10 @@ pub async fn run(args: Args) -> Result<()> {
             ]
             .concat(),
         );
+    }
+    if !session.place.json && !pools.is_empty() {
+        out!();
+        show_pools(&pools, false);
     }
     Ok(())
 }

@@ -60,15 +60,20 @@ pub fn model(options: &Options) -> Result<Option<Model>> {
         name: options.llm_model.clone().ok_or_else(|| usage("--llm-url needs --llm-model"))?,
         anthropic,
         brief: options.llm_brief.unwrap_or(false),
-        prompt_tokens: options.llm_context.unwrap_or(2500),
+        prompt_tokens: options.llm_context.unwrap_or(Model::PROMPT_TOKENS),
         max_requests: options.llm_max_requests.unwrap_or(100),
         max_tokens: options.llm_max_tokens.unwrap_or(500_000),
         timeout_ms: Some(millis("--llm-timeout", &options.llm_timeout)?).filter(|&time| time > 0).unwrap_or(120_000),
     };
-    if model.prompt_tokens < if model.brief { 500 } else { 1500 } {
-        return Err(usage("--llm-context leaves no room for a diff: give at least 1500, or 500 with --llm-brief"));
-    }
+    check_context(model.prompt_tokens, model.brief)?;
     Ok(Some(model))
+}
+
+pub fn check_context(tokens: u32, brief: bool) -> Result<()> {
+    match tokens < if brief { 500 } else { 1500 } {
+        true => Err(usage("--llm-context leaves no room for a diff: give at least 1500, or 500 with --llm-brief")),
+        false => Ok(()),
+    }
 }
 
 /// `PATH`, `PATH:12` or `PATH:12-40`, in the commit `tip`. A folder stands for its files.

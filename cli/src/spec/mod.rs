@@ -1,6 +1,6 @@
 //! From what the user asked for to a spec. Every mistake that can be seen without running a step is refused here.
 
-mod advice;
+pub mod advice;
 mod carry;
 mod fixes;
 pub mod handover;

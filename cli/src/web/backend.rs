@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use anyhow::{Context, Result};
 use polysect_coordinator::Holder;
 use polysect_proto::answer::Kind;
-use polysect_proto::{Answer, AnswerRequest, BisectId, Connection, Empty, ResumeRequest, State, Status, Worker};
+use polysect_proto::{Answer, AnswerRequest, BisectId, Connection, Empty, ResumeRequest, State, Status, WorkerList};
 
 use crate::error::usage;
 use crate::session::{Reach, Session};
@@ -49,6 +49,10 @@ impl Backend {
 }
 
 impl Viewer {
+    pub fn is_local(&self) -> bool {
+        self.local.is_some()
+    }
+
     /// The process that is running a local bisect.
     fn live(&self, id: &str) -> Option<Connection> {
         match self.local.as_ref()?.state.holder(id) {
@@ -84,22 +88,18 @@ impl Viewer {
         Ok(all)
     }
 
-    pub async fn workers(&self, bisects: &[Status]) -> Vec<Worker> {
+    pub async fn workers(&self, bisects: &[Status]) -> WorkerList {
         let open = bisects.iter().filter(|status| matches!(status.state(), State::Running | State::Halted));
-        let mut workers = Vec::new();
+        let mut all = WorkerList::default();
         for connection in
             open.filter_map(|status| self.live(&status.id)).chain([self.connection.clone()]).collect::<Vec<_>>()
         {
-            workers.extend(
-                connection
-                    .admin()
-                    .list_workers(Empty {})
-                    .await
-                    .map(|listed| listed.into_inner().workers)
-                    .unwrap_or_default(),
-            );
+            let listed =
+                connection.admin().list_workers(Empty {}).await.map(tonic::Response::into_inner).unwrap_or_default();
+            all.workers.extend(listed.workers);
+            all.pools.extend(listed.pools);
         }
-        workers
+        all
     }
 
     /// With no answers, resumes. Returns what the answers are at odds with.

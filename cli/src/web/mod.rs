@@ -3,6 +3,7 @@
 mod backend;
 mod charts;
 mod guard;
+mod labels;
 mod pages;
 mod parts;
 mod pictures;
@@ -50,7 +51,8 @@ type Reply = Result<Response, Failure>;
 
 async fn index(Extension(viewer): Extension<Viewer>) -> Reply {
     let bisects = viewer.bisects().await?;
-    Ok(Html(pages::index(&bisects, &viewer.workers(&bisects).await)).into_response())
+    let queued = crate::commands::label::list(&viewer.connection, true).await?.len();
+    Ok(Html(pages::index(&bisects, &viewer.workers(&bisects).await, queued)).into_response())
 }
 
 async fn bisect(Extension(viewer): Extension<Viewer>, Path(id): Path<String>) -> Reply {
@@ -121,6 +123,7 @@ pub fn router(backend: Backend, port: u16, mut hosts: Vec<String>) -> Router {
     };
     Router::new()
         .route("/", get(index))
+        .route("/labels", get(labels::queue).post(labels::decide))
         .route("/b/{id}", get(bisect).post(answer))
         .route("/b/{id}/file/{number}/{*name}", get(file))
         .route("/b/{id}/picture/{number}/{against}", get(picture))

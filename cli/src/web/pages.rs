@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use polysect_proto::{Connection, State, Status, Worker};
+use polysect_proto::{Connection, State, Status, WorkerList};
 
 use super::{STYLE, charts, parts, pictures};
 use crate::show::{line, result, summary, text};
@@ -106,7 +106,11 @@ pub async fn report(connection: &Connection, status: &Status, output: &str) -> S
     )
 }
 
-pub fn index(bisects: &[Status], workers: &[Worker]) -> String {
+pub fn labels(queued: usize, cards: Markup) -> String {
+    page("A model's labels", Kind::Live, section("queue", &format!("{queued} to review"), true, || cards))
+}
+
+pub fn index(bisects: &[Status], WorkerList { workers, pools }: &WorkerList, queued: usize) -> String {
     let state = |status: &Status| match status.state() {
         _ if parts::needs_a_person(status) => ("ask", "? needs you".to_owned()),
         State::Found => ("good", "✓ found".to_owned()),
@@ -140,11 +144,26 @@ pub fn index(bisects: &[Status], workers: &[Worker]) -> String {
             }
         }
     };
-    page(
-        "All bisects",
-        Kind::Live,
-        html! { (section("bisects", "Bisects", true, list)) (section("workers", "Workers", !workers.is_empty(), fleet)) },
-    )
+    let launchers = || {
+        html! {
+            ul.rows {
+                @for pool in pools {
+                    li {
+                        @if pool.fault.is_empty() { span.badge.good { "ready" } } @else { span.badge.bad { "failing" } }
+                        span { strong { (line(&pool.name)) } " " span.faint { (line(&pool.labels.join(", "))) } }
+                        span.faint { (pool.running) " running and " (pool.starting) " starting, of at most " (pool.max) @if !pool.fault.is_empty() { " · " (line(&pool.fault)) } }
+                    }
+                }
+            }
+        }
+    };
+    let sections = html! {
+        (section("bisects", "Bisects", true, list))
+        (section("labels", "Labels", queued > 0, || html! { p { a href="/labels" { (queued) " to review" } } }))
+        (section("workers", "Workers", !workers.is_empty(), fleet))
+        (section("pools", "Pools", !pools.is_empty(), launchers))
+    };
+    page("All bisects", Kind::Live, sections)
 }
 
 pub fn login(fleet: bool, wrong: bool) -> String {

@@ -29,7 +29,7 @@ pub fn tone(verdict: Verdict) -> &'static str {
     }
 }
 
-fn badge(verdict: Verdict) -> Markup {
+pub fn badge(verdict: Verdict) -> Markup {
     let word = match verdict {
         Verdict::Unspecified => String::new(),
         Verdict::Halt => "asked".to_owned(),
@@ -60,7 +60,7 @@ pub fn commit(hash: &str, subject: &str) -> Markup {
     html! { code { (short(hash)) } " " (line(subject)) }
 }
 
-fn diff(diff: &str) -> Markup {
+pub fn diff(diff: &str) -> Markup {
     let kind = |line: &str| {
         [('+', "good"), ('-', "bad"), ('~', "ask")]
             .iter()

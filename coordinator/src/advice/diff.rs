@@ -12,6 +12,8 @@ const MOST_FILES: usize = 400;
 /// A longer hunk is cut into pieces, so that a part of it can be shown.
 const HUNK_LINES: usize = 60;
 const LINE_CHARS: usize = 300;
+/// With less room than this, changed lines matter more than those around them.
+const TIGHT_BYTES: usize = 2000;
 
 pub struct Excerpt {
     pub text: String,
@@ -89,13 +91,8 @@ fn cut(mut hunks: Vec<Hunk>, mut unread: Vec<String>, unlisted: usize, query: &Q
             .iter()
             .any(|line| line.starts_with(['+', '-', '~']) || line.starts_with("@@ ") && !line.starts_with("@@ -"))
     });
-    let field = |hunk: &Hunk| {
-        let mut field = Field::default();
-        hunk.lines.iter().chain([&hunk.path]).for_each(|line| query.count(line, &mut field));
-        field
-    };
-    let fields: Vec<Field> = hunks.iter().map(field).collect();
-    let scores = query.score(&fields.iter().collect::<Vec<_>>());
+    let fields: Vec<Field> = hunks.iter().map(|hunk| query.field(hunk.lines.iter().chain([&hunk.path]))).collect();
+    let scores = query.score(&fields);
     let worth =
         |place: usize| (scores[place] + 0.1) * if is_beside_the_program(&hunks[place].path) { 0.25 } else { 1.0 };
     let size =
@@ -152,21 +149,19 @@ pub fn excerpt(mirror: &Mirror, from: &str, to: &str, query: &Query, room: usize
         fields(&listed).map(|path| String::from_utf8_lossy(path).into_owned()).partition(|path| is_generated(path));
     let unlisted = paths.len().saturating_sub(MOST_FILES);
     if unlisted > 0 {
-        let field = |path: &String| {
-            let mut field = Field::default();
-            query.count(path, &mut field);
-            field
-        };
-        let fields: Vec<Field> = paths.iter().map(field).collect();
-        let mut scored: Vec<(f64, String)> =
-            query.score(&fields.iter().collect::<Vec<_>>()).into_iter().zip(paths).collect();
+        let fields: Vec<Field> = paths.iter().map(|path| query.field([path])).collect();
+        let mut scored: Vec<(f64, String)> = query.score(&fields).into_iter().zip(paths).collect();
         scored.sort_by(|a, b| b.0.total_cmp(&a.0));
         paths = scored.into_iter().take(MOST_FILES).map(|(_, path)| path).collect();
     }
     let diff = if paths.is_empty() {
         String::new()
     } else {
-        git(&["-p", "-M"]).args(["--"]).args(&paths).env("GIT_LITERAL_PATHSPECS", "1").text()?
+        git(&["-p", "-M", if room < TIGHT_BYTES { "-U1" } else { "-U3" }])
+            .args(["--"])
+            .args(&paths)
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .text()?
     };
     let (hunks, more) = parse(&diff);
     unread.extend(more);

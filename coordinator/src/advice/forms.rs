@@ -1,6 +1,6 @@
 //! The forms that a model fills in. A server may not enforce the schema, so every answer is checked here.
 
-use polysect_proto::{Opinion, Verdict};
+use polysect_proto::{Model, Opinion, Verdict};
 use serde_json::{Map, Value, json};
 
 const MOST_SHORTLISTED: usize = 6;
@@ -57,6 +57,30 @@ fn check(schema: &Value, value: &Value, name: &str) -> Result<(), String> {
 }
 
 impl Form {
+    /// The form in which this model gives its verdicts.
+    pub fn of(model: &Model) -> Self {
+        if model.brief { Self::Brief } else { Self::Verdict }
+    }
+
+    /// A verdict in this form that says no more than is known: the mark.
+    pub fn answer(self, symptom: &str, mark: Verdict, changed: bool) -> String {
+        match self {
+            Self::Verdict => json!({
+                "target_behaviour": symptom,
+                "has_compile_error": false,
+                "behaviour_change": match mark { _ if !changed => "none", Verdict::Bad => "intro", _ => "del" },
+                "behaviour_confidence": 100,
+                "sem_edits": [],
+                "counterfactual_fix": "",
+                "reasoning_chain": [],
+                "reflection": "",
+                "bisect_mark": mark.word(),
+            }),
+            _ => json!({"bisect_mark": mark.word()}),
+        }
+        .to_string()
+    }
+
     /// The order of the fields is the order of thought, so the mark comes last.
     pub fn schema(self) -> Value {
         let mark = (
@@ -108,22 +132,22 @@ impl Form {
         if self == Self::Verdict { 1500 } else { 300 }
     }
 
+    /// The JSON object in a reply. Some models think aloud first, or fence their answer.
+    pub fn object(reply: &str) -> Option<&str> {
+        let reply = reply.rsplit("</think>").next()?;
+        reply.get(reply.find('{')?..=reply.rfind('}')?)
+    }
+
     /// A shortlist may name only commits that are `among` those offered.
     pub fn read(self, reply: &str, among: &[String], opinion: &mut Opinion) -> Result<(), String> {
-        // Some models think aloud first, or fence their answer.
-        let reply = reply.rsplit("</think>").next().unwrap_or(reply);
-        let text = reply
-            .find('{')
-            .zip(reply.rfind('}'))
-            .and_then(|(start, end)| reply.get(start..=end))
-            .ok_or("it holds no JSON")?;
+        let text = Self::object(reply).ok_or("it holds no JSON")?;
         let answer: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
         check(&self.schema(), &answer, "the answer")?;
         let texts =
             |name: &str| answer[name].as_array().into_iter().flatten().chain([&answer[name]]).filter_map(Value::as_str);
         let text = |name: &str| texts(name).collect::<Vec<_>>().join("\n").chars().take(TEXT_CHARS).collect::<String>();
         let percent = |name: &str| answer[name].as_u64().unwrap_or(0) as u32;
-        let verdict = |bad: bool| if bad { Verdict::Bad } else { Verdict::Good };
+
         match self {
             Self::Shortlist => {
                 let offered = |start: &str| {
@@ -132,11 +156,11 @@ impl Form {
                 opinion.shortlist = texts("commits").filter_map(offered).take(MOST_SHORTLISTED).collect();
             }
             Self::Failure => {
-                opinion.set_verdict(verdict(answer["same_failure"] == true));
+                opinion.set_verdict(Verdict::bad_if(answer["same_failure"] == true));
                 (opinion.confidence, opinion.reasoning) = (percent("confidence"), text("reason"));
             }
             Self::Verdict | Self::Brief => {
-                opinion.set_verdict(verdict(text("bisect_mark").eq_ignore_ascii_case("bad")));
+                opinion.set_verdict(Verdict::bad_if(text("bisect_mark").eq_ignore_ascii_case("bad")));
                 // Code that does not build has no behaviour to be sure of.
                 opinion.confidence = if answer["has_compile_error"] == true || self == Self::Brief {
                     0
@@ -162,6 +186,9 @@ fn only_an_answer_in_the_form_counts() {
     );
     for reply in ["bad", "} {", "{\"bisect_mark\": \"maybe\"}", "{\"bisect_mark\": \"bad\""] {
         assert!(read(Form::Brief, reply).is_err(), "{reply}");
+    }
+    for form in [Form::Brief, Form::Verdict] {
+        assert_eq!(read(form, &form.answer("it \"hangs\"", Verdict::Good, false)).unwrap().verdict(), Verdict::Good);
     }
     assert!(read(Form::Verdict, "{\"bisect_mark\": \"bad\"}").unwrap_err().contains("target_behaviour"));
     assert!(read(Form::Failure, "{\"reason\": \"\", \"confidence\": 101, \"same_failure\": true}").is_err());

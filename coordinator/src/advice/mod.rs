@@ -6,6 +6,7 @@ mod forms;
 mod prompt;
 mod provider;
 mod rank;
+pub mod shots;
 mod words;
 
 use polysect_common::mirror::Mirror;
@@ -16,10 +17,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::StateDir;
 use crate::owner::Owner;
-use provider::Provider;
+pub use forms::Form;
+pub use prompt::Prompt;
+pub use provider::Provider;
 
 /// Of a failing test's output, this much of the end is read.
 const OUTPUT_BYTES: usize = 64 << 10;
+/// An answer counts in full at this confidence.
+pub const SURE_PERCENT: u32 = 80;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
@@ -41,7 +46,7 @@ impl Source {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Question {
     /// What is asked: its kind, key, commits and lease.
     pub about: Opinion,
@@ -57,6 +62,37 @@ pub struct Question {
     pub output: String,
     /// The requests that may still be made.
     pub requests_left: u32,
+}
+
+impl Question {
+    /// Asks for a verdict on the diff from `base` to `commit`.
+    pub fn on(kind: opinion::Kind, base: String, commit: String) -> Self {
+        let about = Opinion { kind: kind.into(), base, commit, ..Opinion::default() };
+        Self { about, requests_left: u32::MAX, ..Self::default() }
+    }
+
+    /// The opinion so far, and the prompt unless the model is not to be asked. `output` is the bad end's.
+    pub fn pose(&self, spec: &Spec, mirror: &Mirror, output: &str) -> (Opinion, Option<Prompt>) {
+        let about = self.about.clone();
+        let prompt = match prompt::write(self, spec, mirror, output) {
+            Ok(prompt) => prompt,
+            Err(error) => {
+                return (Opinion { error: format!("the prompt could not be written: {error:#}"), ..about }, None);
+            }
+        };
+        let opinion = Opinion { left_out: prompt.left_out.clone(), ..about };
+        if self.only_if_it_fits && prompt.shown < 0.5 && opinion.kind() == opinion::Kind::Range {
+            return (Opinion { too_wide: true, ..opinion }, None);
+        }
+        let chat = matches!(prompt.form, Form::Verdict | Form::Brief).then(|| prompt.chat.clone());
+        (Opinion { diff: prompt.diff.clone(), chat, ..opinion }, Some(prompt))
+    }
+}
+
+/// As much of a test's log as advice reads; nothing if there is none.
+pub fn output(step: &std::path::Path) -> String {
+    let log = std::fs::read(step.join("test.log")).unwrap_or_default();
+    String::from_utf8_lossy(&log[log.len().saturating_sub(OUTPUT_BYTES)..]).into_owned()
 }
 
 pub enum Task {
@@ -77,10 +113,9 @@ pub struct Errand {
 impl Errand {
     pub async fn run(self, owner: Owner, state: StateDir) {
         let (Self { bisect, spec, mirror, failure, task, stop }, journal) = (self, owner.clone());
-        let log = failure.map(|number| state.step(&bisect, number).join("test.log"));
+        let step = failure.map(|number| state.step(&bisect, number));
         let work = async move {
-            let log = blocking(move || log.and_then(|path| std::fs::read(path).ok()).unwrap_or_default()).await;
-            let output = String::from_utf8_lossy(&log[log.len().saturating_sub(OUTPUT_BYTES)..]).into_owned();
+            let output = blocking(move || step.as_deref().map(output).unwrap_or_default()).await;
             match task {
                 Task::Hint { source, key } => {
                     What::Hint(blocking(move || hint(&source, key, &spec, &mirror, &output)).await)
@@ -97,7 +132,7 @@ impl Errand {
 }
 
 /// A hint that cannot be worked out is an empty one.
-fn hint(source: &Source, key: String, spec: &Spec, mirror: &Mirror, output: &str) -> Hint {
+pub fn hint(source: &Source, key: String, spec: &Spec, mirror: &Mirror, output: &str) -> Hint {
     let ranked = match source {
         Source::Symptom { deep } => rank::commits(mirror, spec, &words::Query::new(&spec.symptom, output), *deep),
         Source::Trace => blame::trace(mirror, spec, output),
@@ -123,36 +158,21 @@ async fn ask(
     output: String,
     owner: &Owner,
 ) -> Opinion {
-    let (model, mut opinion) = (spec.model.clone().unwrap_or_default(), question.about.clone());
-    let asked = question.clone();
-    let prompt = match blocking(move || prompt::write(&asked, &spec, &mirror, &output)).await {
-        Ok(prompt) => prompt,
-        Err(error) => return Opinion { error: format!("the prompt could not be written: {error:#}"), ..opinion },
-    };
-    opinion.left_out.clone_from(&prompt.left_out);
-    if question.only_if_it_fits && prompt.shown < 0.5 && opinion.kind() == opinion::Kind::Range {
-        return Opinion { too_wide: true, ..opinion };
-    }
-    opinion.diff.clone_from(&prompt.diff);
-    let name = key([&model.url, &model.name, &prompt.system, &prompt.user]);
+    let (model, asked) = (spec.model.clone().unwrap_or_default(), question.clone());
+    let (mut opinion, prompt) = blocking(move || asked.pose(&spec, &mirror, &output)).await;
+    let Some(prompt) = prompt else { return opinion };
+    let name = key([&model.url, &model.name, &prompt.chat.system, &prompt.chat.user]);
     let wanted = name.clone();
     let cached =
         owner.ask(move |scheduler| scheduler.journal.reply(&wanted)).await.ok().flatten().filter(|_| !question.again);
-    let reply = match cached {
-        Some(reply) => Some(reply),
-        None => {
-            Provider { model: &model, key: &model_key, most_requests: question.requests_left }
-                .ask(&prompt, &mut opinion)
-                .await
-        }
-    };
-    let Some(reply) = reply else { return opinion };
-    match prompt.form.read(&reply, &question.among, &mut opinion) {
-        Err(why) => opinion.error = format!("its answer is not in the form asked for: {why}"),
-        Ok(()) if question.again || opinion.requests == 0 => {}
-        Ok(()) => owner.tell(move |scheduler| {
+    if cached.is_some_and(|reply| prompt.form.read(&reply, &question.among, &mut opinion).is_ok()) {
+        return opinion;
+    }
+    let provider = Provider { model: &model, key: &model_key, most_requests: question.requests_left };
+    if let Some(reply) = provider.answer(&prompt, &question.among, &mut opinion).await.filter(|_| !question.again) {
+        owner.tell(move |scheduler| {
             drop(scheduler.journal.put_reply(&name, &reply).inspect_err(|error| tracing::warn!("{error}")))
-        }),
+        });
     }
     opinion
 }

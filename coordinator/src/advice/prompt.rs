@@ -1,7 +1,7 @@
 //! What a model is asked. Each line that comes from the repository or from a test is marked as data.
 
 use polysect_common::mirror::Mirror;
-use polysect_proto::{Spec, opinion};
+use polysect_proto::{Chat, Model, Spec, opinion};
 
 use super::forms::Form;
 use super::words::Query;
@@ -19,13 +19,26 @@ const CARE: &str = "First decide whether the code would build. Then go through t
     guards (a check that ends the program or skips work early). Comments, documentation and renames change nothing.";
 
 pub struct Prompt {
-    pub system: String,
-    pub user: String,
+    pub chat: Chat,
+    /// Questions with their right answers, which go before the real one.
+    pub shots: Vec<(String, String)>,
     pub form: Form,
     pub diff: String,
     pub left_out: String,
     /// The share of the diff that is shown.
     pub shown: f64,
+}
+
+impl Prompt {
+    pub fn bytes(&self) -> usize {
+        let shots = self.shots.iter().map(|(question, answer)| question.len() + answer.len());
+        self.chat.system.len() + self.chat.user.len() + shots.sum::<usize>()
+    }
+}
+
+/// The bytes that one prompt may have.
+pub fn budget(model: &Model) -> usize {
+    model.prompt_tokens as usize * BYTES_PER_TOKEN
 }
 
 fn data(text: &str) -> String {
@@ -73,19 +86,16 @@ pub fn write(question: &Question, spec: &Spec, mirror: &Mirror, output: &str) ->
     let form = match about.kind() {
         opinion::Kind::Shortlist => Form::Shortlist,
         opinion::Kind::Failure => Form::Failure,
-        _ if model.brief => Form::Brief,
-        _ => Form::Verdict,
+        _ => Form::of(&model),
     };
+    let schema = format!("Answer with one JSON object of this schema: {}", form.schema());
     let manner = match form {
-        Form::Verdict => format!("{DIFF} {CARE} "),
-        Form::Brief => format!("{DIFF} "),
-        _ => String::new(),
+        Form::Verdict => format!("{DIFF} {CARE} {schema}"),
+        Form::Brief => format!(r#"{DIFF} Answer in JSON, with "bisect_mark" as "good" or "bad"."#),
+        _ => schema,
     };
-    let system = format!(
-        "You help to find the commit that changed how a program behaves. {DATA} {manner}Answer with one JSON object of this schema: {}",
-        form.schema()
-    );
-    let budget = (model.prompt_tokens as usize * BYTES_PER_TOKEN) >> question.overflows.min(4);
+    let system = format!("You help to find the commit that changed how a program behaves. {DATA} {manner}");
+    let budget = budget(&model) >> question.overflows.min(4);
     let mut user = format!("The symptom: {}\n", spec.symptom);
     if !output.trim().is_empty() && form != Form::Failure {
         user += &format!("\nThe end of a failing test's output:\n{}\n", data(end(output.trim_end(), budget / 12)));
@@ -120,5 +130,5 @@ pub fn write(question: &Question, spec: &Spec, mirror: &Mirror, output: &str) ->
             )
         }
     };
-    Ok(Prompt { system, user, form, diff: seen, left_out, shown })
+    Ok(Prompt { chat: Chat { system, user }, shots: Vec::new(), form, diff: seen, left_out, shown })
 }

@@ -34,16 +34,18 @@ enum Failure {
 impl Provider<'_> {
     /// With `newer`, the limit has the name that OpenAI's own reasoning models insist on.
     fn body(&self, prompt: &Prompt, newer: bool) -> Value {
-        let (name, schema, user) =
-            (&self.model.name, prompt.form.schema(), json!({"role": "user", "content": prompt.user}));
+        let (name, schema, system) = (&self.model.name, prompt.form.schema(), &prompt.chat.system);
+        let shots = prompt.shots.iter().flat_map(|(question, answer)| [("user", question), ("assistant", answer)]);
+        let turns = [("system", system)].into_iter().chain(shots).chain([("user", &prompt.chat.user)]);
+        let messages: Vec<Value> = turns.map(|(role, content)| json!({"role": role, "content": content})).collect();
         let limit = prompt.form.answer_tokens() + if newer || self.model.anthropic { REASONING_TOKENS } else { 0 };
         if self.model.anthropic {
             let format = json!({"format": {"type": "json_schema", "schema": schema}});
-            return json!({"model": name, "max_tokens": limit, "system": prompt.system, "messages": [user], "output_config": format});
+            return json!({"model": name, "max_tokens": limit, "system": system, "messages": messages[1..], "output_config": format});
         }
         json!({
             "model": name,
-            "messages": [{"role": "system", "content": prompt.system}, user],
+            "messages": messages,
             "response_format": {"type": "json_schema", "json_schema": {"name": "answer", "strict": true, "schema": schema}},
             if newer { "max_completion_tokens" } else { "max_tokens" }: limit,
         })
@@ -138,8 +140,21 @@ impl Provider<'_> {
         }
     }
 
-    /// The reply's text. What was spent, and any error, go into `opinion`.
-    pub async fn ask(&self, prompt: &Prompt, opinion: &mut Opinion) -> Option<String> {
+    /// Fills `opinion` in with the answer or the error, and what was spent. Returns the reply if it is in the form.
+    pub async fn answer(&self, prompt: &Prompt, among: &[String], opinion: &mut Opinion) -> Option<String> {
+        let reply = self.ask(prompt, opinion).await?;
+        let read = prompt.form.read(&reply, among, opinion);
+        read.map_err(|why| opinion.error = format!("its answer is not in the form asked for: {why}")).ok()?;
+        Some(reply)
+    }
+
+    /// Why the server gave no reply at all, as opposed to one that is of no use.
+    pub fn silence(&self, opinion: &Opinion) -> Option<String> {
+        let silent = !opinion.error.is_empty() && opinion.prompt_tokens == 0 && !opinion.too_long;
+        silent.then(|| format!("{} at {} does not answer: {}", self.model.name, self.model.url, opinion.error))
+    }
+
+    async fn ask(&self, prompt: &Prompt, opinion: &mut Opinion) -> Option<String> {
         let deadline = Instant::now() + Duration::from_millis(self.model.timeout_ms);
         let mut newer = self.model.url.starts_with("https://api.openai.com/");
         loop {
@@ -149,8 +164,7 @@ impl Provider<'_> {
                 let spent = |names: [&str; 2], bytes: usize| {
                     names.iter().find_map(|name| reply["usage"][name].as_u64()).unwrap_or(bytes as u64 / 3).min(1 << 32)
                 };
-                opinion.prompt_tokens +=
-                    spent(["prompt_tokens", "input_tokens"], prompt.system.len() + prompt.user.len());
+                opinion.prompt_tokens += spent(["prompt_tokens", "input_tokens"], prompt.bytes());
                 opinion.completion_tokens += spent(["completion_tokens", "output_tokens"], reply.to_string().len());
                 self.text(&reply)
             });

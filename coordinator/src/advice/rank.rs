@@ -72,7 +72,7 @@ fn read(mirror: &Mirror, query: &Query, words: &[String], deep: bool) -> anyhow:
 }
 
 fn ranked(query: &Query, documents: Vec<Document>) -> Vec<(String, f64)> {
-    let score = |field: fn(&Document) -> &Field| query.score(&documents.iter().map(field).collect::<Vec<_>>());
+    let score = |field: fn(&Document) -> &Field| query.score(documents.iter().map(field));
     let scores =
         [score(|document| &document.message), score(|document| &document.paths), score(|document| &document.changes)];
     let total = |(place, document): (usize, Document)| {

@@ -76,8 +76,15 @@ impl Query {
         });
     }
 
+    pub fn field(&self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Field {
+        let mut field = Field::default();
+        texts.into_iter().for_each(|text| self.count(text.as_ref(), &mut field));
+        field
+    }
+
     /// The BM25 score of each field among the others.
-    pub fn score(&self, fields: &[&Field]) -> Vec<f64> {
+    pub fn score<'a>(&self, fields: impl IntoIterator<Item = &'a Field>) -> Vec<f64> {
+        let fields: Vec<&Field> = fields.into_iter().collect();
         let (count, mut holders) = (fields.len() as f64, vec![0.0; self.weights.len()]);
         fields.iter().flat_map(|field| field.hits.keys()).for_each(|&place| holders[place] += 1.0);
         let usual = fields.iter().map(|field| field.words).sum::<f64>().max(1.0) / count;

@@ -12,6 +12,7 @@ use super::judge::Meaning;
 use super::ledger::Turn;
 use super::standing::{Job, View};
 use super::{Bisect, Standing};
+use crate::advice::SURE_PERCENT;
 
 /// Advice gets at most this share of the prior, so that wrong advice costs about one run.
 const SHARE: f64 = 0.5;
@@ -21,7 +22,6 @@ const FULL: f64 = 0.95;
 const UNSURE: f64 = 0.65;
 const CUT: f64 = 0.55;
 const DIFFS_SHOWN: usize = 8;
-pub(super) const SURE_PERCENT: u32 = 80;
 /// A model repeats its own mistakes, so no more answers to one question count.
 pub(super) const MOST_SAMPLES: usize = 3;
 

@@ -6,12 +6,12 @@ use polysect_proto::{Opinion, Verdict, answer};
 use polysect_search::{Node, Side};
 use tokio_util::sync::CancellationToken;
 
-use super::advised::{MOST_SAMPLES, SURE_PERCENT};
+use super::advised::MOST_SAMPLES;
 use super::facts::Facts;
 use super::judge::Meaning;
 use super::standing::View;
 use super::{Bisect, Standing};
-use crate::advice::{Errand, Question, Source, Task};
+use crate::advice::{Errand, Question, SURE_PERCENT, Source, Task};
 
 /// The model is left alone after this many questions in a row without an answer.
 const FAILURES_IN_A_ROW: usize = 3;
@@ -27,7 +27,7 @@ const MOST_FAILURES_READ: usize = 8;
 
 impl Bisect {
     /// The place in the ledger of a step in which the bad end failed, and said something.
-    fn failure(&self, facts: &Facts) -> Option<usize> {
+    fn failure_in(&self, facts: &Facts) -> Option<usize> {
         let said =
             |index: usize| self.ledger.steps[index].outcome.as_ref().is_some_and(|outcome| !outcome.tail.is_empty());
         facts
@@ -50,7 +50,7 @@ impl Bisect {
 
     /// The quickest first.
     pub(super) fn wanted_hint(&self, facts: &Facts) -> Option<(Source, String)> {
-        let (spec, failure) = (self.spec(), self.failure(facts));
+        let (spec, failure) = (self.spec(), self.failure_in(facts));
         let made = |source: &Source| {
             let start = self.hint_key(source.word());
             self.ledger.hints.iter().find_map(|hint| hint.key.strip_prefix(&start))
@@ -134,7 +134,6 @@ impl Bisect {
     /// The diff starts at the nearest ancestor that a test or a person has seen to behave. The model's own word will
     /// not do: one wrong answer would hide the cause from every later diff.
     fn about_range(&self, view: &View, node: Node) -> Option<Question> {
-        let (graph, contains) = (self.range.graph(), self.range.graph().ancestors(node));
         let tested = view
             .facts
             .own()
@@ -146,16 +145,14 @@ impl Bisect {
             .iter()
             .filter(|(_, kind)| **kind != answer::Kind::Skip && self.side(**kind == answer::Kind::Bad) == Side::Old)
             .map(|(node, _)| *node);
-        let end = || graph.ends().max_by_key(|(_, role)| *role == polysect_search::Role::MergeBase).map(|(end, _)| end);
-        let base =
-            tested.chain(marked).filter(|&known| known != node && contains.contains(known)).max().or_else(end)?;
+        let base = self.range.nearest_before(node, tested.chain(marked))?;
         Some(self.question_on(Kind::Range, node, Some(base)))
     }
 
     /// A failure whose last words differ from the bad end's.
     fn about_failure(&self, view: &View) -> Option<Question> {
         let outcome = |index: usize| self.ledger.steps[index].outcome.as_ref();
-        let usual = outcome(self.failure(&view.facts)?)?.error;
+        let usual = outcome(self.failure_in(&view.facts)?)?.error;
         let read: Vec<&Opinion> =
             self.asked().map(|(_, opinion)| opinion).filter(|opinion| opinion.kind() == Kind::Failure).collect();
         let is_new = |error: u64| {
@@ -283,13 +280,17 @@ impl Bisect {
         !self.is_open() && self.next_question().is_some()
     }
 
+    /// The number of the step whose output advice reads.
+    pub fn failure(&self) -> Option<usize> {
+        self.failure_in(&self.view().facts).map(|index| index + 1)
+    }
+
     pub fn errand(&self, task: Task, stop: CancellationToken) -> Errand {
-        let failure = self.failure(&self.view().facts).map(|index| index + 1);
         Errand {
             bisect: self.id.clone(),
             spec: self.spec().clone(),
             mirror: self.range.mirror.clone(),
-            failure,
+            failure: self.failure(),
             task,
             stop,
         }

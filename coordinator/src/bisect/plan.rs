@@ -60,8 +60,22 @@ struct Planner<'a> {
 }
 
 impl Bisect {
-    pub(super) fn needs_artifact(&self, tester: &Seat) -> bool {
+    pub fn needs_artifact(&self, tester: &Seat) -> bool {
         !tester.rig.is_empty() || !self.spec().steps().artifacts.is_empty()
+    }
+
+    fn most_steps(&self) -> usize {
+        Some(self.spec().placement().most_steps as usize).filter(|&most| most > 0).unwrap_or(MOST_STEPS)
+    }
+
+    fn running(&self, builds: bool) -> usize {
+        self.ledger.open_steps().filter(|step| (step.grant.work() == Work::Build) == builds).count()
+    }
+
+    /// How many more builds, or tests, could be of use at once.
+    pub fn room_for_more(&self, builds: bool) -> usize {
+        let useful = self.view().now.candidates_left(self.spec().confidence) + 1;
+        self.most_steps().min(useful).saturating_sub(self.running(builds))
     }
 
     fn planner(&self, now: u64) -> Planner<'_> {
@@ -333,12 +347,8 @@ impl Planner<'_> {
 
     fn next(&self, seats: &[Seat]) -> Option<Order> {
         let bisect = self.bisect;
-        let most = Some(bisect.spec().placement().most_steps as usize).filter(|&most| most > 0).unwrap_or(MOST_STEPS);
-        let room = |builds: bool| {
-            most.saturating_sub(
-                bisect.ledger.open_steps().filter(|step| (step.grant.work() == Work::Build) == builds).count(),
-            )
-        };
+        let most = bisect.most_steps();
+        let room = |builds: bool| most.saturating_sub(bisect.running(builds));
         let test_room = room(false).min(bisect.runs_allowed());
         let testers: Vec<&Seat> = seats.iter().filter(|seat| seat.tests && seat.free > 0 && test_room > 0).collect();
         let split = seats.iter().any(|seat| seat.tests && bisect.needs_artifact(seat));

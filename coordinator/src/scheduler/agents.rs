@@ -87,6 +87,7 @@ impl Scheduler {
                 }
                 Err(error) => {
                     tracing::error!("a result waits to be recorded: {error}");
+                    self.metrics.journal_errors.inc();
                     self.inbox.push((agent, report));
                 }
             }
@@ -107,6 +108,18 @@ impl Scheduler {
         };
         entry.bisect.record(&mut self.journal, self.now, What::Report(report.clone()))?;
         self.uploads.remove(&report.lease);
+        if let Some((step, outcome)) = entry.bisect.ledger.step(report.lease).zip(report.outcome.as_ref()) {
+            self.metrics.step(grant.work(), outcome, step.duration());
+            let (bisect, end) = (&entry.bisect.id, crate::metrics::ending(outcome));
+            tracing::info!(
+                bisect,
+                commit = short(&grant.commit),
+                worker = grant.worker(),
+                end,
+                ms = step.duration(),
+                "a step has ended"
+            );
+        }
         match report.outcome.as_ref().and_then(Outcome::fault) {
             None => drop(self.fleet.faults.remove(grant.worker())),
             Some(fault)
@@ -148,11 +161,7 @@ impl Scheduler {
             return Err(Status::not_found(format!("there is no worker named {name}; `polysect workers` lists them")));
         }
         self.journal.set_drained(&name, drained)?;
-        if drained {
-            self.fleet.drained.insert(name)
-        } else {
-            self.fleet.drained.remove(&name)
-        };
+        self.fleet.set_drained(name, drained);
         self.stirred = true;
         Ok(())
     }

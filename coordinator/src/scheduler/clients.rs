@@ -95,6 +95,7 @@ impl Scheduler {
                 asking: None,
                 ended: None,
                 telling: Default::default(),
+                pool_note: String::new(),
                 lock,
             },
         );

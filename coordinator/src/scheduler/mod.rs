@@ -3,6 +3,7 @@
 mod advisers;
 mod agents;
 mod clients;
+mod demand;
 mod share;
 #[cfg(test)]
 mod simulation;
@@ -12,15 +13,18 @@ use std::fs::File;
 use std::sync::Arc;
 
 use polysect_proto::event::What;
-use polysect_proto::{Receipt, Report, State, Status, to_agent};
+use polysect_proto::{PoolInfo, Receipt, Report, State, Status, to_agent};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
+
+pub use demand::Demand;
 
 use crate::advice::{Errand, Question};
 use crate::announce::{Announcement, Channel};
 use crate::bisect::{Bisect, Stores};
 use crate::fleet::Fleet;
 use crate::journal::{Journal, JournalError};
+use crate::metrics::Metrics;
 
 /// Deadlines and budgets are looked at this often.
 const TICK_MS: u64 = 1000;
@@ -42,6 +46,8 @@ struct Entry {
     asking: Option<(Question, DropGuard)>,
     /// Since when nothing has been left to do for it.
     ended: Option<u64>,
+    /// What the pools are doing about its waiting.
+    pool_note: String,
     /// Keeps other local runs from the bisect.
     lock: Option<File>,
 }
@@ -57,6 +63,11 @@ pub struct Scheduler {
     pub errands: Vec<Errand>,
     /// The key of each bisect's model, with the URL that it is for.
     pub model_keys: HashMap<String, (String, String)>,
+    pub metrics: Metrics,
+    /// As their launcher last told.
+    pub pools: Vec<PoolInfo>,
+    /// No more steps are started.
+    pub stopping: bool,
     stores: Stores,
     artifact_budget: u64,
     bisects: BTreeMap<String, Entry>,
@@ -83,6 +94,9 @@ impl Scheduler {
             announcements,
             errands: Vec::new(),
             model_keys: HashMap::new(),
+            metrics: Metrics::default(),
+            pools: Vec::new(),
+            stopping: false,
             stores,
             artifact_budget,
             bisects,
@@ -102,6 +116,7 @@ impl Scheduler {
             if let Err(error) = self.work() {
                 // Nothing was told that is not recorded, so it is enough to try again.
                 tracing::error!("{error}");
+                self.metrics.journal_errors.inc();
                 for entry in self.bisects.values_mut() {
                     (entry.bisect.waiting, entry.changed) = (error.to_string(), true);
                 }
@@ -122,13 +137,32 @@ impl Scheduler {
             self.leases.remove(&lease);
         }
         reviewed?;
-        self.share_out()?;
+        if !self.stopping {
+            self.share_out()?;
+        }
         if built {
             let used = self.bisects.values().flat_map(|entry| entry.bisect.artifacts_in_use(self.now));
             self.stores.artifacts.evict(self.artifact_budget, &used.chain(self.uploads.values().cloned()).collect());
         }
         self.send_errands();
         self.announce()
+    }
+
+    pub fn loaded(&self) -> impl Iterator<Item = &Bisect> {
+        self.bisects.values().map(|entry| &entry.bisect)
+    }
+
+    /// Whether a `--notify` command is running. A webhook is posted again after a restart, and can wait.
+    pub fn is_notifying(&self) -> bool {
+        self.bisects
+            .values()
+            .any(|entry| entry.telling.contains(&Channel::Notify) && untold(&entry.bisect).contains(&Channel::Notify))
+    }
+
+    /// Records the results that have come in, for a process that is about to end.
+    pub fn close(&mut self) -> Result<(), JournalError> {
+        self.advance();
+        self.journal.checkpoint()
     }
 
     fn bisect_of(&self, lease: u64) -> Option<&Bisect> {
@@ -207,6 +241,9 @@ impl Scheduler {
                 continue;
             }
             let status = entry.status(self.now);
+            if entry.saved.is_none_or(|(_, saved)| saved != state) {
+                tracing::info!(bisect = id, state = state.word(), "{}", status.headline().escape_debug());
+            }
             if entry.saved != Some(mark) {
                 entry.saved =
                     self.journal.save(&status).inspect_err(|error| tracing::error!("{error}")).ok().map(|()| mark);
@@ -235,7 +272,10 @@ impl Scheduler {
 
 impl Entry {
     fn status(&self, now: u64) -> Status {
-        let status = self.bisect.status(now);
+        let mut status = self.bisect.status(now);
+        if !status.waiting.is_empty() {
+            status.waiting += &self.pool_note;
+        }
         let explaining = status.model.as_ref().is_some_and(|model| model.explaining);
         Status { busy: status.busy || explaining || !untold(&self.bisect).is_empty(), ..status }
     }

@@ -23,7 +23,9 @@ impl Admin {
 #[tonic::async_trait]
 impl admin_server::Admin for Admin {
     async fn list_workers(&self, _: Request<Empty>) -> Reply<WorkerList> {
-        Ok(Response::new(WorkerList { workers: self.owner.ask(|scheduler| scheduler.workers()).await }))
+        let listed =
+            self.owner.ask(|scheduler| WorkerList { workers: scheduler.workers(), pools: scheduler.pools.clone() });
+        Ok(Response::new(listed.await))
     }
 
     async fn set_drained(&self, request: Request<DrainRequest>) -> Reply<WorkerList> {

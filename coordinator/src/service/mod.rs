@@ -3,12 +3,15 @@
 mod admin;
 mod bisects;
 mod fleet;
+mod learning;
 mod spec;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::pin::Pin;
+use std::sync::{Arc, Mutex};
 
 use polysect_common::{blocking, chunks};
 use polysect_proto::{Chunk, Spec};
@@ -40,6 +43,8 @@ pub struct Service {
     pub state: StateDir,
     pub stores: Stores,
     pub scope: Scope,
+    /// The keys of the models that label, by their URLs.
+    pub label_keys: Arc<Mutex<HashMap<String, String>>>,
 }
 
 fn failed(error: io::Error) -> Status {

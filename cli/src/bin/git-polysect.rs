@@ -1,0 +1,11 @@
+//! `git polysect`: git looks for a program of this name, which hands over to the `polysect` beside it.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+fn main() -> ExitCode {
+    let beside = std::env::current_exe().map(|own| own.with_file_name("polysect")).ok().filter(|path| path.exists());
+    let error = Command::new(beside.unwrap_or("polysect".into())).args(std::env::args_os().skip(1)).exec();
+    eprintln!("error: polysect cannot be run: {error}; install it beside git-polysect");
+    ExitCode::FAILURE
+}
