@@ -11,6 +11,7 @@ image() {
     shift
     chmod 755 "$root"
     mkdir -p "$root/bin" "$root/etc" "$root/root" "$root/tmp" "$root/run/sshd" "$root/boot"
+    chmod 1777 "$root/tmp"
     for program in busybox "$@"; do
         path=$(command -v "$program") || { echo "the container tests need $program" >&2 && exit 1; }
         case $program in /*) cp -L --parents "$path" "$root" ;; *) cp -L "$path" "$root/bin/" ;; esac

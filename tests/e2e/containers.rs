@@ -13,6 +13,13 @@ const MEMBERS: [&str; 7] = ["cramped", "hub", "builder", "bench", "rig1", "rig2"
 /// Chromium gives up its requests whenever a network comes or goes, so a browser takes this for itself.
 pub static NETWORKS: RwLock<()> = RwLock::new(());
 
+pub fn build_images(lab: &Lab) {
+    static IMAGES: Once = Once::new();
+    IMAGES.call_once(|| {
+        drop(sh(&lab.root, &format!("{}/../tests/containers/images.sh {BINARY}", env!("CARGO_MANIFEST_DIR"))))
+    });
+}
+
 struct Site {
     lab: Lab,
     network: String,
@@ -21,11 +28,8 @@ struct Site {
 
 impl Site {
     fn new(plan: Plan) -> (Self, History) {
-        static IMAGES: Once = Once::new();
         let (_turn, (lab, history)) = (NETWORKS.read().unwrap_or_else(PoisonError::into_inner), Lab::of(plan));
-        IMAGES.call_once(|| {
-            drop(sh(&lab.root, &format!("{}/../tests/containers/images.sh {BINARY}", env!("CARGO_MANIFEST_DIR"))))
-        });
+        build_images(&lab);
         let (site, home) = (
             Self { network: format!("polysect-test-{:08x}", fastrand::u32(..)), lab, _turn },
             history.path.with_file_name("ssh"),
