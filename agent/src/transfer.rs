@@ -115,7 +115,7 @@ impl Store {
                 let request = PackRequest { lease, wanted: wanted.clone() };
                 let stream = self.connection.fleet().get_pack(request).await.map_err(Failure::Call)?.into_inner();
                 let data = chunks::received(stream, |chunk| chunk.data);
-                chunks::into_command(mirror.unpack(), limits::PACK, data).await.map_err(Failure::Data)
+                mirror.unpack(data).await.map_err(Failure::Data)
             })
             .await?;
         }

@@ -139,6 +139,7 @@ impl Uplink {
         for folder in files::list(&self.agent.config.spool) {
             let Some(report) = fs::read(folder.join("report")).ok().and_then(|bytes| Report::decode(&*bytes).ok())
             else {
+                crate::linux::end_strays(&folder.join("out"), &fs::canonicalize(&self.agent.config.state_dir)?);
                 files::remove(&folder)?;
                 continue;
             };

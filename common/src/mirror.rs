@@ -7,8 +7,10 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::files;
+use tokio_stream::Stream;
+
 use crate::git::{Git, GitError, git};
+use crate::{chunks, files, limits};
 
 /// The user's settings for this repository, which the mirror and each local checkout include.
 const USER_CONFIG: &str = "user.config";
@@ -82,9 +84,25 @@ impl Mirror {
         (self.git(["pack-objects", "--quiet", "--stdout", "--delta-base-offset"]).into_command(), input)
     }
 
-    /// The command that takes a pack in.
-    pub fn unpack(&self) -> std::process::Command {
-        self.git(["index-pack", "--stdin"]).unattended().into_command()
+    /// Takes a pack in. git leaves its half-written files when it fails, so whoever is the only writer removes those.
+    pub async fn unpack(&self, pack: impl Stream<Item = io::Result<Vec<u8>>> + Unpin) -> io::Result<()> {
+        let lock = files::lock_file(&self.0.join("unpack.lock"))?;
+        let tidy = || {
+            let is_partial =
+                |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"));
+            match lock.try_lock() {
+                Ok(()) => files::list(&self.0.join("objects/pack"))
+                    .into_iter()
+                    .filter(is_partial)
+                    .try_for_each(|path| files::remove(&path)),
+                Err(_) => Ok(()),
+            }
+        };
+        tidy()?;
+        lock.lock_shared()?;
+        let command = self.git(["index-pack", "--stdin"]).unattended().into_command();
+        let unpacked = chunks::into_command(command, limits::PACK, pack).await;
+        unpacked.and(tidy()).and(lock.unlock())
     }
 
     pub fn lfs_file(&self, sha256: &str) -> PathBuf {

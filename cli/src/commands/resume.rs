@@ -38,15 +38,8 @@ pub async fn resume(session: &Session, status: &Status, flags: Options) -> Resul
         // Another person may have named the URL.
         (spec, model_key) = (Some(draft.spec), if at_origin { draft.model_key } else { String::new() });
     }
-    Ok((
-        session
-            .connection
-            .bisects()
-            .resume(ResumeRequest { id: status.id.clone(), spec, model_key })
-            .await?
-            .into_inner(),
-        options,
-    ))
+    let request = ResumeRequest { id: status.id.clone(), spec, model_key };
+    Ok((session.call(async |coordinator| coordinator.bisects().resume(request.clone()).await).await?, options))
 }
 
 pub async fn run(args: Args) -> Result<u8> {
