@@ -7,6 +7,7 @@ mod commands;
 mod error;
 mod eval;
 mod follow;
+mod kept;
 mod options;
 mod pools;
 mod repo;
@@ -14,6 +15,7 @@ mod retention;
 mod session;
 mod settings;
 mod spec;
+mod values;
 mod web;
 
 use clap::{CommandFactory, Parser, Subcommand};

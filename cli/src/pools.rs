@@ -10,7 +10,7 @@ use polysect_coordinator::Pool;
 use serde::Deserialize;
 
 use crate::error::usage;
-use crate::{options, settings};
+use crate::{settings, values};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,13 +26,13 @@ struct Entry {
     cancel: String,
     #[serde(default)]
     alive: String,
-    #[serde(default, deserialize_with = "options::list")]
+    #[serde(default, deserialize_with = "values::list")]
     labels: Vec<String>,
     max: u32,
     slots: Option<u32>,
-    #[serde(default, deserialize_with = "options::text")]
+    #[serde(default, deserialize_with = "values::text")]
     idle: Option<String>,
-    #[serde(default, deserialize_with = "options::text")]
+    #[serde(default, deserialize_with = "values::text")]
     start_timeout: Option<String>,
 }
 
@@ -51,7 +51,7 @@ pub fn read(path: &Path, own: SocketAddr) -> Result<Vec<Pool>> {
     let pool = |(name, entry): (String, Entry)| {
         let wrong = |why: &str| wrong(format!("pool `{name}`: {why}"));
         let time = |text: &Option<String>, usual: u64| {
-            text.as_deref().map_or(Ok(Duration::from_secs(usual)), options::time).map_err(|why| wrong(&why))
+            text.as_deref().map_or(Ok(Duration::from_secs(usual)), values::time).map_err(|why| wrong(&why))
         };
         // It starts the names of jobs, for which Kubernetes has the strictest rule.
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';

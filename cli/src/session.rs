@@ -105,7 +105,7 @@ impl Session {
         let sockets = files::socket_dir().context("cannot make a folder for a socket")?;
         let socket = sockets.path().join("coordinator");
         let artifact_budget =
-            crate::options::size(&std::env::var("POLYSECT_ARTIFACT_BUDGET").unwrap_or(ARTIFACT_BUDGET.to_owned()))
+            crate::values::size(&std::env::var("POLYSECT_ARTIFACT_BUDGET").unwrap_or(ARTIFACT_BUDGET.to_owned()))
                 .map_err(usage)?;
         polysect_coordinator::serve_local(
             &polysect_coordinator::Config { state_dir: state.clone(), artifact_budget },

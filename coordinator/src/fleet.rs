@@ -77,7 +77,9 @@ impl Offer {
 pub struct Fleet {
     agents: BTreeMap<String, Agent>,
     streams: u64,
-    pub drained: HashSet<String>,
+    /// Goes up whenever a worker comes or goes.
+    pub version: u64,
+    drained: HashSet<String>,
     /// By worker: its last fault, until a step succeeds there.
     pub faults: HashMap<String, String>,
 }
@@ -113,7 +115,7 @@ impl Fleet {
         for &lease in &hello.leases {
             agent.leases.entry(lease).or_default();
         }
-        self.streams += 1;
+        (self.streams, self.version) = (self.streams + 1, self.version + 1);
         tracing::info!("{} has joined", hello.name);
         (agent.hello, agent.stream, agent.deadline) = (hello, Some((self.streams, orders)), now + SILENCE_MS);
         Ok((self.streams, lost))
@@ -131,6 +133,7 @@ impl Fleet {
         if let Some(agent) = self.on_stream(name, stream) {
             tracing::info!("{name} has left");
             (agent.stream, agent.deadline) = (None, agent.deadline.min(now + RECONNECTION_MS));
+            self.version += 1;
         }
     }
 
@@ -140,6 +143,7 @@ impl Fleet {
         for agent in self.agents.values_mut().filter(|agent| agent.deadline <= now) {
             if let Some((_, orders)) = agent.stream.take() {
                 tracing::warn!("{} has fallen silent", agent.hello.name);
+                self.version += 1;
                 drop(orders.send(Err(Status::unavailable("no heartbeat came in time"))));
             }
             lost.extend(agent.leases.drain().map(|(lease, _)| lease));
@@ -171,13 +175,37 @@ impl Fleet {
 
     /// The workers that may serve this spec.
     pub fn seats(&self, spec: &Spec) -> Vec<Seat<'_>> {
+        self.seats_of(self.agents.values(), spec)
+    }
+
+    /// The same, among these agents.
+    pub fn seats_among(&self, names: &[String], spec: &Spec) -> Vec<Seat<'_>> {
+        self.seats_of(names.iter().filter_map(|name| self.agents.get(name)), spec)
+    }
+
+    fn seats_of<'a>(&self, agents: impl Iterator<Item = &'a Agent>, spec: &Spec) -> Vec<Seat<'a>> {
         let mut seats = Vec::new();
-        for (_, agent) in
-            self.agents.iter().filter(|(name, agent)| agent.stream.is_some() && !self.drained.contains(*name))
-        {
-            agent.add_seats(spec, &self.drained, &mut seats);
-        }
+        agents.filter(|agent| self.may_work(agent)).for_each(|agent| agent.add_seats(spec, &self.drained, &mut seats));
         seats
+    }
+
+    fn may_work(&self, agent: &Agent) -> bool {
+        agent.stream.is_some() && !self.drained.contains(&agent.hello.name)
+    }
+
+    /// For each kind of agent, one that has room: what that one cannot start, no other like it can.
+    pub fn kinds_with_room(&self) -> Vec<String> {
+        let mut kinds = HashSet::new();
+        let has_room = |agent: &&Agent| match agent.hello.rigs.is_empty() {
+            true => agent.leases.len() < agent.hello.slots as usize,
+            false => {
+                agent.taken("") < agent.hello.slots as usize || agent.hello.rigs.iter().any(|rig| agent.taken(rig) == 0)
+            }
+        };
+        let free = self.agents.values().filter(has_room).filter(|agent| self.may_work(agent));
+        free.filter(|agent| !agent.hello.rigs.is_empty() || kinds.insert(&agent.hello.labels))
+            .map(|agent| agent.hello.name.clone())
+            .collect()
     }
 
     /// Whether the agent holds a lease; None if it is not connected.
@@ -189,10 +217,12 @@ impl Fleet {
     pub fn forget(&mut self, name: &str) -> Vec<u64> {
         self.drained.remove(name);
         self.faults.remove(name);
+        self.version += 1;
         self.agents.remove(name).into_iter().flat_map(|agent| agent.leases.into_keys()).collect()
     }
 
     pub fn set_drained(&mut self, name: String, drained: bool) {
+        self.version += 1;
         if drained {
             self.drained.insert(name)
         } else {

@@ -304,3 +304,13 @@ fn a_journal_of_a_later_version_is_refused_untouched() {
     assert!(matches!(Journal::open(&path, true), Err(JournalError::Newer(99))));
     assert_eq!(std::fs::read(&path).unwrap(), before);
 }
+
+#[test]
+fn a_journal_of_format_1_is_migrated_with_what_it_holds() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    let old = format!("{} INSERT INTO drained VALUES ('rig1'); PRAGMA user_version = 1;", MIGRATIONS[0]);
+    Connection::open(&path).unwrap().execute_batch(&old).unwrap();
+    let journal = Journal::open(&path, false).unwrap();
+    assert_eq!((journal.drained().unwrap(), journal.labels(None).unwrap()), (vec!["rig1".to_owned()], Vec::new()));
+}

@@ -21,11 +21,11 @@ def measure(lab: Lab) -> Iterator[Row]:
     full = trials[AGENTS, BISECTS]
     yield Row(
         f"{AGENTS:,} connected agents and {BISECTS} bisects at once",
-        f"{full['right']} right, from {full['results']:,} results in {full['seconds']:.1f} s; from a result to the "
-        f"next lease {full['p50_ms']:.1f} ms at the median and {full['p99_ms']:.1f} ms at the 99th percentile; "
-        f"coordinator {full['megabytes']:.0f} MB",
+        f"{full['right']} of {full['bisects']} right, from {full['results']:,} results in {full['seconds']:.1f} s; "
+        f"from a result to the next lease {full['p50_ms']:.1f} ms at the median and {full['p99_ms']:.1f} ms at the "
+        f"99th percentile; coordinator {full['megabytes']:.0f} MB",
         "all right; 50 ms at the 99th percentile; 500 MB",
-        full["right"] == BISECTS and full["p99_ms"] < 50 and full["megabytes"] < 500,
+        full["right"] == full["bisects"] and full["p99_ms"] < 50 and full["megabytes"] < 500,
     )
     growths = [(f"bisects, with {agents:,} agents", (agents, crowds[1]), (agents, BISECTS)) for agents in fleets]
     growths += [(f"agents, with {bisects} bisects", (fleets[1], bisects), (AGENTS, bisects)) for bisects in crowds]
@@ -33,7 +33,7 @@ def measure(lab: Lab) -> Iterator[Row]:
         small, large = trials[few], trials[many]
         # The kernel counts processor time in hundredths of a second, so a short trial may show none.
         ratios = {cost: large[cost] / max(small[cost], 0.01) for cost in COSTS}
-        wrong = few[1] + many[1] - small["right"] - large["right"]
+        wrong = small["bisects"] + large["bisects"] - small["right"] - large["right"]
         parts = [
             f"{ratios[cost]:.1f} times the {COSTS[cost]} ({small[cost]:.4g} to {large[cost]:.4g})" for cost in COSTS
         ]

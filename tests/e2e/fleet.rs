@@ -261,3 +261,29 @@ fn an_agent_that_cannot_build_makes_no_commit_untestable() {
         );
     }
 }
+
+#[test]
+fn a_clone_of_another_name_borrows_no_artifact_that_would_land_beside_its_checkout() {
+    let (lab, history) = Lab::planted(16, 9);
+    let fleet = Fleet::start(&lab);
+    let _agent = fleet.agent("a1", "");
+    sh(&lab.root, "git clone -q repo other");
+    for clone in ["repo", "other"] {
+        lab.run(&format!("{} --repo {} {BUILD} {}", fleet.client, lab.at(clone), lab.test(JUDGE_BUILD)))
+            .found(&history[9]);
+    }
+}
+
+#[test]
+fn an_agent_ends_what_its_killed_self_left_running() {
+    let (lab, _) = Lab::planted(4, 2);
+    let fleet = Fleet::start(&lab);
+    let agent = fleet.agent("a1", "");
+    fleet.detach(
+        &lab.test("mkdir $LAB/once || exit 255; setsid sh -c \"echo \\$\\$ >$LAB/stray; exec sleep 300\" & wait"),
+    );
+    wait_until("the stray", || read(lab.at("stray")).ends_with('\n'));
+    drop(agent);
+    let _agent = fleet.agent("a1", "");
+    wait_until("its end", || !crate::lab::is_alive(read(lab.at("stray")).trim()));
+}

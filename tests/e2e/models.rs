@@ -11,18 +11,18 @@ use crate::lab::{BINARY, Lab, free_port, notes, read, sh, wait_until};
 
 const KEY: &str = "sk-very-secret-key";
 
-fn prompt(request: &Request) -> &str {
+pub fn prompt(request: &Request) -> &str {
     request.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
 }
 
-fn verdict(bad: bool) -> Value {
+pub fn verdict(bad: bool) -> Value {
     json!({
         "target_behaviour": "", "has_compile_error": false, "behaviour_change": "modify", "behaviour_confidence": 90, "sem_edits": [],
         "counterfactual_fix": "write fine", "reasoning_chain": ["it writes \u{1b}[2Jbroken"], "reflection": "", "bisect_mark": if bad { "bad" } else { "good" },
     })
 }
 
-fn completion(answer: &Value) -> Reply {
+pub fn completion(answer: &Value) -> Reply {
     let choice = json!({"finish_reason": "stop", "message": {"role": "assistant", "content": answer.to_string(), "refusal": null}});
     ("200 OK", json!({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}).to_string())
 }
@@ -36,7 +36,7 @@ pub fn flags(model: &Server) -> String {
 }
 
 /// Holds the tests back until the model has been quiet for two seconds.
-fn with_head_start(lab: &Lab, model: &Server, flags: &str) -> crate::lab::Ended {
+pub fn with_head_start(lab: &Lab, model: &Server, flags: &str) -> crate::lab::Ended {
     sh(&lab.root, "rm -f go runs");
     let job = lab.start_run(&format!(
         "{flags} {} {}",

@@ -31,6 +31,8 @@ mod rules;
 mod ssh;
 #[path = "../../proto/src/token.rs"]
 mod token;
+#[path = "../../cli/src/values.rs"]
+mod values;
 
 /// Stands in for the disk: a file's name is its content.
 mod settings {
@@ -98,7 +100,7 @@ fn ranges(text: &str) {
 fn values(text: &str) {
     let (one, many) = (|| Some(text.to_owned()), || vec![text.to_owned()]);
     let plain = Options { test: Some("true".to_owned()), llm_model: Some("m".to_owned()), ..Options::default() };
-    drop((options::millis("--timeout", &one()), options::size(text), repo::origin(text)));
+    drop((options::millis("--timeout", &one()), values::size(text), repo::origin(text)));
     drop(Options { patch: many(), ..plain.clone() }.anchor(Path::new("/base")));
     drop(advice::model(&Options { llm_url: one(), ..plain.clone() }));
     drop(rules::read(&Options { exit: many(), ..plain.clone() }, false));

@@ -9,7 +9,7 @@ use polysect_common::{files, key};
 use crate::error::usage;
 use crate::retention::{self, Limits};
 use crate::session::{self, ARTIFACT_BUDGET};
-use crate::{follow, options, settings};
+use crate::{follow, options, settings, values};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -47,13 +47,13 @@ pub struct Args {
     #[arg(long, value_name = "LINE", requires = "ssh")]
     rig_reset: Option<String>,
     /// The room for artifacts
-    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET", default_value = ARTIFACT_BUDGET, value_parser = options::size)]
+    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET", default_value = ARTIFACT_BUDGET, value_parser = values::size)]
     artifact_budget: u64,
     /// Free checkouts, mirrors and artifacts that have not been used for this long
-    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_MIRRORS", default_value = "30d", value_parser = options::time)]
+    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_MIRRORS", default_value = "30d", value_parser = values::time)]
     keep_mirrors: Duration,
     /// Exit after this long without a step
-    #[arg(long, value_name = "TIME", env = "POLYSECT_IDLE_EXIT", value_parser = options::time)]
+    #[arg(long, value_name = "TIME", env = "POLYSECT_IDLE_EXIT", value_parser = values::time)]
     idle_exit: Option<Duration>,
     /// Hold each result for a second, and withdraw it on SIGTERM: a cluster manager signals the tests too
     #[arg(long, env = "POLYSECT_PREEMPTIBLE")]

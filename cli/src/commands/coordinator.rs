@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use crate::error::usage;
 use crate::retention::{self, Limits};
 use crate::session::ARTIFACT_BUDGET;
-use crate::{follow, options, pools, settings, web};
+use crate::{follow, options, pools, settings, values, web};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  polysect coordinator --listen 0.0.0.0:7311 --state-dir ~/polysect")]
@@ -32,16 +32,16 @@ pub struct Args {
     #[arg(long, value_name = "NAME", env = "POLYSECT_UI_HOST", value_delimiter = ',')]
     ui_host: Vec<String>,
     /// The room for artifacts
-    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET", default_value = ARTIFACT_BUDGET, value_parser = options::size)]
+    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET", default_value = ARTIFACT_BUDGET, value_parser = values::size)]
     artifact_budget: u64,
     /// Free artifacts that have not been used for this long
-    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_ARTIFACTS", default_value = "30d", value_parser = options::time)]
+    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_ARTIFACTS", default_value = "30d", value_parser = values::time)]
     keep_artifacts: Duration,
     /// Free a repository's source when it has had no bisect for this long
-    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_MIRRORS", default_value = "90d", value_parser = options::time)]
+    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_MIRRORS", default_value = "90d", value_parser = values::time)]
     keep_mirrors: Duration,
     /// Remove a finished bisect's logs and kept files after this long [default: never]
-    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_LOGS", value_parser = options::time)]
+    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_LOGS", value_parser = values::time)]
     keep_logs: Option<Duration>,
     /// Launch agents while work waits, as this TOML file says
     #[arg(long, value_name = "FILE", env = "POLYSECT_POOLS")]

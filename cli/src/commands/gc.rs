@@ -7,17 +7,18 @@ use polysect_common::{bytes, files};
 use polysect_coordinator::StateDir;
 use polysect_proto::Status;
 
-use crate::options::{self, Place};
+use crate::options::Place;
 use crate::retention::{self, Limits};
 use crate::session::Session;
 use crate::settings;
+use crate::values;
 
 const WORTH_A_WORD: u64 = 10 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Keep what has been used within this time
-    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = options::time)]
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = values::time)]
     older_than: Duration,
     /// Also remove the logs and kept files of finished bisects
     #[arg(long)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use polysect_common::files;
-use polysect_proto::{FileRequest, Probe, Status, Work, short};
+use polysect_proto::{Probe, Status, Work, short};
 
 use crate::error::usage;
 use crate::options::Target;
@@ -29,15 +29,11 @@ pub struct Args {
 
 /// A step that printed nothing has no log.
 async fn copy(session: &Session, status: &Status, probe: &Probe, name: &str, to: &mut impl Write) -> Result<()> {
-    let request = FileRequest { id: status.id.clone(), probe: probe.number, name: name.to_owned() };
-    let mut chunks = match session.connection.bisects().get_file(request).await {
-        Err(missing) if missing.code() == tonic::Code::NotFound => return Ok(()),
-        chunks => chunks?.into_inner(),
-    };
-    while let Some(chunk) = chunks.message().await? {
-        to.write_all(&chunk.data)?;
+    let is_missing = |status: &tonic::Status| status.code() == tonic::Code::NotFound;
+    match crate::kept::copy(&session.connection, &status.id, probe.number, name, to).await {
+        Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(()),
+        copied => copied,
     }
-    Ok(())
 }
 
 /// The last lines of the step's last command.

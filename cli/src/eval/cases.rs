@@ -14,7 +14,7 @@ use crate::commands::output;
 use crate::error::{explain, usage};
 use crate::repo::{self, Repo};
 use crate::session::Session;
-use crate::{options, settings, show};
+use crate::{settings, show, values};
 
 /// One line of a set's file.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Case {
     pub category: String,
     /// A URL, or a path from the file's folder.
     pub repo: String,
-    #[serde(deserialize_with = "options::list")]
+    #[serde(deserialize_with = "values::list")]
     pub good: Vec<String>,
     pub bad: String,
     pub find_fix: bool,
@@ -116,7 +116,7 @@ impl Case {
         let location = if repo::is_url(&self.repo) {
             self.repo.clone()
         } else {
-            options::anchored(base, &self.repo).to_string_lossy().into_owned()
+            values::anchored(base, &self.repo).to_string_lossy().into_owned()
         };
         let repo = Repo::open(&location, state_dir, false)?;
         let good = self.good.iter().map(|end| repo.commit("good", end)).collect::<Result<_>>()?;

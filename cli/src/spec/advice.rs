@@ -4,8 +4,9 @@ use anyhow::Result;
 use polysect_proto::{Model, Suspect, short};
 
 use crate::error::usage;
-use crate::options::{Options, millis};
+use crate::options::Options;
 use crate::repo::Repo;
+use crate::values::millis;
 
 const OWN_KEY: &str = "POLYSECT_LLM_KEY";
 /// Each provider's usual variable is sent only to that provider.

@@ -12,9 +12,9 @@ use polysect_proto::Steps;
 use regex::Regex;
 
 use crate::error::usage;
-use crate::options::anchored;
 use crate::repo::Repo;
 use crate::settings::Request;
+use crate::values::anchored;
 
 /// Scripts are followed through this many files.
 const MOST_FILES: usize = 200;

@@ -16,9 +16,10 @@ use polysect_common::mirror::Mirror;
 use polysect_proto::{Answer, Revisions, Source, Spec};
 
 use crate::error::usage;
-use crate::options::{Options, millis};
+use crate::options::Options;
 use crate::repo::{self, Repo};
 use crate::settings::Request;
+use crate::values::millis;
 
 /// Variables that differ from one terminal to the next, and that no build depends on.
 const INCIDENTAL: [&str; 16] = [

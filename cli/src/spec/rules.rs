@@ -7,7 +7,8 @@ use polysect_common::scan;
 use polysect_proto::{Placement, Rules, Steps, Verdict};
 
 use crate::error::usage;
-use crate::options::{Options, millis};
+use crate::options::Options;
+use crate::values::millis;
 
 /// The value's place among the words allowed; zero if it is not given.
 fn choice(flag: &str, value: &Option<String>, words: &[&str]) -> Result<usize> {

@@ -95,7 +95,7 @@ async fn answer(Extension(viewer): Extension<Viewer>, Path(id): Path<String>, Fo
 
 /// Whatever a test wrote is served as plain text, so that it never runs as our own page.
 async fn file(Extension(viewer): Extension<Viewer>, Path((id, number, name)): Path<(String, u32, String)>) -> Reply {
-    let content = match pictures::fetch(&viewer.connection, &id, number, &name).await {
+    let content = match crate::kept::read(&viewer.connection, &id, number, &name).await {
         Err(error) if matches!(&*name, "build.log" | "test.log") && crate::error::explain(&error).0 == 2 => {
             b"Nothing was printed.".to_vec()
         }

@@ -1,20 +1,13 @@
-//! Kept files, and pictures for the gallery. A picture is decoded and written anew, so only pixels reach the browser.
+//! Pictures for the gallery. A picture is decoded and written anew, so only pixels reach the browser.
 
 use std::io::Cursor;
 
 use anyhow::Result;
 use image::{DynamicImage, ImageFormat, Rgba, RgbaImage};
 use polysect_common::blocking;
-use polysect_proto::{Connection, FileRequest, PICTURE};
+use polysect_proto::{Connection, PICTURE};
 
-pub async fn fetch(connection: &Connection, id: &str, number: u32, name: &str) -> Result<Vec<u8>> {
-    let request = FileRequest { id: id.to_owned(), probe: number, name: name.to_owned() };
-    let (mut chunks, mut content) = (connection.bisects().get_file(request).await?.into_inner(), Vec::new());
-    while let Some(chunk) = chunks.message().await? {
-        content.extend(chunk.data);
-    }
-    Ok(content)
-}
+use crate::kept;
 
 /// The other picture, pale, and dark where this one differs from it.
 fn difference(picture: &RgbaImage, other: &RgbaImage) -> RgbaImage {
@@ -31,8 +24,8 @@ fn difference(picture: &RgbaImage, other: &RgbaImage) -> RgbaImage {
 /// A step's picture, or its difference from that of step `against`, at most `widest` pixels each way.
 pub async fn png(connection: &Connection, id: &str, number: u32, against: u32, widest: u32) -> Result<Vec<u8>> {
     let name = format!("out/{PICTURE}");
-    let own = fetch(connection, id, number, &name).await?;
-    let other = if against == 0 { None } else { Some(fetch(connection, id, against, &name).await?) };
+    let own = kept::read(connection, id, number, &name).await?;
+    let other = if against == 0 { None } else { Some(kept::read(connection, id, against, &name).await?) };
     blocking(move || {
         let mut picture = image::load_from_memory(&own)?.into_rgba8();
         if let Some(other) = other {

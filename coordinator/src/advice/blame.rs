@@ -38,7 +38,7 @@ fn vote(
 pub fn trace(mirror: &Mirror, spec: &Spec, output: &str) -> anyhow::Result<Vec<(String, f64)>> {
     let blame = Blame::open(&mirror.path().join("objects"))?;
     let mut frames = blame.frames(&spec.bad, output)?;
-    frames.retain(|frame| !super::words::is_beside_the_program(&frame.path));
+    frames.retain(|frame| !super::paths::is_beside_the_program(&frame.path));
     // With a fix sought, the lines are those of the older end, and only the file carries over.
     let lines = |line: u32| (!spec.find_fix).then(|| line.saturating_sub(AROUND).max(1)..=line.saturating_add(AROUND));
     let places = frames

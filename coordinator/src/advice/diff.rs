@@ -6,7 +6,8 @@ use polysect_common::count;
 use polysect_common::git::fields;
 use polysect_common::mirror::Mirror;
 
-use super::words::{Field, Query, is_beside_the_program, is_generated};
+use super::paths::{is_beside_the_program, is_generated};
+use super::words::{Field, Query};
 
 const MOST_FILES: usize = 400;
 /// A longer hunk is cut into pieces, so that a part of it can be shown.

@@ -3,6 +3,7 @@
 mod blame;
 mod diff;
 mod forms;
+mod paths;
 mod prompt;
 mod provider;
 mod rank;

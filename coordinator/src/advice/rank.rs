@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use polysect_common::mirror::Mirror;
 use polysect_proto::Spec;
 
-use super::words::{Field, Query, is_beside_the_program, is_generated};
+use super::paths::{is_beside_the_program, is_generated};
+use super::words::{Field, Query};
 
 const MOST_RANKED: usize = 300;
 /// A larger range has the changes of only its likeliest commits read.

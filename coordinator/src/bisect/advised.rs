@@ -22,8 +22,22 @@ const FULL: f64 = 0.95;
 const UNSURE: f64 = 0.65;
 const CUT: f64 = 0.55;
 const DIFFS_SHOWN: usize = 8;
-/// A model repeats its own mistakes, so no more answers to one question count.
-pub(super) const MOST_SAMPLES: usize = 3;
+/// A model repeats its own mistakes, so a question is asked no more once one mark leads by this much. If its answers
+/// differ, it is asked more often than that.
+const LEAD: usize = 3;
+const MOST_SAMPLES: usize = 9;
+
+/// By how many answers one mark leads the other.
+fn lead(samples: &[&Opinion]) -> usize {
+    let said = |verdict: Verdict| samples.iter().filter(|opinion| opinion.verdict() == verdict).count();
+    said(Verdict::Bad).abs_diff(said(Verdict::Good))
+}
+
+/// Whether asking this once more is of no use.
+pub(super) fn is_exhausted(samples: &[&Opinion]) -> bool {
+    let unanswered = samples.iter().filter(|opinion| opinion.verdict() == Verdict::Unspecified).count();
+    lead(samples) + unanswered >= LEAD || samples.len() >= MOST_SAMPLES
+}
 
 #[derive(Default)]
 pub(super) struct Advice {
@@ -68,8 +82,8 @@ impl Bisect {
         }
         let mut weighed = Vec::new();
         for ((node, alone), samples) in samples {
-            let agree = samples.len() > 1 && samples.iter().all(|other| other.verdict == samples[0].verdict);
-            for opinion in samples.iter().take(MOST_SAMPLES) {
+            let agree = lead(&samples) > 1;
+            for opinion in samples {
                 let side = self.side(opinion.verdict() == Verdict::Bad);
                 let trust = if side == Side::Old && !opinion.left_out.is_empty() {
                     CUT

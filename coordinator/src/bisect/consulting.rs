@@ -6,7 +6,7 @@ use polysect_proto::{Opinion, Verdict, answer};
 use polysect_search::{Node, Side};
 use tokio_util::sync::CancellationToken;
 
-use super::advised::MOST_SAMPLES;
+use super::advised::is_exhausted;
 use super::facts::Facts;
 use super::judge::Meaning;
 use super::standing::View;
@@ -177,14 +177,16 @@ impl Bisect {
         let mut likeliest: Vec<Node> =
             self.advice.left.iter().filter(|&node| graph.parents(node).len() < 2 || self.spec().first_parent).collect();
         likeliest.sort_by(|&a, &b| weights[b as usize].total_cmp(&weights[a as usize]));
-        let Some((_, shortlist)) = self.asked().find(|(_, opinion)| opinion.kind() == Kind::Shortlist) else {
+        let shortlist = self.asked().map(|(_, opinion)| opinion).find(|opinion| opinion.kind() == Kind::Shortlist);
+        // A model that needs the brief form is too small for a shortlist, or was tuned on marks alone.
+        if shortlist.is_none() && self.spec().model.as_ref().is_some_and(|model| !model.brief) {
             let among = likeliest.iter().take(OFFERED).map(|&node| self.range.hash(node)).collect();
             return Some(Question { among, ..self.question_on(Kind::Shortlist, *likeliest.first()?, None) });
-        };
+        }
         let read = self.advice.opinions.iter().filter(|opinion| opinion.alone).count();
         let listed = shortlist
-            .shortlist
             .iter()
+            .flat_map(|opinion| &opinion.shortlist)
             .filter_map(|hash| self.range.node(hash))
             .filter(|&node| self.advice.left.contains(node));
         let unread = listed
@@ -192,7 +194,7 @@ impl Bisect {
             .find(|&node| self.samples(Kind::Commit, node).is_empty());
         let accused = |node: &Node| {
             let samples = self.samples(Kind::Commit, *node);
-            samples.len() < MOST_SAMPLES
+            !is_exhausted(&samples)
                 && samples.iter().any(|opinion| {
                     opinion.verdict() != Verdict::Unspecified
                         && self.side(opinion.verdict() == Verdict::Bad) == Side::New
@@ -237,7 +239,7 @@ impl Bisect {
             } else {
                 self.question_on(Kind::Range, control, Some(control))
             };
-            return Some(question).filter(|_| alone && self.samples(Kind::Range, control).len() < MOST_SAMPLES);
+            return Some(question).filter(|_| alone && !is_exhausted(&self.samples(Kind::Range, control)));
         }
         let wide = self.asked().any(|(_, opinion)| opinion.too_wide);
         if wide && self.wanted_hint(&view.facts).is_some_and(|(source, _)| matches!(source, Source::Symptom { .. })) {
@@ -253,7 +255,7 @@ impl Bisect {
         let spent: Vec<Node> = self
             .asked()
             .filter_map(|(_, opinion)| self.range.node(&opinion.commit))
-            .filter(|&node| self.samples(Kind::Range, node).len() >= MOST_SAMPLES)
+            .filter(|&node| is_exhausted(&self.samples(Kind::Range, node)))
             .collect();
         let node =
             self.range.search.halve(&weights, |node| !spent.contains(&node)).filter(|_| alone || cut < MOST_CUT)?;

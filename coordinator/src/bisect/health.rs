@@ -38,6 +38,12 @@ impl Streak<'_> {
 impl Bisect {
     /// By the worker's name. A person's action gives every worker a fresh start.
     pub(super) fn streaks(&self) -> HashMap<&str, Streak<'_>> {
+        let faulted = |step: &Step| step.fault().is_some_and(|kind| !matches!(kind, Kind::Cancelled | Kind::AgentLost));
+        if !self.ledger.steps.iter().any(faulted)
+            && self.view.iter().flat_map(|view| &view.facts.all).all(|fact| !fact.misfit)
+        {
+            return HashMap::new();
+        }
         let mut steps: Vec<&Step> =
             self.ledger.steps.iter().filter(|step| !step.is_open() && step.reported > self.ledger.attended()).collect();
         steps.sort_by_key(|step| step.reported);

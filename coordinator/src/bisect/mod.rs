@@ -16,11 +16,13 @@ mod overlays;
 mod pace;
 mod pictures;
 mod plan;
+mod planner;
 mod repair;
 mod standing;
 mod status;
 mod trials;
 
+use indexmap::IndexSet;
 use polysect_common::blobs::Blobs;
 use polysect_common::key;
 use polysect_proto::event::What;
@@ -54,7 +56,7 @@ pub struct Bisect {
     /// What other bisects have built in the same way.
     borrowed: Vec<StoredBuild>,
     /// A worker's number in the search is its place here.
-    names: Vec<String>,
+    names: IndexSet<String>,
     /// The workers that could run a test now.
     testers: Vec<WorkerId>,
     builders: Vec<WorkerId>,
@@ -75,7 +77,10 @@ pub struct Bisect {
 fn keys(spec: &Spec) -> (String, String) {
     let (steps, placement) = (spec.steps(), spec.placement());
     let lists = [&steps.artifacts, &steps.scripts, &placement.build_on].map(key);
-    let build = key([&spec.source().key, &steps.setup, &steps.build, &steps.build_inputs].into_iter().chain(&lists));
+    // Paths in an artifact start with the checkout's own name, and two clones may differ in that.
+    let root = polysect_common::archive::root_in_tree(&spec.source().name, steps.depth).to_string_lossy().into_owned();
+    let build =
+        key([&spec.source().key, &root, &steps.setup, &steps.build, &steps.build_inputs].into_iter().chain(&lists));
     let place = [key(&placement.test_on), placement.rigs.to_string()];
     (
         build,
@@ -96,7 +101,7 @@ impl Bisect {
     ) -> Result<Self, JournalError> {
         let (build_key, test_key) = keys(&ledger.spec);
         let borrowed = if ledger.spec.check.is_empty() { journal.builds(&build_key)? } else { Vec::new() };
-        let mut names = Vec::new();
+        let mut names = IndexSet::new();
         for step in &ledger.steps {
             number(&mut names, step.grant.worker());
         }
@@ -161,6 +166,11 @@ impl Bisect {
         Ok(())
     }
 
+    /// Whether a refresh would change anything.
+    pub fn has_news(&self) -> bool {
+        self.outdated || self.news
+    }
+
     pub fn take_news(&mut self) -> bool {
         std::mem::take(&mut self.news)
     }
@@ -191,7 +201,7 @@ impl Bisect {
     }
 
     fn worker(&self, name: &str) -> WorkerId {
-        WorkerId(self.names.iter().position(|known| known == name).unwrap_or(self.names.len()) as u32)
+        WorkerId(self.names.get_index_of(name).unwrap_or(self.names.len()) as u32)
     }
 
     fn name(&self, worker: WorkerId) -> &str {
@@ -214,10 +224,6 @@ impl Bisect {
     }
 }
 
-fn number(names: &mut Vec<String>, name: &str) -> WorkerId {
-    let place = names.iter().position(|known| known == name).unwrap_or_else(|| {
-        names.push(name.to_owned());
-        names.len() - 1
-    });
-    WorkerId(place as u32)
+fn number(names: &mut IndexSet<String>, name: &str) -> WorkerId {
+    WorkerId(names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.to_owned()).0) as u32)
 }

@@ -181,7 +181,8 @@ impl Trial<'_> {
         bisect.consults = true;
         bisect.meet(&seats);
         bisect.refresh(&mut journal, now)?;
-        while bisect.is_open() {
+        // With no test, the answer to the request for an explanation may open the search again.
+        while bisect.is_open() || bisect.has_no_test() && bisect.is_explaining() {
             let failure = bisect.failure().map_or("", |number| &outputs[number - 1]);
             let what = if let Some((source, key)) = bisect.next_hint() {
                 What::Hint(advice::hint(&source, key, &spec, &self.range.mirror, failure))

@@ -4,6 +4,7 @@
 //! repeats nor forgets one. Each has a token of its own, so a job that starts too late is refused, and exits.
 
 mod command;
+mod job;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -23,13 +24,13 @@ use crate::scheduler::Demand;
 use crate::service::Service;
 use crate::trust::Tokens;
 use command::{Command, Failure};
+use job::{Backoff, Job};
 
 const TICK: Duration = Duration::from_millis(500);
 /// How often `alive` is asked about a job whose agent is not connected.
 const CHECK: Duration = Duration::from_secs(10);
 /// How long an agent that was connected may stay away, if nothing says that it is gone.
 const AWAY: Duration = Duration::from_secs(60);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Pool {
@@ -54,51 +55,6 @@ enum Verb {
     Launch,
     Alive,
     Cancel,
-}
-
-/// Failures in a row, each of which doubles the pause.
-#[derive(Default)]
-struct Backoff {
-    failures: u32,
-    until: Option<Instant>,
-    why: String,
-}
-
-impl Backoff {
-    fn fail(&mut self, why: String) {
-        // Launches that were made together fail together, and count once.
-        self.failures += u32::from(self.is_over());
-        let pause = Duration::from_secs(1 << self.failures.min(10)).min(LONGEST_PAUSE);
-        self.until = Some(Instant::now() + pause);
-        self.why = format!("{why} (try {}, pausing {})", self.failures, duration(pause.as_millis() as u64));
-    }
-
-    fn is_over(&self) -> bool {
-        self.until.is_none_or(|until| until <= Instant::now())
-    }
-}
-
-struct Job {
-    launch: Launch,
-    /// One of its commands is running.
-    occupied: bool,
-    /// It is to be cancelled.
-    leaving: Option<Backoff>,
-    /// When it was last connected, last of use, and last asked about.
-    seen: Instant,
-    used: Instant,
-    checked: Instant,
-}
-
-impl Job {
-    fn of(launch: Launch) -> Self {
-        let now = Instant::now();
-        Self { launch, occupied: false, leaving: None, seen: now, used: now, checked: now }
-    }
-
-    fn is_starting(&self) -> bool {
-        !self.launch.joined && self.leaving.is_none()
-    }
 }
 
 pub struct Launcher {

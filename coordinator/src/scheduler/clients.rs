@@ -90,6 +90,7 @@ impl Scheduler {
                 bisect,
                 changed: true,
                 saved: None,
+                met: None,
                 spent: None,
                 hinting: None,
                 asking: None,

@@ -37,6 +37,8 @@ struct Entry {
     changed: bool,
     /// The turn and the state that the journal's status is of.
     saved: Option<(usize, State)>,
+    /// The version of the fleet that it has last met, and when.
+    met: Option<(u64, u64)>,
     /// What the bisect and its workers were like when it last had nothing to start.
     spent: Option<u64>,
     /// The channels that are being told of the latest announcement.
@@ -85,7 +87,7 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(journal: Journal, stores: Stores, artifact_budget: u64, now: u64) -> Result<Self, JournalError> {
         let mut fleet = Fleet::default();
-        fleet.drained.extend(journal.drained()?);
+        journal.drained()?.into_iter().for_each(|name| fleet.set_drained(name, true));
         let (announcements, bisects, leases, uploads, watchers, inbox) = Default::default();
         Ok(Self {
             journal,
@@ -118,7 +120,7 @@ impl Scheduler {
                 tracing::error!("{error}");
                 self.metrics.journal_errors.inc();
                 for entry in self.bisects.values_mut() {
-                    (entry.bisect.waiting, entry.changed) = (error.to_string(), true);
+                    (entry.bisect.waiting, entry.changed, entry.met) = (error.to_string(), true, None);
                 }
             }
         }
@@ -169,24 +171,15 @@ impl Scheduler {
         Some(&self.bisects.get(self.leases.get(&lease)?)?.bisect)
     }
 
-    /// Brings each bisect up to date, and cancels the steps that it no longer wants.
     fn review(&mut self) -> Result<(), JournalError> {
         for entry in self.bisects.values_mut() {
-            let (bisect, now) = (&mut entry.bisect, self.now);
-            let (seats, waiting) = (self.fleet.seats(bisect.spec()), bisect.waiting.clone());
-            bisect.meet(&seats);
-            entry.changed |= waiting != bisect.waiting;
-            bisect.refresh(&mut self.journal, now)?;
-            if !bisect.take_news() {
-                continue;
-            }
-            if let Some(halt) = bisect.fleet_halt(&seats).filter(|_| bisect.is_open()) {
-                bisect.record(&mut self.journal, now, What::Halted(halt))?;
-                bisect.refresh(&mut self.journal, now)?;
-            }
-            (entry.changed, entry.spent) = (true, None);
-            for lease in bisect.unwanted(now) {
-                cancel(&self.fleet, bisect, lease);
+            // In a large fleet agents come and go all the time, and a bisect that is at work can hear of it later.
+            let is_due = entry.met.is_none_or(|(version, at)| {
+                at + TICK_MS <= self.now
+                    || version != self.fleet.version && entry.bisect.ledger.open_steps().next().is_none()
+            });
+            if is_due || entry.bisect.has_news() {
+                entry.review(&self.fleet, &mut self.journal, self.now)?;
             }
         }
         Ok(())
@@ -271,6 +264,28 @@ impl Scheduler {
 }
 
 impl Entry {
+    /// Brings the bisect up to date, and cancels the steps that it no longer wants.
+    fn review(&mut self, fleet: &Fleet, journal: &mut Journal, now: u64) -> Result<(), JournalError> {
+        let bisect = &mut self.bisect;
+        let (seats, waiting) = (fleet.seats(bisect.spec()), bisect.waiting.clone());
+        bisect.meet(&seats);
+        self.changed |= waiting != bisect.waiting;
+        bisect.refresh(journal, now)?;
+        if bisect.take_news() {
+            if let Some(halt) = bisect.fleet_halt(&seats).filter(|_| bisect.is_open()) {
+                bisect.record(journal, now, What::Halted(halt))?;
+                bisect.refresh(journal, now)?;
+            }
+            self.changed = true;
+            for lease in bisect.unwanted(now) {
+                cancel(fleet, bisect, lease);
+            }
+            self.spent = None;
+        }
+        self.met = Some((fleet.version, now));
+        Ok(())
+    }
+
     fn status(&self, now: u64) -> Status {
         let mut status = self.bisect.status(now);
         if !status.waiting.is_empty() {

@@ -1,53 +1,74 @@
 //! Sharing the workers out: the bisect with the fewest running steps is served first.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use polysect_proto::event::What;
 use polysect_proto::{Lease, to_agent};
 
 use super::{Scheduler, cancel};
-use crate::bisect::{Seat, Step};
+use crate::bisect::{Bisect, Step};
 use crate::journal::JournalError;
+
+/// Greater for fewer running steps, and then for a longer wait.
+fn need(bisect: &Bisect) -> Reverse<(usize, u64)> {
+    Reverse((bisect.ledger.open_steps().count(), bisect.ledger.steps.last().map_or(0, |step| step.started)))
+}
 
 impl Scheduler {
     pub(super) fn share_out(&mut self) -> Result<(), JournalError> {
-        let mut hungry = Vec::new();
+        let mut hungry = BinaryHeap::new();
         for (id, entry) in
             self.bisects.iter_mut().filter(|(_, entry)| entry.bisect.is_open() && !entry.bisect.has_no_test())
         {
             let held = entry.bisect.hold_until(self.now);
             self.wake_at = held.into_iter().chain(entry.bisect.rests_until(self.now)).fold(self.wake_at, u64::min);
-            hungry.extend(held.is_none().then(|| id.clone()));
+            hungry.extend(held.is_none().then(|| (need(&entry.bisect), id.clone())));
         }
-        loop {
-            let need = |id: &String| {
-                let ledger = &self.bisects[id].bisect.ledger;
-                (ledger.open_steps().count(), ledger.steps.last().map_or(0, |step| step.started))
-            };
-            let Some(neediest) = (0..hungry.len()).min_by_key(|&place| need(&hungry[place])) else { break };
-            if !self.serve(&hungry[neediest])? {
-                let id = hungry.swap_remove(neediest);
+        let mut kinds = self.fleet.kinds_with_room();
+        while let Some((_, id)) = hungry.pop() {
+            if self.serve(&id, &kinds)? {
+                kinds = self.fleet.kinds_with_room();
+                hungry.push((need(&self.bisects[&id].bisect), id));
+            } else {
                 self.make_room(&id);
             }
         }
         // A halted bisect gets only what no other wants.
         let halted = self.bisects.iter().filter(|(_, entry)| entry.bisect.builds_ahead());
         for id in halted.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            while self.serve(&id)? {}
+            while self.serve(&id, &kinds)? {
+                kinds = self.fleet.kinds_with_room();
+            }
         }
         Ok(())
     }
 
-    /// Starts the bisect's most useful step, if it has one that a free worker can take.
-    fn serve(&mut self, id: &str) -> Result<bool, JournalError> {
+    /// Starts the bisect's most useful step, if it has one that a free worker can take. `kinds` are as in the fleet's
+    /// `kinds_with_room`: they mostly show that there is none, without a look at every agent.
+    fn serve(&mut self, id: &str, kinds: &[String]) -> Result<bool, JournalError> {
         let (entry, now) = (self.bisects.get_mut(id).expect("a loaded bisect"), self.now);
-        let bisect = &mut entry.bisect;
-        let seats = self.fleet.seats(bisect.spec());
-        let mut hasher = DefaultHasher::new();
-        (&seats, bisect.ledger.turns, bisect.rests_until(now)).hash(&mut hasher);
+        let mut on_offer = self.fleet.seats_among(kinds, entry.bisect.spec());
+        on_offer.retain(|seat| seat.free > 0);
+        if on_offer.is_empty() {
+            return Ok(false);
+        }
+        if entry.met.is_none_or(|(version, _)| version != self.fleet.version) {
+            entry.review(&self.fleet, &mut self.journal, now)?;
+        }
+        let (bisect, mut hasher) = (&mut entry.bisect, DefaultHasher::new());
+        (bisect.ledger.turns, bisect.rests_until(now), self.fleet.version).hash(&mut hasher);
+        // With no step running, whether it has stalled depends on every worker.
+        if bisect.tells_workers_apart() || bisect.ledger.open_steps().next().is_none() {
+            self.fleet.seats(bisect.spec()).hash(&mut hasher);
+        } else {
+            on_offer.iter().map(|seat| (seat.builds, seat.tests, seat.rig)).collect::<BTreeSet<_>>().hash(&mut hasher);
+        }
         if entry.spent == Some(hasher.finish()) {
             return Ok(false);
         }
+        let seats = self.fleet.seats(bisect.spec());
         let Some(mut order) = bisect.next(&seats, now) else {
             entry.spent = Some(hasher.finish());
             let idle = bisect.ledger.open_steps().next().is_none()
@@ -55,7 +76,7 @@ impl Scheduler {
                 && bisect.rests_until(now).is_none();
             if idle && bisect.is_open() && seats.iter().all(|seat| seat.free > 0) {
                 bisect.record(&mut self.journal, now, What::Halted(bisect.stalled()))?;
-                self.review()?;
+                entry.review(&self.fleet, &mut self.journal, now)?;
             }
             return Ok(false);
         };
@@ -90,12 +111,16 @@ impl Scheduler {
                     .map(|step| (other, step)),
             );
         }
-        let at = |seat: &Seat, step: &Step| (seat.agent, seat.rig) == (&step.grant.agent, &step.grant.rig);
-        let mut seats = self.fleet.seats(bisect.spec());
-        if seats.iter().any(|seat| freeing.iter().any(|step| at(seat, step))) {
+        if spare.is_empty() {
             return;
         }
-        seats.iter_mut().for_each(|seat| seat.free = usize::from(spare.iter().any(|(_, step)| at(seat, step))));
+        let freeing: HashSet<_> = freeing.iter().map(|step| (&*step.grant.agent, &*step.grant.rig)).collect();
+        let mut seats = self.fleet.seats(bisect.spec());
+        if seats.iter().any(|seat| freeing.contains(&(seat.agent, seat.rig))) {
+            return;
+        }
+        let taken: HashSet<_> = spare.iter().map(|(_, step)| (&*step.grant.agent, &*step.grant.rig)).collect();
+        seats.iter_mut().for_each(|seat| seat.free = usize::from(taken.contains(&(seat.agent, seat.rig))));
         let Some(order) = bisect.next(&seats, self.now) else { return };
         let there = spare
             .into_iter()

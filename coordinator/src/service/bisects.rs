@@ -77,9 +77,7 @@ impl Bisects for Service {
         let mut pieces = request.into_inner();
         let PackPiece { key, data } = first(&mut pieces).await?;
         let mirror = Mirror::open(&self.state.mirrors(), &key).map_err(failed)?;
-        chunks::into_command(mirror.unpack(), limits::PACK, upload(data, pieces, |piece| piece.data))
-            .await
-            .map_err(failed)?;
+        mirror.unpack(upload(data, pieces, |piece| piece.data)).await.map_err(failed)?;
         Ok(Response::new(Empty {}))
     }
 
