@@ -2,8 +2,8 @@
 """Measures polysect beside its peers, on the same work in the same run, and prints a table.
 
 It builds polysect. `races` and `flaky` install git-branchless, bisectrunk and git_bayesect under target/peers, `chaos`
-needs the right to mount a tmpfs, and `fuzz` needs a C++ compiler. All rows take over an hour; name some to run only
-those. Keep the machine otherwise idle.
+needs the right to mount a tmpfs, `fuzz` a C++ compiler and `tuning` llama-server. All rows take hours; name some to
+run only those. Keep the machine otherwise idle.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import chaos
 import counts
 import fuzz
 import load
+import models
 import races
 import sizes
 from lab import RELEASE, Lab, Row, build, prepare
@@ -32,6 +33,8 @@ ROWS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "symptoms": cases.symptoms,
     "model": cases.model,
     "fixes": cases.fixes,
+    "erring": models.erring,
+    "tuning": models.tuning,
     "load": load.measure,
     "chaos": chaos.measure,
     "fuzz": fuzz.measure,

@@ -143,3 +143,19 @@ fn the_dashboard_wants_its_token_host_and_origin_and_serves_kept_files_as_text()
     );
     lab.call("ui --listen 0.0.0.0:0").refused("loopback");
 }
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn a_label_is_corrected_by_a_click_and_the_queue_is_asked_again() {
+    let (lab, _, model) = crate::learning::queue_of_three();
+    let (fleet, browser) = (Fleet::start(&lab), Browser::start(&lab));
+    let id = fleet.ask(&format!("label --good good {}", models::flags(&model)))[1]["id"].as_str().unwrap().to_owned();
+    browser.open(&format!("https://{}/", fleet.address));
+    browser.enter("#token", read(lab.at("hub/admin.token")).trim());
+    browser.click("#labels a");
+    browser.sees("#queue", "+round tax <b>down</b>");
+    browser.looks_right("labels");
+    browser.click(&format!("#label-{id}-bad"));
+    browser.sees("#queue h2", "1 to review");
+    assert_eq!(fleet.ask(&format!("label show {id}"))["source"], "human");
+}
