@@ -181,6 +181,10 @@ class Loss(unittest.TestCase):
         self.assertEqual(TOKENIZER.decode(example.rival), '{"bisect_mark":"good"}<|im_end|>')
         self.assertTrue(TOKENIZER.decode(example.prompt).endswith("+broken<|im_end|>\n<|im_start|>assistant\n"))
 
+    def load_exact(self, *arguments):
+        with mock.patch.object(model, "compute_type", return_value=torch.float32):
+            return model.load(*arguments)
+
     def check_against_full_logits(self, tuned):
         batch, weights = encoded(ROWS)[1::2], [weight for weight in tuned.parameters() if weight.requires_grad]
         for weight in weights:
@@ -202,7 +206,7 @@ class Loss(unittest.TestCase):
         self.assertLess((ours - theirs).norm() / theirs.norm(), 1e-3)
 
     def test_only_label_tokens_count_and_gradients_cross_the_4_bit_layers(self):
-        tuned = model.load(FOLDER, BASE, 4, None)
+        tuned = self.load_exact(FOLDER, BASE, 4, None)
         packed = [module.weight for module in tuned.modules() if isinstance(module, Linear4bit)]
         self.assertEqual(len(packed), 30 * 7)
         for weight in packed:
@@ -212,7 +216,7 @@ class Loss(unittest.TestCase):
         self.check_against_full_logits(tuned)
 
     def test_so_too_with_only_the_last_layers_and_with_checkpointing(self):
-        tuned = model.load(tiny("qwen2")[1], "tiny", 4, 1)
+        tuned = self.load_exact(tiny("qwen2")[1], "tiny", 4, 1)
         self.assertTrue(all(".1." in name for name, weight in tuned.named_parameters() if weight.requires_grad))
         self.check_against_full_logits(tuned)
         tuned.zero_grad()

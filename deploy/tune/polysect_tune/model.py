@@ -12,7 +12,8 @@ from .messages import Refusal, brief
 
 def compute_type() -> torch.dtype:
     if not torch.cuda.is_available():
-        return torch.float32  # Most CPUs only emulate 16-bit arithmetic.
+        # Other CPUs only emulate 16-bit arithmetic.
+        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
