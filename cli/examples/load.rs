@@ -34,7 +34,7 @@ struct World {
 
 async fn agent(connection: Connection, number: usize, world: Arc<World>) -> Result<()> {
     let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
-    let send = |message| sender.send(FromAgent { message: Some(message) });
+    let send = |message| sender.send(FromAgent { message: Some(message) }).context("the stream ended");
     send(from_agent::Message::Hello(Hello {
         protocol: PROTOCOL,
         name: format!("a{number}"),
