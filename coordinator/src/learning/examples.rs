@@ -43,6 +43,7 @@ impl Finished {
         let opinions = self.ledger.opinions.iter().map(|(_, opinion)| opinion);
         opinions
             .filter(move |opinion| opinion.chat.as_ref().is_some_and(|chat| chat.user.starts_with(&start)))
+            .filter(|opinion| !self.truth.is_misled(&self.range, opinion))
             .filter_map(|opinion| Some((Truth::asked(&self.range, opinion)?, opinion)))
     }
 

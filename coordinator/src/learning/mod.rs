@@ -32,6 +32,11 @@ impl Truth {
         Verdict::bad_if(self.is_changed(kind, node) != self.find_fix)
     }
 
+    /// Whether the diff starts after the culprit, as it may after a wrong mark. It then cannot show the change.
+    fn is_misled(&self, range: &Range, opinion: &Opinion) -> bool {
+        opinion.kind() == Kind::Range && range.node(&opinion.base).is_some_and(|base| self.changed[base as usize])
+    }
+
     /// The commit, if the model was asked for a verdict on one of the range's.
     fn asked(range: &Range, opinion: &Opinion) -> Option<Node> {
         range.node(&opinion.commit).filter(|_| opinion.chat.is_some())

@@ -130,8 +130,12 @@ impl Trial<'_> {
             let agreeing = answers.iter().filter(|(other, _)| other.verdict == opinion.verdict).count();
             let agreement = (answers.len() > 1).then(|| agreeing as f64 / answers.len() as f64);
             let confidence = if model.brief { agreement } else { Some(f64::from(opinion.confidence) / 100.0) };
+            let due = match self.truth.is_misled(&self.range, &opinion) {
+                true => Verdict::bad_if(self.spec.find_fix),
+                false => self.truth.mark(opinion.kind(), node),
+            };
             self.steps.push(Asked {
-                right: opinion.verdict() == self.truth.mark(opinion.kind(), node),
+                right: opinion.verdict() == due,
                 confidence: confidence.filter(|_| opinion.error.is_empty()),
                 seconds: *seconds,
                 tokens: opinion.prompt_tokens + opinion.completion_tokens,
