@@ -29,7 +29,10 @@ struct Agent {
 
 impl Agent {
     fn taken(&self, rig: &str) -> usize {
-        self.leases.values().filter(|other| *other == rig).count()
+        match self.hello.rigs.is_empty() {
+            true => self.leases.len(),
+            false => self.leases.values().filter(|other| *other == rig).count(),
+        }
     }
 
     fn has(&self, labels: &[String]) -> bool {
@@ -184,7 +187,7 @@ impl Fleet {
     }
 
     fn seats_of<'a>(&self, agents: impl Iterator<Item = &'a Agent>, spec: &Spec) -> Vec<Seat<'a>> {
-        let mut seats = Vec::new();
+        let mut seats = Vec::with_capacity(agents.size_hint().0);
         agents.filter(|agent| self.may_work(agent)).for_each(|agent| agent.add_seats(spec, &self.drained, &mut seats));
         seats
     }
@@ -196,11 +199,8 @@ impl Fleet {
     /// For each kind of agent, one that has room: what that one cannot start, no other like it can.
     pub fn kinds_with_room(&self) -> Vec<String> {
         let mut kinds = HashSet::new();
-        let has_room = |agent: &&Agent| match agent.hello.rigs.is_empty() {
-            true => agent.leases.len() < agent.hello.slots as usize,
-            false => {
-                agent.taken("") < agent.hello.slots as usize || agent.hello.rigs.iter().any(|rig| agent.taken(rig) == 0)
-            }
+        let has_room = |agent: &&Agent| {
+            agent.taken("") < agent.hello.slots as usize || agent.hello.rigs.iter().any(|rig| agent.taken(rig) == 0)
         };
         let free = self.agents.values().filter(has_room).filter(|agent| self.may_work(agent));
         free.filter(|agent| !agent.hello.rigs.is_empty() || kinds.insert(&agent.hello.labels))

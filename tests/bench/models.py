@@ -71,7 +71,7 @@ def erring(lab: Lab) -> Iterator[Row]:
 @contextmanager
 def served(model: Path) -> Iterator[str]:
     port = free_port()
-    command = f"llama-server -c 2048 -np 1 -t 1 --temp 0 --host 127.0.0.1 --port {port} -m".split()
+    command = f"llama-server -c 2048 -np 1 -t 1 -fa on --temp 0 --host 127.0.0.1 --port {port} -m".split()
     with subprocess.Popen([*command, model], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while server.poll() is None:

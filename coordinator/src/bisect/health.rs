@@ -110,8 +110,9 @@ impl Bisect {
         let builders: Vec<&str> =
             seats.iter().filter(|seat| seat.builds && !streaks.contains_key(seat.name())).map(Seat::name).collect();
         self.waiting = waiting;
-        let builders: Vec<_> = builders.into_iter().map(|name| number(&mut self.names, name)).collect();
-        let testers: Vec<_> = fit.into_iter().map(|name| number(&mut self.names, name)).collect();
+        let mut numbers = |names: &[&str]| names.iter().map(|name| number(&mut self.names, name)).collect::<Vec<_>>();
+        let (alike, builders) = (fit == builders, numbers(&builders));
+        let testers = if alike { builders.clone() } else { numbers(&fit) };
         if testers != self.testers || builders != self.builders {
             // A halt or an answer stands, whoever comes or goes, unless a worker is what it waits for.
             let short_of_workers = self

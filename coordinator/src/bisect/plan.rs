@@ -76,10 +76,10 @@ impl Bisect {
         let mut seats = seats.to_vec();
         for seat in &mut seats {
             // A worker that has been failing proves itself on one step.
-            let busy = self.ledger.open_steps().any(|step| step.grant.worker() == seat.name());
-            seat.free = streaks
-                .get(seat.name())
-                .map_or(seat.free, |streak| seat.free.min(usize::from(!busy && streak.rests_until() <= now)));
+            if let Some(streak) = streaks.get(seat.name()) {
+                let busy = self.ledger.open_steps().any(|step| step.grant.worker() == seat.name());
+                seat.free = seat.free.min(usize::from(!busy && streak.rests_until() <= now));
+            }
         }
         seats.sort_by_key(|seat| (streaks.contains_key(seat.name()), std::cmp::Reverse(seat.free)));
         self.planner(now).next(&seats)
