@@ -126,6 +126,10 @@ fn alone_a_model_survives_a_slip_and_asks_to_be_confirmed() {
 
     let credulous = Server::start(0, |_, _| completion(&verdict(true)));
     lab.run(&flags(&credulous)).says("one answer whatever it is shown").halted("undecided");
+    let fanciful = Server::start(0, |_, request| {
+        completion(&verdict(["+broken", "(no change)"].iter().any(|sign| prompt(request).contains(sign))))
+    });
+    lab.run(&flags(&fanciful)).says("an empty diff").halted("undecided");
 }
 
 #[test]

@@ -172,8 +172,21 @@ impl Bisect {
     }
 
     /// Whether the model has put a commit like this on that side. One that never does could not have told them apart.
-    pub(super) fn has_said(&self, side: Side) -> bool {
+    fn has_said(&self, side: Side) -> bool {
         self.advice.opinions.iter().any(|opinion| opinion.side == side)
+    }
+
+    /// An old end. Its diff from itself is empty, so the right answer about it is known without a test.
+    pub(super) fn control(&self) -> Option<Node> {
+        Some(self.range.graph().ends().next()?.0)
+    }
+
+    pub(super) fn passes_control(&self) -> bool {
+        let control = self.control();
+        let said = |side| {
+            self.advice.opinions.iter().filter(|opinion| (Some(opinion.node), opinion.side) == (control, side)).count()
+        };
+        control.is_none() && self.has_said(Side::Old) || said(Side::Old) > said(Side::New)
     }
 
     pub(super) fn by_model_alone(&self, view: &View) -> Standing {
@@ -189,13 +202,17 @@ impl Bisect {
         let verified = marked(&culprit, Side::New)
             && self.range.graph().parents(culprit).iter().all(|parent| marked(parent, Side::Old));
         let discerning = self.has_said(Side::Old) && self.has_said(Side::New);
-        if verified || discerning && confidence >= self.spec().confidence {
+        let sure = confidence >= self.spec().confidence;
+        if verified || sure && discerning && self.passes_control() {
             return Standing::Found { culprit, confidence, verified };
         }
         let (reason, why) = match self.model_trouble() {
             Some(trouble) => trouble,
             None if self.open_question(view).is_some() || self.wanted_hint(&view.facts).is_some() => {
                 return Standing::Open;
+            }
+            None if discerning && sure => {
+                ("undecided", "the model does not take an empty diff for harmless, so it cannot judge this".to_owned())
             }
             None if discerning => ("undecided", "the model's answers do not settle on one commit".to_owned()),
             None => {

@@ -232,8 +232,9 @@ impl Bisect {
             ));
         }
         if chance >= if alone { self.spec().confidence } else { SURE_ENOUGH } {
-            // A control: with no change at all, or with the whole of it, the model must give its other answer.
-            let control = if self.has_said(Side::Old) { favourite } else { self.range.graph().ends().next()?.0 };
+            // A model that repeats its mistakes agrees with itself too. So it must also see nothing in an empty diff,
+            // and something in the favourite's.
+            let control = if self.passes_control() { favourite } else { self.control()? };
             let question = if control == favourite {
                 self.about_range(view, control)?
             } else {
