@@ -100,7 +100,7 @@ fn ranges(text: &str) {
 fn values(text: &str) {
     let (one, many) = (|| Some(text.to_owned()), || vec![text.to_owned()]);
     let plain = Options { test: Some("true".to_owned()), llm_model: Some("m".to_owned()), ..Options::default() };
-    drop((options::millis("--timeout", &one()), values::size(text), repo::origin(text)));
+    drop((values::millis("--timeout", &one()), values::size(text), repo::origin(text)));
     drop(Options { patch: many(), ..plain.clone() }.anchor(Path::new("/base")));
     drop(advice::model(&Options { llm_url: one(), ..plain.clone() }));
     drop(rules::read(&Options { exit: many(), ..plain.clone() }, false));
