@@ -1,5 +1,6 @@
 //! The agents that have joined, their rigs, and the leases that each holds.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use polysect_proto::{Grant, Hello, PROTOCOL, Spec, ToAgent, Worker, to_agent};
@@ -85,6 +86,8 @@ pub struct Fleet {
     drained: HashSet<String>,
     /// By worker: its last fault, until a step succeeds there.
     pub faults: HashMap<String, String>,
+    /// What agents will hear once the journal has it on disk.
+    outbox: RefCell<Vec<(Orders, to_agent::Message)>>,
 }
 
 impl Fleet {
@@ -169,9 +172,15 @@ impl Fleet {
         self.agents.get_mut(name).into_iter().for_each(|agent| drop(agent.leases.remove(&lease)));
     }
 
-    /// A message that is lost is made up for when the agent joins again.
+    /// It goes out with the next `flush`. A message that is lost is made up for when the agent joins again.
     pub fn send(&self, name: &str, message: to_agent::Message) {
         if let Some((_, orders)) = self.agents.get(name).and_then(|agent| agent.stream.as_ref()) {
+            self.outbox.borrow_mut().push((orders.clone(), message));
+        }
+    }
+
+    pub fn flush(&mut self) {
+        for (orders, message) in self.outbox.get_mut().drain(..) {
             drop(orders.send(Ok(ToAgent { message: Some(message) })));
         }
     }

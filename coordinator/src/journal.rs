@@ -1,5 +1,7 @@
-//! The journal: every event of every bisect, in SQLite. A write has reached the disk when its call returns.
+//! The journal: every event of every bisect, in SQLite. A write has reached the disk when its call returns, or in a
+//! batch, when the batch has ended.
 
+use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -73,6 +75,13 @@ pub struct Journal {
     local: bool,
 }
 
+/// Writes that wait for the disk together. Each is still its own transaction, so a full disk shows at once.
+#[must_use]
+pub struct Batch {
+    log: File,
+    changes: u64,
+}
+
 impl Journal {
     pub fn open(path: &Path, local: bool) -> Result<Self> {
         let mut database = Connection::open(path)?;
@@ -113,6 +122,22 @@ impl Journal {
         database.busy_timeout(Duration::from_secs(30))?;
         database.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
         Ok(())
+    }
+
+    /// None if each write has to wait by itself, as when no more files can be opened.
+    pub fn begin_batch(&self) -> Option<Batch> {
+        // SQLite keeps no lock on the write-ahead log, so closing it again releases none.
+        let log = File::open(format!("{}-wal", self.database.path().filter(|path| !path.is_empty())?)).ok()?;
+        self.database.pragma_update(None, "synchronous", "NORMAL").ok()?;
+        Some(Batch { log, changes: self.database.total_changes() })
+    }
+
+    /// After an error the system may have dropped writes that we have acted on, and only a restart finds out which.
+    pub fn end_batch(&self, batch: Batch) -> anyhow::Result<()> {
+        if self.database.total_changes() != batch.changes {
+            batch.log.sync_data()?;
+        }
+        Ok(self.database.pragma_update(None, "synchronous", "FULL")?)
     }
 
     /// Leaves everything in the one main file.
@@ -313,4 +338,17 @@ fn a_journal_of_format_1_is_migrated_with_what_it_holds() {
     Connection::open(&path).unwrap().execute_batch(&old).unwrap();
     let journal = Journal::open(&path, false).unwrap();
     assert_eq!((journal.drained().unwrap(), journal.labels(None).unwrap()), (vec!["rig1".to_owned()], Vec::new()));
+}
+
+#[test]
+fn writes_wait_for_the_disk_again_once_a_batch_has_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = Journal::open(&folder.path().join("journal"), false).unwrap();
+    let waits = || journal.database.pragma_query_value(None, "synchronous", |row| row.get::<_, u8>(0)).unwrap() == 2;
+    let batch = journal.begin_batch().unwrap();
+    journal.set_drained("rig1", true).unwrap();
+    assert!(!waits());
+    journal.end_batch(batch).unwrap();
+    assert!(waits());
+    assert_eq!(journal.drained().unwrap(), ["rig1"]);
 }

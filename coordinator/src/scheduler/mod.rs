@@ -115,7 +115,11 @@ impl Scheduler {
     pub fn advance(&mut self) -> u64 {
         if std::mem::take(&mut self.stirred) || self.now >= self.wake_at {
             self.wake_at = self.now + TICK_MS;
-            if let Err(error) = self.work() {
+            let (batch, worked) = (self.journal.begin_batch(), self.work());
+            if let Some(batch) = batch {
+                self.journal.end_batch(batch).expect("the disk has lost a write to the journal; check it, and restart");
+            }
+            if let Err(error) = worked {
                 // Nothing was told that is not recorded, so it is enough to try again.
                 tracing::error!("{error}");
                 self.metrics.journal_errors.inc();
@@ -124,6 +128,7 @@ impl Scheduler {
                 }
             }
         }
+        self.fleet.flush();
         self.publish();
         self.wake_at
     }
