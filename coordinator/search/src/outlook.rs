@@ -29,8 +29,10 @@ impl Outlook {
         let mut futures = vec![(1.0, belief.weights.clone())];
         for contains in running {
             let classes = belief.classes.iter().map(|class| contains.contains(class.member));
-            let inside: Vec<bool> = classes.chain([no_culprit_contained]).collect();
-            futures = thin(futures.into_iter().flat_map(|future| branch(future, models, &inside)).collect());
+            let rows = classes.chain([no_culprit_contained]);
+            let new: Vec<f64> =
+                rows.flat_map(|inside| models.iter().map(move |model| model.new[usize::from(inside)])).collect();
+            futures = branch(&futures, &[new.iter().map(|new| 1.0 - new).collect(), new]);
         }
         futures.sort_by(|a, b| b.0.total_cmp(&a.0));
         let summarise = |(chance, weights): (f64, Vec<f64>)| {
@@ -64,26 +66,33 @@ impl Outlook {
     }
 }
 
-/// The futures in which one more probe shows the old side and the new.
-fn branch(
-    (chance, mut old): (f64, Vec<f64>),
-    models: &[Model],
-    inside: &[bool],
-) -> impl Iterator<Item = (f64, Vec<f64>)> + use<> {
-    let mut new = old.clone();
-    for (row, &inside) in new.chunks_mut(models.len()).zip(inside) {
-        row.iter_mut().zip(models).for_each(|(weight, model)| *weight *= model.new[usize::from(inside)]);
-    }
-    old.iter_mut().zip(&new).for_each(|(old, new)| *old -= new);
-    [old, new].into_iter().filter_map(move |mut weights| {
-        let share: f64 = weights.iter().sum();
-        weights.iter_mut().for_each(|weight| *weight /= share);
-        (share * chance > 1e-12).then_some((share * chance, weights))
+/// The futures after one more probe. `sides` has, for each weight, the chances of its showing the old side and the new.
+fn branch(futures: &[(f64, Vec<f64>)], sides: &[Vec<f64>; 2]) -> Vec<(f64, Vec<f64>)> {
+    let ways = futures.iter().flat_map(|(chance, weights)| {
+        sides.iter().filter_map(move |side| {
+            let share = dot(weights, side);
+            (share * chance > 1e-12).then_some((share * chance, (weights, side, share.recip())))
+        })
+    });
+    // With many slots most of a coordinator's time is spent here, so only the futures that stay are worked out.
+    let kept = thin(ways.collect()).into_iter();
+    kept.map(|(chance, (weights, side, scale))| {
+        (chance, weights.iter().zip(side).map(|(weight, shown)| weight * shown * scale).collect())
     })
+    .collect()
+}
+
+/// Several sums side by side, since the compiler may not reorder a single one.
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
+    for (a, b) in a.iter().zip(b) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(sums).sum()
 }
 
 /// Keeps the likely futures, and lets evenly spaced ones stand for the rest.
-fn thin(mut futures: Vec<(f64, Vec<f64>)>) -> Vec<(f64, Vec<f64>)> {
+fn thin<T>(mut futures: Vec<(f64, T)>) -> Vec<(f64, T)> {
     if futures.len() <= MOST_FUTURES {
         return futures;
     }
@@ -95,11 +104,11 @@ fn thin(mut futures: Vec<(f64, Vec<f64>)>) -> Vec<(f64, Vec<f64>)> {
     }
     let stride = rest / (MOST_FUTURES - kept) as f64;
     let mut passed = stride / 2.0;
-    for (chance, weights) in futures.split_off(kept) {
+    for (chance, future) in futures.split_off(kept) {
         passed += chance;
         if passed >= stride {
             passed -= stride;
-            futures.push((stride, weights));
+            futures.push((stride, future));
         }
     }
     futures
