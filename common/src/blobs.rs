@@ -3,24 +3,31 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use tempfile::NamedTempFile;
 
 use crate::files;
 
+/// How the name of a file starts while it is being written.
+const PARTIAL: &str = ".tmp";
+
 #[derive(Clone, Debug)]
 pub struct Blobs(PathBuf);
 
 impl Blobs {
+    /// Also removes what a killed writer has left, unless another is at work.
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         files::private_dir(&folder)?;
+        let lock = File::open(&folder)?;
+        if lock.try_lock().is_ok() {
+            let is_partial = |path: &PathBuf| {
+                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL.as_bytes()))
+            };
+            files::list(&folder).into_iter().filter(is_partial).for_each(|path| drop(fs::remove_file(path)));
+        }
         Ok(Self(folder))
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.0
     }
 
     pub fn has(&self, digest: &str) -> bool {
@@ -52,8 +59,11 @@ impl Blobs {
 
     /// Takes at most `limit` bytes.
     pub fn writer(&self, limit: u64) -> io::Result<BlobWriter> {
-        let file = NamedTempFile::new_in(&self.0)?;
-        Ok(BlobWriter { file, hasher: blake3::Hasher::new(), folder: self.0.clone(), limit })
+        let lock = File::open(&self.0)?;
+        // Where a folder cannot be locked, `open` removes nothing either.
+        let _ = lock.lock_shared();
+        let file = NamedTempFile::with_prefix_in(PARTIAL, &self.0)?;
+        Ok(BlobWriter { file, _lock: lock, hasher: blake3::Hasher::new(), folder: self.0.clone(), limit })
     }
 
     /// Removes the blobs that were used longest ago, but none in `keep`, until the rest fit the budget.
@@ -77,6 +87,7 @@ impl Blobs {
 /// Dropping it unfinished leaves nothing behind.
 pub struct BlobWriter {
     file: NamedTempFile,
+    _lock: File,
     hasher: blake3::Hasher,
     folder: PathBuf,
     limit: u64,
@@ -110,4 +121,19 @@ impl Write for BlobWriter {
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
     }
+}
+
+#[test]
+fn opening_removes_what_a_killed_writer_left_and_spares_a_live_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Blobs::open(folder.path().to_owned()).unwrap();
+    let mut live = open().writer(100).unwrap();
+    live.write_all(b"whole").unwrap();
+    open();
+    let digest = live.finish(None).unwrap();
+
+    let BlobWriter { file, _lock: lock, .. } = open().writer(100).unwrap();
+    let (_, left) = file.keep().unwrap();
+    lock.unlock().unwrap();
+    assert!(open().has(&digest) && !left.exists());
 }

@@ -110,13 +110,13 @@ fn lfs_lines(draft: &Draft, listed: &[String]) -> Result<Vec<String>> {
             continue;
         };
         let stored = || [draft.repo.lfs_file(sha256), mirror.lfs_file(sha256)].into_iter().find(|path| path.is_file());
-        let fetched = tempfile::NamedTempFile::new_in(draft.blobs.folder())?;
         if stored().is_none() {
+            let file = tempfile::NamedTempFile::new()?;
             let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\n{size}\n");
-            std::fs::write(&fetched, pointer)?;
+            std::fs::write(&file, pointer)?;
             let mut smudge = mirror.git(["lfs", "smudge"]).into_command();
             smudge
-                .stdin(fetched.reopen()?)
+                .stdin(file.reopen()?)
                 .stdout(std::process::Stdio::null())
                 .stderr(std::process::Stdio::null())
                 .status()?;
