@@ -3,9 +3,10 @@
 # bisects it. Any arguments go to `polysect run`.
 set -eu
 
-if [ -z "${POLYSECT:-}" ]; then
+POLYSECT=${POLYSECT:-$(command -v polysect || true)}
+if [ -z "$POLYSECT" ]; then
     cd "$(dirname "$0")/.."
-    cargo build --quiet --bin polysect
+    cargo build --bin polysect
     POLYSECT=${CARGO_TARGET_DIR:-$PWD/target}/debug/polysect
 fi
 work=$(mktemp -d)
