@@ -186,16 +186,12 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
         Site::new(Plan::new().line(16, &[(5, ("unbootable", "x")), (11, ("unbootable", "")), (13, BUG)]));
     // In a rig's container, ending the first process is a reboot.
     let life = "--install 'rm -rf /boot/next; cp -r out /boot/next' --reboot --reboot-with 'kill 1' --rig-runs 'cmp out/rev /boot/running/rev'";
-    let result = site
-        .run(&format!("{BUILD} {life} --deterministic"), "! grep -q broken /boot/running/state")
-        .wait()
-        .found(&history[13]);
-    let skipped: Vec<_> =
-        result["probes"].as_array().unwrap().iter().filter(|probe| probe["verdict"] == "skip").collect();
-    assert!(
-        !skipped.is_empty() && skipped.iter().all(|probe| probe["reason"].as_str().unwrap().contains("--rig-runs")),
-        "{result}"
-    );
+    let test = "! grep -q broken /boot/running/state";
+    site.run(&format!("{BUILD} {life} --deterministic"), test).wait().found(&history[13]);
+    // A search may go round the unbootable commits, or cancel its look at one, so one is asked for by name.
+    let check = format!("check {} --test-on gpu {BUILD} {life} {}", history[7], site.lab.test(test));
+    let result = site.client(&check).wait().says("--rig-runs exited with 1").json();
+    assert_eq!(result["probes"][0]["verdict"], "skip", "{result}");
     assert!(site.lab.runs().iter().all(|(commit, _)| !(5..11).contains(&history.number(commit))));
 
     let reset = format!(
