@@ -142,6 +142,13 @@ fn a_second_bisect_reuses_the_builds() {
 #[test]
 fn a_probe_that_can_no_longer_matter_is_cancelled() {
     let (lab, history) = Lab::of(Plan::new().line(100, &[(1, ("slow", "x")), (40, ("slow", "")), (90, BUG)]));
-    lab.run(&format!("-j 5 {}", lab.test(&format!("[ -e slow ] && sleep 3000; {JUDGE}")))).found(&history[90]);
-    assert!(lab.runs().iter().any(|(commit, _)| (1..40).contains(&history.number(commit))));
+    // No result comes before a slow test has begun, and the culprit's not before every slow one has been ended.
+    let test = lab.test(&format!(
+        "[ -e slow ] && echo $$ >>$LAB/slow && exec sleep 3000
+         until [ -s $LAB/slow ]; do sleep 0.1; done
+         [ $BISECT_COMMIT = {} ] && for pid in $(cat $LAB/slow); do while [ -e /proc/$pid ]; do sleep 0.1; done; done
+         {JUDGE}",
+        history[90]
+    ));
+    lab.run(&format!("-j 5 {test}")).found(&history[90]);
 }
