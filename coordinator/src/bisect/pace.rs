@@ -43,6 +43,20 @@ impl Pace {
     }
 }
 
+/// How long the steps that both build and test take.
+struct Beat {
+    typical: f64,
+    even: bool,
+}
+
+impl Beat {
+    /// If the step is about to end: when it would be overdue.
+    fn about_to_end(&self, step: &Step, now: u64) -> Option<u64> {
+        let [from, to] = [1.0 - HOLD, 1.0 + HOLD].map(|share| step.started + (share * self.typical) as u64);
+        (self.even && step.grant.work() == Work::Both && (from..to).contains(&now)).then_some(to)
+    }
+}
+
 impl Bisect {
     /// Newest first.
     fn ended(&self) -> impl Iterator<Item = (&Step, &Outcome)> {
@@ -97,20 +111,31 @@ impl Bisect {
         ((PATIENCE_MS / self.pace().test_ms.max(1.0)) as usize).clamp(6, 40)
     }
 
-    /// When to fill free slots, if not now. Probes that start together cut the range into equal parts; started one by
-    /// one, each on part of the news, they take an extra round.
-    pub fn hold_until(&mut self, now: u64) -> Option<u64> {
+    fn beat(&self) -> Beat {
         let durations = self.durations(Work::Both);
         let typical = median(durations.clone());
         let spread = median(durations.iter().map(|duration| (duration - typical).abs()).collect());
-        let even = durations.len() < 3 || spread < HOLD * typical / 2.0;
-        let about_to_end = |step: &Step| (now.saturating_sub(step.started) as f64 - typical).abs() < HOLD * typical;
+        Beat { typical, even: durations.len() < 3 || spread < HOLD * typical / 2.0 }
+    }
+
+    /// Until when to put off cancelling an unwanted step, if at all. One that is about to end has been paid for, and
+    /// its result helps to rule out flakiness: without such results, the answer often takes another round.
+    pub fn spares(&self, lease: u64, now: u64) -> Option<u64> {
+        let of_use = |step: &&Step| self.retirement(step, &self.view().facts.retried).is_none();
+        let step = self.ledger.step(lease).filter(|_| self.is_open() && !self.spec().deterministic).filter(of_use)?;
+        self.beat().about_to_end(step, now)
+    }
+
+    /// When to fill free slots, if not now. Probes that start together cut the range into equal parts; started one by
+    /// one, each on part of the news, they take an extra round.
+    pub fn hold_until(&mut self, now: u64) -> Option<u64> {
+        let beat = self.beat();
         let mut open = self.ledger.open_steps().filter(|step| step.grant.work() == Work::Both);
-        if !open.any(|step| step.cancelling || even && about_to_end(step)) {
+        if !open.any(|step| step.cancelling || beat.about_to_end(step, now).is_some()) {
             self.holding = None;
             return None;
         }
-        let until = *self.holding.get_or_insert(now) + (HOLD * typical) as u64;
+        let until = *self.holding.get_or_insert(now) + (HOLD * beat.typical) as u64;
         (now < until).then_some(until)
     }
 }

@@ -92,6 +92,7 @@ impl Scheduler {
                 saved: None,
                 met: None,
                 spent: None,
+                sparing: None,
                 hinting: None,
                 asking: None,
                 ended: None,

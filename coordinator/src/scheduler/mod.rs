@@ -41,6 +41,8 @@ struct Entry {
     met: Option<(u64, u64)>,
     /// What the bisect and its workers were like when it last had nothing to start.
     spent: Option<u64>,
+    /// When to look again at the unwanted steps that it has left running.
+    sparing: Option<u64>,
     /// The channels that are being told of the latest announcement.
     telling: HashSet<Channel>,
     /// Stops the work on a hint, and the question to the model, that are under way.
@@ -147,6 +149,7 @@ impl Scheduler {
         if !self.stopping {
             self.share_out()?;
         }
+        self.wake_at = self.bisects.values().filter_map(|entry| entry.sparing).fold(self.wake_at, u64::min);
         if built {
             let used = self.bisects.values().flat_map(|entry| entry.bisect.artifacts_in_use(self.now));
             self.stores.artifacts.evict(self.artifact_budget, &used.chain(self.uploads.values().cloned()).collect());
@@ -183,7 +186,7 @@ impl Scheduler {
                 at + TICK_MS <= self.now
                     || version != self.fleet.version && entry.bisect.ledger.open_steps().next().is_none()
             });
-            if is_due || entry.bisect.has_news() {
+            if is_due || entry.bisect.has_news() || entry.sparing.is_some_and(|until| until <= self.now) {
                 entry.review(&self.fleet, &mut self.journal, self.now)?;
             }
         }
@@ -276,16 +279,22 @@ impl Entry {
         bisect.meet(&seats);
         self.changed |= waiting != bisect.waiting;
         bisect.refresh(journal, now)?;
-        if bisect.take_news() {
+        let news = bisect.take_news();
+        if news {
             if let Some(halt) = bisect.fleet_halt(&seats).filter(|_| bisect.is_open()) {
                 bisect.record(journal, now, What::Halted(halt))?;
                 bisect.refresh(journal, now)?;
             }
             self.changed = true;
+        }
+        if news || self.sparing.is_some_and(|until| until <= now) {
+            (self.spent, self.sparing) = (None, None);
             for lease in bisect.unwanted(now) {
-                cancel(fleet, bisect, lease);
+                match bisect.spares(lease, now) {
+                    Some(until) => self.sparing = Some(until.min(self.sparing.unwrap_or(until))),
+                    None => cancel(fleet, bisect, lease),
+                }
             }
-            self.spent = None;
         }
         self.met = Some((fleet.version, now));
         Ok(())

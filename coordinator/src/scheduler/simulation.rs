@@ -39,6 +39,29 @@ impl World {
         Self { mirrors: folder.join("mirrors"), stores: Stores { blobs, artifacts }, hashes, artifacts: digests }
     }
 
+    fn scheduler(&self) -> Scheduler {
+        Scheduler::new(Journal::open(Path::new(":memory:"), false).unwrap(), self.stores.clone(), u64::MAX, 0).unwrap()
+    }
+
+    fn start(&self, scheduler: &mut Scheduler, id: &str, culprit: usize, split: bool, deterministic: bool) {
+        let spec = Spec {
+            source: Some(Source { key: "m".into(), ..Source::default() }),
+            good: vec![self.hashes[0].clone()],
+            bad: self.hashes[COMMITS - 1].clone(),
+            steps: Some(Steps {
+                test: culprit.to_string(),
+                artifacts: vec!["out".into(); usize::from(split)],
+                rig_wait_ms: 60_000,
+                ..Steps::default()
+            }),
+            deterministic,
+            confidence: 0.99,
+            ..Spec::default()
+        };
+        let range = Range::load(&self.mirrors, &spec).unwrap();
+        scheduler.start(id.to_owned(), spec, range, Vec::new(), None).unwrap();
+    }
+
     fn place(&self, commit: &str) -> usize {
         self.hashes.iter().position(|hash| hash == commit).unwrap()
     }
@@ -195,9 +218,7 @@ impl Run<'_> {
 
 fn simulate(world: &World, seed: u64) {
     let mut rng = Rng::with_seed(seed);
-    let scheduler =
-        Scheduler::new(Journal::open(Path::new(":memory:"), false).unwrap(), world.stores.clone(), u64::MAX, 0)
-            .unwrap();
+    let scheduler = world.scheduler();
     let (split, deterministic) = (rng.bool(), rng.bool());
     let agent = |number| {
         let rigs = (0..rng.u32(..3) * u32::from(split)).map(|rig| format!("rig{number}{rig}")).collect();
@@ -215,22 +236,7 @@ fn simulate(world: &World, seed: u64) {
     let mut open: Vec<(String, usize)> =
         (0..=seed % 2).map(|number| (format!("b{number}"), run.rng.usize(1..COMMITS))).collect();
     for (id, culprit) in &open {
-        let spec = Spec {
-            source: Some(Source { key: "m".into(), ..Source::default() }),
-            good: vec![world.hashes[0].clone()],
-            bad: world.hashes[COMMITS - 1].clone(),
-            steps: Some(Steps {
-                test: culprit.to_string(),
-                artifacts: vec!["out".into(); usize::from(split)],
-                rig_wait_ms: 60_000,
-                ..Steps::default()
-            }),
-            deterministic,
-            confidence: 0.99,
-            ..Spec::default()
-        };
-        let range = Range::load(&world.mirrors, &spec).unwrap();
-        run.scheduler.start(id.clone(), spec, range, Vec::new(), None).unwrap();
+        world.start(&mut run.scheduler, id, *culprit, split, deterministic);
     }
     while !open.is_empty() {
         assert!(run.scheduler.now < 3_600_000, "no answer within an hour");
@@ -284,4 +290,35 @@ fn no_fault_of_the_fleet_changes_a_verdict_or_loses_a_result() {
             });
         }
     });
+}
+
+#[test]
+fn an_unwanted_step_that_is_about_to_end_is_cancelled_only_once_it_is_overdue() {
+    let folder = tempfile::tempdir().unwrap();
+    let world = World::new(folder.path());
+    for deterministic in [false, true] {
+        let (mut scheduler, (sender, mut orders)) = (world.scheduler(), unbounded_channel());
+        scheduler
+            .join(Hello { protocol: PROTOCOL, name: "agent".into(), slots: 7, ..Hello::default() }, sender)
+            .unwrap();
+        world.start(&mut scheduler, "b", 1, false, deterministic);
+        let mut advance = |scheduler: &mut Scheduler, now| {
+            scheduler.now = now;
+            scheduler.advance();
+            std::iter::from_fn(|| orders.try_recv().ok()?.unwrap().message).collect::<Vec<_>>()
+        };
+        let cancels = |orders: Vec<Message>| orders.iter().filter(|order| matches!(order, Message::Cancel(_))).count();
+
+        let leases = advance(&mut scheduler, 0).into_iter().filter_map(|order| match order {
+            Message::Lease(lease) if world.place(&lease.commit) > 0 => Some(lease),
+            _ => None,
+        });
+        let oldest = leases.min_by_key(|lease| world.place(&lease.commit)).unwrap();
+        let bad = Outcome { phase: Phase::Test.into(), end: Some(End::Exit(1)), ..Outcome::default() };
+        scheduler.now = 4_000;
+        scheduler.report("agent", Report { lease: oldest.id, outcome: Some(bad) });
+        let (at_once, overdue) = (cancels(advance(&mut scheduler, 4_000)), cancels(advance(&mut scheduler, 4_600)));
+        // Of the seven, one has ended and two are at the ends.
+        assert_eq!((at_once, overdue), if deterministic { (4, 0) } else { (0, 4) });
+    }
 }
