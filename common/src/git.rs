@@ -56,6 +56,10 @@ pub fn git<S: AsRef<OsStr>>(folder: &Path, args: impl IntoIterator<Item = S>) ->
         command.env_remove(name);
     }
     command.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
+    // Into a pipe, git would write each commit by itself. Other commands may start filters, which need the flushes.
+    if command.get_args().nth(2 * SETTINGS.len()) == Some("rev-list".as_ref()) {
+        command.env("GIT_FLUSH", "0");
+    }
     Git { command, input: Vec::new() }
 }
 
