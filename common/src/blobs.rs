@@ -22,10 +22,7 @@ impl Blobs {
         files::private_dir(&folder)?;
         let lock = File::open(&folder)?;
         if lock.try_lock().is_ok() {
-            let is_partial = |path: &PathBuf| {
-                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL.as_bytes()))
-            };
-            files::list(&folder).into_iter().filter(is_partial).for_each(|path| drop(fs::remove_file(path)));
+            files::list_starting(&folder, PARTIAL).for_each(|path| drop(fs::remove_file(path)));
         }
         Ok(Self(folder))
     }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
@@ -65,10 +65,16 @@ pub fn size(path: &Path) -> u64 {
 }
 
 /// The paths in a folder; none if it does not exist.
-pub fn list(folder: &Path) -> Vec<std::path::PathBuf> {
+pub fn list(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// Those of a folder's entries whose names start so.
+pub fn list_starting(folder: &Path, prefix: &str) -> impl Iterator<Item = PathBuf> {
+    let starts = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(prefix.as_bytes());
+    list(folder).into_iter().filter(move |path| path.file_name().is_some_and(starts))
 }
 
 /// Opens a file to lock, making it if need be.

@@ -87,16 +87,11 @@ impl Mirror {
     /// Takes a pack in. git leaves its half-written files when it fails, so whoever is the only writer removes those.
     pub async fn unpack(&self, pack: impl Stream<Item = io::Result<Vec<u8>>> + Unpin) -> io::Result<()> {
         let lock = files::lock_file(&self.0.join("unpack.lock"))?;
-        let tidy = || {
-            let is_partial =
-                |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"tmp_"));
-            match lock.try_lock() {
-                Ok(()) => files::list(&self.0.join("objects/pack"))
-                    .into_iter()
-                    .filter(is_partial)
-                    .try_for_each(|path| files::remove(&path)),
-                Err(_) => Ok(()),
+        let tidy = || match lock.try_lock() {
+            Ok(()) => {
+                files::list_starting(&self.0.join("objects/pack"), "tmp_").try_for_each(|path| files::remove(&path))
             }
+            Err(_) => Ok(()),
         };
         tidy()?;
         lock.lock_shared()?;
