@@ -118,12 +118,17 @@ impl Bisect {
         Beat { typical, even: durations.len() < 3 || spread < HOLD * typical / 2.0 }
     }
 
-    /// Until when to put off cancelling an unwanted step, if at all. One that is about to end has been paid for, and
-    /// its result helps to rule out flakiness: without such results, the answer often takes another round.
-    pub fn spares(&self, lease: u64, now: u64) -> Option<u64> {
-        let of_use = |step: &&Step| self.retirement(step, &self.view().facts.retried).is_none();
-        let step = self.ledger.step(lease).filter(|_| self.is_open() && !self.spec().deterministic).filter(of_use)?;
-        self.beat().about_to_end(step, now)
+    /// Takes the steps that are about to end out of `unwanted`, and returns when the first of them is overdue. They are
+    /// paid for, and their results help to rule out flakiness: without those, the answer often takes another round.
+    pub fn spare(&self, unwanted: &mut Vec<u64>, now: u64) -> Option<u64> {
+        if unwanted.is_empty() || !self.is_open() || self.spec().deterministic {
+            return None;
+        }
+        let (beat, retried) = (self.beat(), &self.view().facts.retried);
+        let overdue = |lease: u64| {
+            beat.about_to_end(self.ledger.step(lease).filter(|step| self.retirement(step, retried).is_none())?, now)
+        };
+        unwanted.extract_if(.., |lease| overdue(*lease).is_some()).filter_map(overdue).min()
     }
 
     /// When to fill free slots, if not now. Probes that start together cut the range into equal parts; started one by

@@ -186,7 +186,7 @@ impl Scheduler {
                 at + TICK_MS <= self.now
                     || version != self.fleet.version && entry.bisect.ledger.open_steps().next().is_none()
             });
-            if is_due || entry.bisect.has_news() || entry.sparing.is_some_and(|until| until <= self.now) {
+            if is_due || entry.bisect.has_news() || entry.has_spared_enough(self.now) {
                 entry.review(&self.fleet, &mut self.journal, self.now)?;
             }
         }
@@ -272,9 +272,13 @@ impl Scheduler {
 }
 
 impl Entry {
+    fn has_spared_enough(&self, now: u64) -> bool {
+        self.sparing.is_some_and(|until| until <= now)
+    }
+
     /// Brings the bisect up to date, and cancels the steps that it no longer wants.
     fn review(&mut self, fleet: &Fleet, journal: &mut Journal, now: u64) -> Result<(), JournalError> {
-        let bisect = &mut self.bisect;
+        let (overdue, bisect) = (self.has_spared_enough(now), &mut self.bisect);
         let (seats, waiting) = (fleet.seats(bisect.spec()), bisect.waiting.clone());
         bisect.meet(&seats);
         self.changed |= waiting != bisect.waiting;
@@ -287,13 +291,11 @@ impl Entry {
             }
             self.changed = true;
         }
-        if news || self.sparing.is_some_and(|until| until <= now) {
-            (self.spent, self.sparing) = (None, None);
-            for lease in bisect.unwanted(now) {
-                match bisect.spares(lease, now) {
-                    Some(until) => self.sparing = Some(until.min(self.sparing.unwrap_or(until))),
-                    None => cancel(fleet, bisect, lease),
-                }
+        if news || overdue {
+            let mut unwanted = bisect.unwanted(now);
+            (self.spent, self.sparing) = (None, bisect.spare(&mut unwanted, now));
+            for lease in unwanted {
+                cancel(fleet, bisect, lease);
             }
         }
         self.met = Some((fleet.version, now));
