@@ -187,7 +187,9 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
     // In a rig's container, ending the first process is a reboot.
     let life = "--install 'rm -rf /boot/next; cp -r out /boot/next' --reboot --reboot-with 'kill 1' --rig-runs 'cmp out/rev /boot/running/rev'";
     let test = "! grep -q broken /boot/running/state";
-    site.run(&format!("{BUILD} {life} --deterministic"), test).wait().found(&history[13]);
+    let result = site.run(&format!("{BUILD} {life} --deterministic"), test).wait().found(&history[13]);
+    let mut skipped = result["probes"].as_array().unwrap().iter().filter(|probe| probe["verdict"] == "skip");
+    assert!(skipped.all(|probe| probe["reason"].as_str().unwrap().contains("--rig-runs")), "{result}");
     // A search may go round the unbootable commits, or cancel its look at one, so one is asked for by name.
     let check = format!("check {} --test-on gpu {BUILD} {life} {}", history[7], site.lab.test(test));
     let result = site.client(&check).wait().says("--rig-runs exited with 1").json();

@@ -151,4 +151,5 @@ fn a_probe_that_can_no_longer_matter_is_cancelled() {
         history[90]
     ));
     lab.run(&format!("-j 5 {test}")).found(&history[90]);
+    assert!(lab.runs().iter().any(|(commit, _)| (1..40).contains(&history.number(commit))));
 }
