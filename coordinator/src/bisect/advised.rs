@@ -27,6 +27,11 @@ const DIFFS_SHOWN: usize = 8;
 const LEAD: usize = 3;
 const MOST_SAMPLES: usize = 9;
 
+pub(super) fn model_key(spec: &polysect_proto::Spec) -> String {
+    let model = spec.model.clone().unwrap_or_default();
+    key([&model.url, &model.name, &spec.symptom, &spec.find_fix.to_string()])
+}
+
 /// By how many answers one mark leads the other.
 fn lead(samples: &[&Opinion]) -> usize {
     let said = |verdict: Verdict| samples.iter().filter(|opinion| opinion.verdict() == verdict).count();
@@ -58,8 +63,7 @@ impl Bisect {
     }
 
     pub(super) fn model_key(&self) -> String {
-        let (spec, model) = (self.spec(), self.spec().model.clone().unwrap_or_default());
-        key([&model.url, &model.name, &spec.symptom, &spec.find_fix.to_string()])
+        model_key(self.spec())
     }
 
     /// The questions to today's model about today's symptom.

@@ -25,6 +25,16 @@ const READ: [usize; 2] = [8, 40];
 const MOST_CUT: usize = 10;
 const MOST_FAILURES_READ: usize = 8;
 
+pub(super) fn hint_key(spec: &polysect_proto::Spec, source: &str) -> String {
+    key([
+        source,
+        &crate::range::span(spec).join(" "),
+        &spec.symptom,
+        &format!("{:?}", spec.suspects),
+        &super::keys(spec).1,
+    ])
+}
+
 impl Bisect {
     /// The place in the ledger of a step in which the bad end failed, and said something.
     fn failure_in(&self, facts: &Facts) -> Option<usize> {
@@ -38,14 +48,7 @@ impl Bisect {
 
     /// How the key of a hint starts that was made for today's spec.
     pub(super) fn hint_key(&self, source: &str) -> String {
-        let spec = self.spec();
-        key([
-            source,
-            &crate::range::span(spec).join(" "),
-            &spec.symptom,
-            &format!("{:?}", spec.suspects),
-            &self.test_key,
-        ])
+        hint_key(self.spec(), source)
     }
 
     /// The quickest first.

@@ -5,6 +5,8 @@ mod ahead;
 mod answers;
 mod consulting;
 mod facts;
+#[cfg(test)]
+mod golden;
 mod halts;
 mod health;
 mod hunks;
