@@ -38,7 +38,10 @@ pub(crate) struct Checkout<'a> {
 }
 
 fn git_in<S: AsRef<OsStr>>(folder: &Path, args: impl IntoIterator<Item = S>) -> Git {
-    git::git(folder, args).unattended().env("GIT_DIR", folder.join(".git")).env("GIT_WORK_TREE", folder)
+    git::git(folder, args)
+        .unattended()
+        .env("GIT_DIR", folder.join(".git"))
+        .env("GIT_WORK_TREE", folder)
 }
 
 /// Changes whenever the file does.
@@ -48,7 +51,9 @@ fn stamp(path: &Path) -> String {
 }
 
 fn content_and_date(path: &Path) -> Option<(String, SystemTime)> {
-    let meta = fs::symlink_metadata(path).ok().filter(|meta| meta.is_file() && meta.len() <= COMPARED)?;
+    let meta = fs::symlink_metadata(path)
+        .ok()
+        .filter(|meta| meta.is_file() && meta.len() <= COMPARED)?;
     Some((key([fs::read(path).ok()?]), meta.modified().ok()?))
 }
 
@@ -58,7 +63,11 @@ impl Checkout<'_> {
         let same = contents.built == identity(self.lease);
         let in_place = fs::canonicalize(&self.slot.root).is_ok_and(|real| real == self.slot.root && real.is_dir());
         if contents.whole && in_place && (!self.lease.clean || same && contents.leftovers == 0) {
-            outcome.distance = Some(if same { 0 } else { contents.position.abs_diff(self.lease.position).max(1) });
+            outcome.distance = Some(if same {
+                0
+            } else {
+                contents.position.abs_diff(self.lease.position).max(1)
+            });
             match self.update(!same, outcome) {
                 Err(stop) if !stop.is_fault(fault::Kind::DiskFull) => tracing::debug!("checking out afresh: {stop:?}"),
                 done => return done,
@@ -85,14 +94,25 @@ impl Checkout<'_> {
         // A file that comes out as it was gets its date back, or every patch would cause a rebuild at every step.
         let contents = &mut self.slot.contents;
         let laid = std::mem::take(&mut contents.laid);
-        let ours =
-            laid.iter().filter(|_| self.artifact.is_none()).chain(contents.carried.1.iter().map(|(path, _)| path));
-        let dates: Vec<_> =
-            ours.map(|path| tree.join(path)).filter_map(|path| Some((content_and_date(&path)?, path))).collect();
-        let untouched = contents.carried.1.iter().filter(|(path, was)| stamp(&tree.join(path)) == *was);
+        let ours = laid
+            .iter()
+            .filter(|_| self.artifact.is_none())
+            .chain(contents.carried.1.iter().map(|(path, _)| path));
+        let dates: Vec<_> = ours
+            .map(|path| tree.join(path))
+            .filter_map(|path| Some((content_and_date(&path)?, path)))
+            .collect();
+        let untouched = contents
+            .carried
+            .1
+            .iter()
+            .filter(|(path, was)| stamp(&tree.join(path)) == *was);
         let untouched: HashSet<OsString> = untouched.map(|(path, _)| path.clone()).collect();
-        let dropped =
-            if contents.carried.0 == self.steps.carried { Vec::new() } else { std::mem::take(&mut contents.carried).1 };
+        let dropped = if contents.carried.0 == self.steps.carried {
+            Vec::new()
+        } else {
+            std::mem::take(&mut contents.carried).1
+        };
         for path in laid.iter().chain(dropped.iter().map(|(path, _)| path)) {
             files::remove_below(&tree, Path::new(path))?;
         }
@@ -101,12 +121,16 @@ impl Checkout<'_> {
         if moved && (self.slot.contents.leftovers != 0 || self.has_untracked(&repositories)?) {
             self.slot.contents.leftovers = fastrand::u64(1..);
         }
-        let patched = self.lease.overlays.iter().filter(|overlay| overlay.kind() != overlay::Kind::Merge).try_for_each(
-            |overlay| {
+        let patched = self
+            .lease
+            .overlays
+            .iter()
+            .filter(|overlay| overlay.kind() != overlay::Kind::Merge)
+            .try_for_each(|overlay| {
                 outcome.set_phase(Phase::Patch);
-                self.apply(overlay).inspect_err(|_| outcome.failed_overlay = Some(overlay.clone()))
-            },
-        );
+                self.apply(overlay)
+                    .inspect_err(|_| outcome.failed_overlay = Some(overlay.clone()))
+            });
         if patched.is_ok() {
             outcome.set_phase(Phase::Checkout);
             self.lay_artifact()?;
@@ -118,7 +142,11 @@ impl Checkout<'_> {
             }
         }
         for (path, was) in &mut self.slot.contents.carried.1 {
-            *was = if patched.is_ok() { stamp(&tree.join(path)) } else { String::new() };
+            *was = if patched.is_ok() {
+                stamp(&tree.join(path))
+            } else {
+                String::new()
+            };
         }
         for repository in repositories.iter().chain([&root]) {
             let saved = self.saved_index(repository);
@@ -142,7 +170,10 @@ impl Checkout<'_> {
     }
 
     fn saved_index(&self, repository: &Path) -> PathBuf {
-        self.slot.folder.join("indexes").join(key([repository.as_os_str().as_bytes()]))
+        self.slot
+            .folder
+            .join("indexes")
+            .join(key([repository.as_os_str().as_bytes()]))
     }
 
     fn in_tree(&self, path: &Path) -> OsString {
@@ -156,13 +187,24 @@ impl Checkout<'_> {
         if !self.slot.contents.submodules.is_empty() {
             let wanted = submodule::all(self.mirror, &self.lease.commit)?;
             let wanted: HashSet<OsString> = wanted.iter().map(|link| self.in_tree(&root.join(&link.path))).collect();
-            for path in self.slot.contents.submodules.iter().filter(|path| !wanted.contains(*path)) {
+            for path in self
+                .slot
+                .contents
+                .submodules
+                .iter()
+                .filter(|path| !wanted.contains(*path))
+            {
                 files::remove_below(&self.slot.tree, Path::new(path))?;
                 files::remove(&self.saved_index(&self.slot.tree.join(path)))?;
             }
         }
         self.lay_repository(&root, &self.lease.commit)?;
-        for merge in self.lease.overlays.iter().filter(|overlay| overlay.kind() == overlay::Kind::Merge) {
+        for merge in self
+            .lease
+            .overlays
+            .iter()
+            .filter(|overlay| overlay.kind() == overlay::Kind::Merge)
+        {
             self.merge(&merge.content)?;
         }
         let mut folders = Vec::new();
@@ -209,7 +251,10 @@ impl Checkout<'_> {
         // Objects and LFS files that were fetched lazily are worth keeping.
         let kept =
             |path: &PathBuf| !path.is_symlink() && ["index", "objects", "lfs"].iter().any(|name| path.ends_with(name));
-        files::list(git_dir).iter().filter(|path| !kept(path)).try_for_each(|path| files::remove(path))?;
+        files::list(git_dir)
+            .iter()
+            .filter(|path| !kept(path))
+            .try_for_each(|path| files::remove(path))?;
         files::remove(&git_dir.join("objects/info"))?;
         for folder in ["objects/info", "refs/heads", "refs/tags", "info", "hooks"] {
             fs::create_dir_all(git_dir.join(folder))?;
@@ -226,9 +271,15 @@ impl Checkout<'_> {
         if top {
             config += &setting("include.path", &self.mirror.user_config().to_string_lossy());
             if !self.source.refs.is_empty() {
-                fs::write(git_dir.join("packed-refs"), fs::read(self.blobs.path(&self.source.refs)?)?)?;
+                fs::write(
+                    git_dir.join("packed-refs"),
+                    fs::read(self.blobs.path(&self.source.refs)?)?,
+                )?;
             }
-            for name in ["info/attributes", "info/exclude"].into_iter().filter(|name| mirror.join(name).exists()) {
+            for name in ["info/attributes", "info/exclude"]
+                .into_iter()
+                .filter(|name| mirror.join(name).exists())
+            {
                 fs::copy(mirror.join(name), git_dir.join(name))?;
             }
         }
@@ -243,42 +294,73 @@ impl Checkout<'_> {
 
     fn merge(&self, commit: &str) -> Result<(), Stop> {
         let root = &self.slot.root;
-        let mut merge = git_in(root, ["-c", "user.name=polysect", "-c", "user.email=polysect@localhost", "merge"]);
+        let mut merge = git_in(
+            root,
+            [
+                "-c",
+                "user.name=polysect",
+                "-c",
+                "user.email=polysect@localhost",
+                "merge",
+            ],
+        );
         // Unrelated projects are bound to clash over a README or a Makefile. The branch's own then stands.
         if !git_in(root, ["merge-base", "HEAD", commit]).succeeds()? {
             merge = merge.args(["--allow-unrelated-histories", "-Xours"]);
         }
-        if !merge.args(["--no-commit", "--no-ff", "--no-verify-signatures", commit]).succeeds()? {
-            return Err(Stop::refusal(format!("it does not merge cleanly with {}", polysect_proto::short(commit))));
+        if !merge
+            .args(["--no-commit", "--no-ff", "--no-verify-signatures", commit])
+            .succeeds()?
+        {
+            return Err(Stop::refusal(format!(
+                "it does not merge cleanly with {}",
+                polysect_proto::short(commit)
+            )));
         }
         git_in(root, ["merge", "--quit"]).bytes()?;
         Ok(())
     }
 
     fn has_untracked(&self, submodules: &[PathBuf]) -> Result<bool, Stop> {
-        let carried: HashSet<PathBuf> =
-            self.slot.contents.carried.1.iter().map(|(path, _)| self.slot.tree.join(path)).collect();
+        let carried: HashSet<PathBuf> = self
+            .slot
+            .contents
+            .carried
+            .1
+            .iter()
+            .map(|(path, _)| self.slot.tree.join(path))
+            .collect();
         for repository in submodules.iter().chain([&self.slot.root]) {
             let others = git_in(repository, ["ls-files", "--others", "-z"]).bytes()?;
             if git::fields(&others).any(|path| !carried.contains(&repository.join(OsStr::from_bytes(path)))) {
                 return Ok(true);
             }
         }
-        let beside =
-            walkdir::WalkDir::new(&self.slot.tree).into_iter().filter_entry(|entry| entry.path() != self.slot.root);
-        Ok(beside.flatten().any(|entry| !entry.file_type().is_dir() && !carried.contains(entry.path())))
+        let beside = walkdir::WalkDir::new(&self.slot.tree)
+            .into_iter()
+            .filter_entry(|entry| entry.path() != self.slot.root);
+        Ok(beside
+            .flatten()
+            .any(|entry| !entry.file_type().is_dir() && !carried.contains(entry.path())))
     }
 
     fn apply(&mut self, overlay: &Overlay) -> Result<(), Stop> {
         let root = self.slot.root.clone();
-        let patch =
-            patch::Patch::new(fs::read(self.blobs.path(&overlay.content)?)?, &root, |args| git_in(&root, args))?;
-        let paths = patch.paths.iter().map(|path| root.join(path)).filter(|path| !path.is_dir());
+        let patch = patch::Patch::new(fs::read(self.blobs.path(&overlay.content)?)?, &root, |args| {
+            git_in(&root, args)
+        })?;
+        let paths = patch
+            .paths
+            .iter()
+            .map(|path| root.join(path))
+            .filter(|path| !path.is_dir());
         let paths: Vec<OsString> = paths.map(|path| self.in_tree(&path)).collect();
         self.slot.contents.laid.extend(paths);
         patch.apply(overlay.kind() == overlay::Kind::Pick)?;
-        for (path, commit) in
-            patch.submodule_moves().into_iter().filter(|(path, _)| root.join(path).join(".git").is_dir())
+        for (path, commit) in patch
+            .submodule_moves()
+            .into_iter()
+            .filter(|(path, _)| root.join(path).join(".git").is_dir())
         {
             self.lay_repository(&root.join(path), &commit)?;
         }
@@ -288,7 +370,10 @@ impl Checkout<'_> {
     fn lay_artifact(&mut self) -> io::Result<()> {
         if let Some(artifact) = &self.artifact {
             let laid = archive::unpack(artifact, &self.slot.tree)?;
-            self.slot.contents.laid.extend(laid.into_iter().map(PathBuf::into_os_string));
+            self.slot
+                .contents
+                .laid
+                .extend(laid.into_iter().map(PathBuf::into_os_string));
         }
         Ok(())
     }
@@ -300,11 +385,18 @@ impl Checkout<'_> {
             let laid = archive::unpack(&self.blobs.path(&self.steps.carried)?, tree)?;
             // A file that is carried unasked may be today's output of the build, which must not take it for up to date.
             let root = self.slot.root.strip_prefix(tree).expect("the root lies in the tree");
-            let unasked = self.steps.unasked.iter().filter_map(|path| archive::place_in_tree(root, Path::new(path)));
+            let unasked = self
+                .steps
+                .unasked
+                .iter()
+                .filter_map(|path| archive::place_in_tree(root, Path::new(path)));
             for path in unasked.filter(|path| laid.contains(path) && !untouched.contains(path.as_os_str())) {
                 File::open(tree.join(path))?.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO)?;
             }
-            *stamps = laid.into_iter().map(|path| (path.into_os_string(), String::new())).collect();
+            *stamps = laid
+                .into_iter()
+                .map(|path| (path.into_os_string(), String::new()))
+                .collect();
             digest.clone_from(&self.steps.carried);
         }
         Ok(())

@@ -15,7 +15,12 @@ pub fn end_strays(out: &Path, tree: &Path) {
     let marker = [b"BISECT_OUT=", out.as_os_str().as_bytes()].concat();
     let mut environment = vec![0; 1 << 21];
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()).map(Pid::from_raw) else {
+        let Some(pid) = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse().ok())
+            .map(Pid::from_raw)
+        else {
             continue;
         };
         let inside = |link: &str| fs::read_link(entry.path().join(link)).is_ok_and(|path| path.starts_with(tree));
@@ -47,7 +52,11 @@ fn a_stray_is_found_while_it_turns_into_another_program() {
     let (tree, out) = (tree.path().canonicalize().unwrap(), tree.path().join("out"));
     for _ in 0..40 {
         let mut chain = std::process::Command::new("env");
-        chain.args(["env"; 30]).args(["sleep", "2"]).current_dir(&tree).env("BISECT_OUT", &out);
+        chain
+            .args(["env"; 30])
+            .args(["sleep", "2"])
+            .current_dir(&tree)
+            .env("BISECT_OUT", &out);
         let mut stray = chain.spawn().unwrap();
         end_strays(&out, &tree);
         assert_eq!(stray.wait().unwrap().signal(), Some(9));

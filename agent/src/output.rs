@@ -64,12 +64,18 @@ impl Capture {
     pub fn finish(mut self, outcome: &mut Outcome) -> io::Result<bool> {
         let left_out = self.total.saturating_sub(2 * LOG_HALF);
         if left_out > 0 {
-            write!(self.log, "\n[polysect left out {} here]\n", polysect_common::bytes(left_out))?;
+            write!(
+                self.log,
+                "\n[polysect left out {} here]\n",
+                polysect_common::bytes(left_out)
+            )?;
         }
         self.log.write_all(self.late.make_contiguous())?;
         outcome.cut = left_out > 0;
         outcome.readings.clear();
-        self.scanners.into_iter().for_each(|scanner| scanner.finish(&mut outcome.readings));
+        self.scanners
+            .into_iter()
+            .for_each(|scanner| scanner.finish(&mut outcome.readings));
         let text = String::from_utf8_lossy(self.tail.make_contiguous());
         let lines: Vec<&str> = text.trim_end().lines().collect();
         outcome.tail = lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n");
@@ -83,7 +89,9 @@ impl Capture {
 pub fn tail_so_far(folder: &Path) -> String {
     let read = |name: &str| {
         let (log, mut tail) = (File::open(folder.join(name)).ok()?, vec![0; TAIL_BYTES]);
-        let size = log.read_at(&mut tail, log.metadata().ok()?.len().saturating_sub(TAIL_BYTES as u64)).ok()?;
+        let size = log
+            .read_at(&mut tail, log.metadata().ok()?.len().saturating_sub(TAIL_BYTES as u64))
+            .ok()?;
         Some(String::from_utf8_lossy(&tail[..size]).into_owned())
     };
     read("test.log").or_else(|| read("build.log")).unwrap_or_default()
@@ -91,7 +99,10 @@ pub fn tail_so_far(folder: &Path) -> String {
 
 /// The first line that speaks of an error, or else the last line, without what differs from run to run.
 fn error_key(lines: &[&str]) -> u64 {
-    let line = lines.iter().find(|line| line.to_lowercase().contains("error")).or(lines.last());
+    let line = lines
+        .iter()
+        .find(|line| line.to_lowercase().contains("error"))
+        .or(lines.last());
     let words = line.unwrap_or(&"").split(|c: char| !c.is_alphanumeric());
     let key =
         polysect_common::key(words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit())));

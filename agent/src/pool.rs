@@ -48,24 +48,47 @@ pub(crate) struct Slot {
 /// Equal for leases that build the very same thing.
 pub(crate) fn identity(lease: &Lease) -> String {
     let overlays = lease.overlays.iter().map(|overlay| &overlay.content);
-    let steps = lease.steps.iter().flat_map(|steps| [&steps.carried, &steps.environment]);
-    key([&lease.bisect, &lease.commit, &lease.artifact].into_iter().chain(steps).chain(overlays))
+    let steps = lease
+        .steps
+        .iter()
+        .flat_map(|steps| [&steps.carried, &steps.environment]);
+    key([&lease.bisect, &lease.commit, &lease.artifact]
+        .into_iter()
+        .chain(steps)
+        .chain(overlays))
 }
 
 fn read(folder: &Path) -> Contents {
-    fs::read(folder.join("contents.json")).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+    fs::read(folder.join("contents.json"))
+        .ok()
+        .and_then(|text| serde_json::from_slice(&text).ok())
+        .unwrap_or_default()
 }
 
 /// Takes the free checkout that is nearest to the lease's commit, or a new one.
 pub(crate) fn take(state_dir: &Path, lease: &Lease) -> io::Result<Slot> {
     static CHOOSING: Mutex<()> = Mutex::new(());
-    let (source, steps) = (lease.source.clone().unwrap_or_default(), lease.steps.clone().unwrap_or_default());
+    let (source, steps) = (
+        lease.source.clone().unwrap_or_default(),
+        lease.steps.clone().unwrap_or_default(),
+    );
     let root = archive::root_in_tree(&source.name, steps.depth);
     // With no build of its own, the test does the building. Unpacked artifacts are kept apart from builds.
     let tests_only = lease.work() == Work::Test;
-    let builder = if steps.build.is_empty() || tests_only { &steps.test } else { &steps.build };
-    let way = key([steps.setup.as_str(), builder, &*root.to_string_lossy(), if tests_only { "test" } else { "" }]);
-    let group = state_dir.join("checkouts").join(format!("{}-{}", source.key, &way[..8]));
+    let builder = if steps.build.is_empty() || tests_only {
+        &steps.test
+    } else {
+        &steps.build
+    };
+    let way = key([
+        steps.setup.as_str(),
+        builder,
+        &*root.to_string_lossy(),
+        if tests_only { "test" } else { "" },
+    ]);
+    let group = state_dir
+        .join("checkouts")
+        .join(format!("{}-{}", source.key, &way[..8]));
     files::private_dir(&group)?;
 
     let _turn = CHOOSING.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
@@ -75,12 +98,22 @@ pub(crate) fn take(state_dir: &Path, lease: &Lease) -> io::Result<Slot> {
         let ready = contents.built == identity && (!lease.clean || contents.leftovers == 0);
         (!ready, !contents.whole, contents.position.abs_diff(lease.position))
     });
-    let new = (1..).map(|number: u32| group.join(number.to_string())).filter(|folder| !folder.exists());
+    let new = (1..)
+        .map(|number: u32| group.join(number.to_string()))
+        .filter(|folder| !folder.exists());
     for folder in known.into_iter().chain(new) {
         fs::create_dir_all(&folder)?;
-        let Some(lock) = files::try_lock(&folder.join("lock"))? else { continue };
+        let Some(lock) = files::try_lock(&folder.join("lock"))? else {
+            continue;
+        };
         let tree = fs::canonicalize(&folder)?.join("tree");
-        let mut slot = Slot { contents: read(&folder), root: tree.join(&root), tree, folder, lock };
+        let mut slot = Slot {
+            contents: read(&folder),
+            root: tree.join(&root),
+            tree,
+            folder,
+            lock,
+        };
         match slot.contents.held.take() {
             Some((bisect, _))
                 if slot.contents.prebuilt && (bisect != lease.bisect || slot.contents.built == identity) =>
@@ -115,7 +148,9 @@ pub fn free(state_dir: &Path, idle: Duration, is_open: impl Fn(&str) -> bool) ->
         for folder in files::list(&group) {
             let used = fs::metadata(folder.join("contents.json")).and_then(|meta| meta.modified());
             let recent = used.is_ok_and(|used| used.elapsed().unwrap_or_default() < idle);
-            let Some(_lock) = files::try_lock(&folder.join("lock"))? else { continue };
+            let Some(_lock) = files::try_lock(&folder.join("lock"))? else {
+                continue;
+            };
             if !recent && !read(&folder).held.is_some_and(|(bisect, _)| is_open(&bisect)) {
                 freed += files::size(&folder);
                 files::remove(&folder)?;

@@ -47,18 +47,34 @@ pub async fn run(
     capture: &mut Capture,
 ) -> io::Result<End> {
     let mut guard = Command::new("sh");
-    guard.args(["-c", GUARD]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    guard
+        .args(["-c", GUARD])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     let mut guard = guard.process_group(0).spawn()?;
     let group = Pid::from_raw(guard.id().expect("not yet waited for") as i32);
 
     let mut command = Command::new("sh");
-    command.args(["-c", "--", line]).current_dir(folder).env("PWD", folder).process_group(group.as_raw());
-    let ours =
-        std::env::vars_os().map(|(name, _)| name).filter(|name| name.as_encoded_bytes().starts_with(b"POLYSECT_"));
-    for name in ours.chain(REPOSITORY_VARIABLES.map(Into::into)).chain(hidden.iter().map(Into::into)) {
+    command
+        .args(["-c", "--", line])
+        .current_dir(folder)
+        .env("PWD", folder)
+        .process_group(group.as_raw());
+    let ours = std::env::vars_os()
+        .map(|(name, _)| name)
+        .filter(|name| name.as_encoded_bytes().starts_with(b"POLYSECT_"));
+    for name in ours
+        .chain(REPOSITORY_VARIABLES.map(Into::into))
+        .chain(hidden.iter().map(Into::into))
+    {
         command.env_remove(name);
     }
-    command.envs(env.iter().cloned()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .envs(env.iter().cloned())
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = command.spawn()?;
     let mut pipes = Pipes::new(child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
 
@@ -78,7 +94,10 @@ pub async fn run(
     // A `tee` may still be passing on the last lines.
     pipes.drain(capture, Duration::from_millis(100)).await;
     let _ = killpg(group, Signal::SIGKILL);
-    child.kill().await.or_else(|error| child.try_wait()?.map(drop).ok_or(error))?;
+    child
+        .kill()
+        .await
+        .or_else(|error| child.try_wait()?.map(drop).ok_or(error))?;
     guard.wait().await?;
     pipes.drain(capture, Duration::from_millis(100)).await;
     Ok(end)

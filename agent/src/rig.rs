@@ -41,9 +41,16 @@ impl Step {
         let agent = self.agent.clone();
         let link = agent.links.iter().find(|link| link.address.host == self.lease.rig);
         let link = link.ok_or_else(|| Stop::fault(Kind::RigUnfit, "this agent has no such rig"))?;
-        let root =
-            archive::root_in_tree(self.lease.source.as_ref().map_or("", |source| &source.name), self.steps.depth);
-        let mut visit = Visit { step: self, link, home: String::new(), root };
+        let root = archive::root_in_tree(
+            self.lease.source.as_ref().map_or("", |source| &source.name),
+            self.steps.depth,
+        );
+        let mut visit = Visit {
+            step: self,
+            link,
+            home: String::new(),
+            root,
+        };
 
         let started = Instant::now();
         let ended = visit.run_all().await;
@@ -77,7 +84,9 @@ impl Visit<'_> {
     }
 
     async fn ask<T>(&self, call: impl Future<Output = Result<T, LinkError>>) -> Result<T, Stop> {
-        self.step.or_cancel(async { call.await.map_err(|error| self.stop(error)) }).await
+        self.step
+            .or_cancel(async { call.await.map_err(|error| self.stop(error)) })
+            .await
     }
 
     async fn run_all(&mut self) -> Result<(), Stop> {
@@ -123,12 +132,19 @@ impl Visit<'_> {
         let (store, lease) = (&self.step.agent.store, &self.step.lease);
         let mut archives = vec![self.step.or_cancel(store.artifact(lease.id, &lease.artifact)).await?];
         if !self.step.steps.carried.is_empty() {
-            archives.push(self.step.or_cancel(store.blob(lease.id, &self.step.steps.carried)).await?);
+            archives.push(
+                self.step
+                    .or_cancel(store.blob(lease.id, &self.step.steps.carried))
+                    .await?,
+            );
         }
         let (stage, root) = (self.step.folder.join("stage"), self.root.clone());
         let laid = blocking(move || {
             fs::create_dir_all(stage.join(root))?;
-            archives.iter().try_for_each(|path| archive::unpack(path, &stage).map(drop)).map(|()| stage)
+            archives
+                .iter()
+                .try_for_each(|path| archive::unpack(path, &stage).map(drop))
+                .map(|()| stage)
         });
         Ok(laid.await?)
     }
@@ -151,7 +167,11 @@ impl Visit<'_> {
     }
 
     async fn pause(&self, time: Duration) -> Result<(), Stop> {
-        self.step.cancel.run_until_cancelled(sleep(time)).await.ok_or_else(Stop::cancelled)
+        self.step
+            .cancel
+            .run_until_cancelled(sleep(time))
+            .await
+            .ok_or_else(Stop::cancelled)
     }
 
     async fn make_ready(&mut self) -> Result<(), Stop> {
@@ -159,7 +179,14 @@ impl Visit<'_> {
         let health = self.chore(&self.step.steps.rig_health, &self.step.agent.config.rig_health);
         match self.run(Phase::Deploy, &health).await {
             Err(Stop(End::Exit(_) | End::TimeoutMs(_))) => {
-                let said = self.step.outcome.tail.lines().last().map(|line| format!(": {line}")).unwrap_or_default();
+                let said = self
+                    .step
+                    .outcome
+                    .tail
+                    .lines()
+                    .last()
+                    .map(|line| format!(": {line}"))
+                    .unwrap_or_default();
                 Err(Stop::fault(Kind::RigUnfit, format!("its health check failed{said}")))
             }
             other => other,
@@ -178,8 +205,9 @@ impl Visit<'_> {
         }
         tracing::info!("resetting {}", self.link.address.host);
         self.link.disconnect().await;
-        let (folder, text) =
-            (self.step.folder.join("stage").join(&self.root), |path: &PathBuf| path.to_string_lossy().into_owned());
+        let (folder, text) = (self.step.folder.join("stage").join(&self.root), |path: &PathBuf| {
+            path.to_string_lossy().into_owned()
+        });
         let env = self.step.variables(text(&folder), text(&self.step.folder.join("out")));
         let (mut capture, _) = self.step.capture(Phase::Deploy)?;
         let end = process::run(
@@ -187,7 +215,10 @@ impl Visit<'_> {
             &folder,
             &env,
             &self.step.steps.hidden,
-            Limit { timeout_ms: CHORE_MS, cancel: &self.step.cancel },
+            Limit {
+                timeout_ms: CHORE_MS,
+                cancel: &self.step.cancel,
+            },
             &mut capture,
         )
         .await?;
@@ -209,7 +240,9 @@ impl Visit<'_> {
     async fn await_boot(&self, old: &str) -> Result<bool, Stop> {
         let deadline = Instant::now() + Duration::from_millis(self.step.steps.rig_wait_ms);
         loop {
-            let boot = self.ask(async { self.link.connect().await.and(self.link.call("boot", &[]).await) }).await;
+            let boot = self
+                .ask(async { self.link.connect().await.and(self.link.call("boot", &[]).await) })
+                .await;
             if boot.is_ok_and(|boot| old.is_empty() || boot != old) {
                 return Ok(true);
             }
@@ -255,7 +288,11 @@ impl Visit<'_> {
 
     /// For how long to renew the lock. Nobody can renew it during a reboot.
     fn span(&self) -> [String; 1] {
-        let reboot = if self.step.outcome.phase() == Phase::Reboot { self.step.steps.rig_wait_ms / 1000 } else { 0 };
+        let reboot = if self.step.outcome.phase() == Phase::Reboot {
+            self.step.steps.rig_wait_ms / 1000
+        } else {
+            0
+        };
         [(LOCK_SPAN + reboot).to_string()]
     }
 
@@ -290,14 +327,24 @@ impl Visit<'_> {
             .chain(variables.iter().map(|(name, value)| format!("{name}={value}")))
             .collect();
         let mut command = self.ask(self.link.command("run", &args)).await?;
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().await;
+        let spawned = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .await;
         let mut child =
             spawned.map_err(|error| Stop::fault(Kind::Unspecified, format!("ssh could not be run: {error}")))?;
         let stdin = child.stdin().take();
-        let mut pipes = Pipes::new(child.stdout().take().expect("piped"), child.stderr().take().expect("piped"));
+        let mut pipes = Pipes::new(
+            child.stdout().take().expect("piped"),
+            child.stderr().take().expect("piped"),
+        );
         let (mut capture, timeout_ms) = self.step.capture(phase)?;
-        let limit =
-            Limit { timeout_ms: if phase == Phase::Deploy { CHORE_MS } else { timeout_ms }, cancel: &self.step.cancel };
+        let limit = Limit {
+            timeout_ms: if phase == Phase::Deploy { CHORE_MS } else { timeout_ms },
+            cancel: &self.step.cancel,
+        };
 
         let mut exited = Box::pin(child.wait());
         let mut closed = false;
@@ -333,13 +380,20 @@ impl Visit<'_> {
         }
         let complained = capture.finish(&mut self.step.outcome)?;
         let status = ended.map_err(Stop)?.map_err(|error| self.stop(error))?;
-        match status.split_whitespace().map_while(|word| word.parse::<u64>().ok()).collect::<Vec<_>>()[..] {
+        match status
+            .split_whitespace()
+            .map_while(|word| word.parse::<u64>().ok())
+            .collect::<Vec<_>>()[..]
+        {
             [0, ..] => Ok(()),
             [_, free, total] if files::is_full(free << 10, total << 10, complained) => {
                 Err(Stop::fault(Kind::DiskFull, "the rig's disk is full"))
             }
             [code, ..] => Err(Stop(End::Exit(code as u32))),
-            [] => Err(Stop::fault(Kind::RigUnfit, format!("the rig gave the status `{status}`"))),
+            [] => Err(Stop::fault(
+                Kind::RigUnfit,
+                format!("the rig gave the status `{status}`"),
+            )),
         }
     }
 }

@@ -27,8 +27,13 @@ impl FromStr for RigAddress {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let after_brackets = text.split('/').next().and_then(|start| start.rfind(']')).unwrap_or(0);
-        let colon = text[after_brackets..].find(':').map_or(text.len(), |at| after_brackets + at);
-        let (host, folder) = (text[..colon].replace(['[', ']'], ""), text.get(colon + 1..).unwrap_or(""));
+        let colon = text[after_brackets..]
+            .find(':')
+            .map_or(text.len(), |at| after_brackets + at);
+        let (host, folder) = (
+            text[..colon].replace(['[', ']'], ""),
+            text.get(colon + 1..).unwrap_or(""),
+        );
         if host.is_empty()
             || host.starts_with('-')
             || host.contains(|c: char| c.is_whitespace() || c == '/')
@@ -37,7 +42,9 @@ impl FromStr for RigAddress {
             return Err(format!("`{text}` is not of the form HOST or HOST:DIR"));
         }
         if folder.parse::<u16>().is_ok() {
-            return Err(format!("`{text}` names a folder, not a port; give the port in your ssh configuration"));
+            return Err(format!(
+                "`{text}` names a folder, not a port; give the port in your ssh configuration"
+            ));
         }
         let folder = match folder.strip_prefix("~/").unwrap_or(folder) {
             "" => "./.cache".to_owned(),
@@ -69,13 +76,24 @@ pub(crate) struct Link {
 
 fn dead(error: openssh::Error) -> LinkError {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    LinkError::Dead(causes.last().map(ToString::to_string).unwrap_or_default().trim().to_owned())
+    LinkError::Dead(
+        causes
+            .last()
+            .map(ToString::to_string)
+            .unwrap_or_default()
+            .trim()
+            .to_owned(),
+    )
 }
 
 impl Link {
     pub fn new(address: RigAddress, config: &Config) -> std::io::Result<Self> {
         let machine = nix::unistd::gethostname()?;
-        let owner = [machine.as_encoded_bytes(), config.spool.as_os_str().as_encoded_bytes(), address.host.as_bytes()];
+        let owner = [
+            machine.as_encoded_bytes(),
+            config.spool.as_os_str().as_encoded_bytes(),
+            address.host.as_bytes(),
+        ];
         let owner = polysect_common::key(owner);
         Ok(Self {
             address,
@@ -87,7 +105,10 @@ impl Link {
     }
 
     fn config_flags(&self) -> Vec<String> {
-        self.ssh_config.iter().flat_map(|path| ["-F".to_owned(), path.to_string_lossy().into_owned()]).collect()
+        self.ssh_config
+            .iter()
+            .flat_map(|path| ["-F".to_owned(), path.to_string_lossy().into_owned()])
+            .collect()
     }
 
     /// Connects, unless the last connection still stands.
@@ -105,15 +126,23 @@ impl Link {
             .args(["-G", &self.address.host])
             .output()
             .await;
-        let settings = settings.map_err(|error| LinkError::Failed(format!("ssh could not be run: {error}")))?.stdout;
-        let says = |line: &str| String::from_utf8_lossy(&settings).lines().any(|setting| setting == line);
+        let settings = settings
+            .map_err(|error| LinkError::Failed(format!("ssh could not be run: {error}")))?
+            .stdout;
+        let says = |line: &str| {
+            String::from_utf8_lossy(&settings)
+                .lines()
+                .any(|setting| setting == line)
+        };
         let mut builder = SessionBuilder::default();
         builder
-            .known_hosts_check(match (says("stricthostkeychecking true"), says("stricthostkeychecking false")) {
-                (true, _) => KnownHosts::Strict,
-                (_, true) => KnownHosts::Accept,
-                _ => KnownHosts::Add,
-            })
+            .known_hosts_check(
+                match (says("stricthostkeychecking true"), says("stricthostkeychecking false")) {
+                    (true, _) => KnownHosts::Strict,
+                    (_, true) => KnownHosts::Accept,
+                    _ => KnownHosts::Add,
+                },
+            )
             .connect_timeout(Duration::from_secs(10))
             .server_alive_interval(Duration::from_secs(6))
             .control_directory(self.sockets.path())
@@ -122,8 +151,11 @@ impl Link {
             builder.config_file(path);
         }
         let connected = tokio::time::timeout(Duration::from_secs(30), builder.connect(&self.address.host)).await;
-        *session =
-            Some(Arc::new(connected.map_err(|_| LinkError::Dead("it does not answer".to_owned()))?.map_err(dead)?));
+        *session = Some(Arc::new(
+            connected
+                .map_err(|_| LinkError::Dead("it does not answer".to_owned()))?
+                .map_err(dead)?,
+        ));
         Ok(())
     }
 
@@ -133,12 +165,26 @@ impl Link {
     }
 
     async fn session(&self) -> Result<Arc<Session>, LinkError> {
-        self.session.lock().await.clone().ok_or_else(|| LinkError::Dead("not connected".to_owned()))
+        self.session
+            .lock()
+            .await
+            .clone()
+            .ok_or_else(|| LinkError::Dead("not connected".to_owned()))
     }
 
     pub async fn command(&self, verb: &str, args: &[String]) -> Result<OwningCommand<Arc<Session>>, LinkError> {
         let mut command = self.session().await?.arc_command("exec");
-        command.args(["sh", "-c", SCRIPT, "polysect-rig", verb, &self.address.folder, &self.owner]).args(args);
+        command
+            .args([
+                "sh",
+                "-c",
+                SCRIPT,
+                "polysect-rig",
+                verb,
+                &self.address.folder,
+                &self.owner,
+            ])
+            .args(args);
         Ok(command)
     }
 
@@ -146,11 +192,20 @@ impl Link {
     pub async fn call(&self, verb: &str, args: &[String]) -> Result<String, LinkError> {
         let mut command = self.command(verb, args).await?;
         let output = tokio::time::timeout(Duration::from_secs(45), command.stdin(Stdio::null()).output()).await;
-        let output = output.map_err(|_| LinkError::Dead("it does not answer".to_owned()))?.map_err(dead)?;
+        let output = output
+            .map_err(|_| LinkError::Dead("it does not answer".to_owned()))?
+            .map_err(dead)?;
         match output.status.code() {
-            Some(0) => Ok(String::from_utf8_lossy(&output.stdout).lines().last().unwrap_or("").trim().to_owned()),
+            Some(0) => Ok(String::from_utf8_lossy(&output.stdout)
+                .lines()
+                .last()
+                .unwrap_or("")
+                .trim()
+                .to_owned()),
             Some(75) => Err(LinkError::Taken),
-            Some(_) => Err(LinkError::Failed(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
+            Some(_) => Err(LinkError::Failed(
+                String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+            )),
             None => Err(LinkError::Dead("ssh was killed".to_owned())),
         }
     }
@@ -158,13 +213,24 @@ impl Link {
     /// Makes the rig's folder `there` equal to `here`, or with `prune` off, adds to it. Files are compared by
     /// content, since a changed one may keep its size and date.
     pub async fn push(&self, here: &Path, there: &str, prune: bool) -> Result<(), LinkError> {
-        let flags = ["--links", "--perms", "--checksum", if prune { "--delete" } else { "--force" }];
-        self.rsync(&flags, format!("{}/", here.display()), self.remote(there)).await
+        let flags = [
+            "--links",
+            "--perms",
+            "--checksum",
+            if prune { "--delete" } else { "--force" },
+        ];
+        self.rsync(&flags, format!("{}/", here.display()), self.remote(there))
+            .await
     }
 
     pub async fn pull(&self, there: &str, here: &Path) -> Result<(), LinkError> {
         let most = format!("--max-size={}", polysect_common::limits::KEPT);
-        self.rsync(&["--chmod=u+rwX", &most], self.remote(there), format!("{}/", here.display())).await
+        self.rsync(
+            &["--chmod=u+rwX", &most],
+            self.remote(there),
+            format!("{}/", here.display()),
+        )
+        .await
     }
 
     fn remote(&self, folder: &str) -> String {
@@ -172,26 +238,43 @@ impl Link {
             .address
             .host
             .rsplit_once('@')
-            .map_or((String::new(), &*self.address.host), |(user, host)| (format!("{user}@"), host));
-        if host.contains(':') { format!("{user}[{host}]:{folder}/") } else { format!("{user}{host}:{folder}/") }
+            .map_or((String::new(), &*self.address.host), |(user, host)| {
+                (format!("{user}@"), host)
+            });
+        if host.contains(':') {
+            format!("{user}[{host}]:{folder}/")
+        } else {
+            format!("{user}{host}:{folder}/")
+        }
     }
 
     async fn rsync(&self, flags: &[&str], from: String, to: String) -> Result<(), LinkError> {
         let socket = self.session().await?.control_socket().to_string_lossy().into_owned();
-        let words =
-            ["ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-S", &socket].map(str::to_owned).into_iter();
+        let words = ["ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-S", &socket]
+            .map(str::to_owned)
+            .into_iter();
         // rsync splits this at spaces, and takes a doubled quote for a quote.
-        let shell: Vec<String> =
-            words.chain(self.config_flags()).map(|word| format!("'{}'", word.replace('\'', "''"))).collect();
+        let shell: Vec<String> = words
+            .chain(self.config_flags())
+            .map(|word| format!("'{}'", word.replace('\'', "''")))
+            .collect();
         let mut rsync = tokio::process::Command::new("rsync");
-        rsync.args(["--recursive", "-s", "--timeout=300", "-e", &shell.join(" ")]).args(flags).args(["--", &from, &to]);
-        let output = rsync.stdin(std::process::Stdio::null()).kill_on_drop(true).output().await;
+        rsync
+            .args(["--recursive", "-s", "--timeout=300", "-e", &shell.join(" ")])
+            .args(flags)
+            .args(["--", &from, &to]);
+        let output = rsync
+            .stdin(std::process::Stdio::null())
+            .kill_on_drop(true)
+            .output()
+            .await;
         let output = output.map_err(|error| LinkError::Failed(format!("rsync could not be run: {error}")))?;
         match output.status.success() {
             true => Ok(()),
-            false => {
-                Err(LinkError::Failed(format!("rsync failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
-            }
+            false => Err(LinkError::Failed(format!(
+                "rsync failed: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            ))),
         }
     }
 }

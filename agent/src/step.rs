@@ -71,7 +71,9 @@ impl Step {
             Err(Stop(end)) => end,
         });
         let patterns: Vec<&str> = self.steps.patterns().collect();
-        self.outcome.readings.retain(|pattern, _| patterns.contains(&pattern.as_str()));
+        self.outcome
+            .readings
+            .retain(|pattern, _| patterns.contains(&pattern.as_str()));
         self.outcome.kept = kept_files(&self.folder.join("out"));
         if !self.steps.picture.is_empty() {
             let path = self.folder.join("out").join(polysect_proto::PICTURE);
@@ -87,7 +89,11 @@ impl Step {
     }
 
     pub async fn or_cancel<T, E: Into<Stop>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T, Stop> {
-        self.cancel.run_until_cancelled(work).await.ok_or_else(Stop::cancelled)?.map_err(Into::into)
+        self.cancel
+            .run_until_cancelled(work)
+            .await
+            .ok_or_else(Stop::cancelled)?
+            .map_err(Into::into)
     }
 
     async fn in_checkout(&mut self) -> Result<(), Stop> {
@@ -121,9 +127,14 @@ impl Step {
         let (store, lease) = (&self.agent.store, &self.lease);
         let source = lease.source.clone().unwrap_or_default();
         let mirror = self.or_cancel(store.mirror(lease.id, &source)).await?;
-        let patches = lease.overlays.iter().filter(|overlay| overlay.kind() != overlay::Kind::Merge);
-        let blobs: Vec<&String> =
-            [&source.refs, &self.steps.carried].into_iter().chain(patches.map(|overlay| &overlay.content)).collect();
+        let patches = lease
+            .overlays
+            .iter()
+            .filter(|overlay| overlay.kind() != overlay::Kind::Merge);
+        let blobs: Vec<&String> = [&source.refs, &self.steps.carried]
+            .into_iter()
+            .chain(patches.map(|overlay| &overlay.content))
+            .collect();
         for digest in blobs.into_iter().filter(|digest| !digest.is_empty()) {
             self.or_cancel(store.blob(lease.id, digest)).await?;
         }
@@ -132,8 +143,12 @@ impl Step {
             _ => None,
         };
 
-        let (agent, lease, steps, mut outcome) =
-            (self.agent.clone(), lease.clone(), self.steps.clone(), self.outcome.clone());
+        let (agent, lease, steps, mut outcome) = (
+            self.agent.clone(),
+            lease.clone(),
+            self.steps.clone(),
+            self.outcome.clone(),
+        );
         let (slot, outcome, prepared) = blocking(move || {
             let mut slot = pool::take(&agent.config.state_dir, &lease)?;
             let blobs = &agent.store.blobs;
@@ -150,7 +165,10 @@ impl Step {
             std::io::Result::Ok((slot, outcome, prepared))
         })
         .await?;
-        self.outcome = Outcome { folder: slot.root.to_string_lossy().into_owned(), ..outcome };
+        self.outcome = Outcome {
+            folder: slot.root.to_string_lossy().into_owned(),
+            ..outcome
+        };
         self.slot = Some(slot);
         prepared?;
         self.outcome.end.take().map_or(Ok(()), |end| Err(Stop(end)))
@@ -171,7 +189,11 @@ impl Step {
 
     /// What a command sees of the step.
     pub fn variables(&self, root: String, out: String) -> Vec<(&'static str, String)> {
-        let worker = if self.lease.rig.is_empty() { &self.agent.config.name } else { &self.lease.rig };
+        let worker = if self.lease.rig.is_empty() {
+            &self.agent.config.name
+        } else {
+            &self.lease.rig
+        };
         vec![
             ("BISECT_COMMIT", self.lease.commit.clone()),
             ("BISECT_WORKER", worker.clone()),
@@ -185,9 +207,15 @@ impl Step {
         match phase {
             Phase::Test => {
                 let patterns: Vec<&str> = self.steps.patterns().collect();
-                Ok((Capture::new(&self.folder.join("test.log"), &patterns)?, self.steps.test_timeout_ms))
+                Ok((
+                    Capture::new(&self.folder.join("test.log"), &patterns)?,
+                    self.steps.test_timeout_ms,
+                ))
             }
-            _ => Ok((Capture::new(&self.folder.join("build.log"), &[])?, self.steps.build_timeout_ms)),
+            _ => Ok((
+                Capture::new(&self.folder.join("build.log"), &[])?,
+                self.steps.build_timeout_ms,
+            )),
         }
     }
 
@@ -208,17 +236,23 @@ impl Step {
             &root,
             &env,
             &self.steps.hidden,
-            Limit { timeout_ms, cancel: &self.cancel },
+            Limit {
+                timeout_ms,
+                cancel: &self.cancel,
+            },
             &mut capture,
         )
         .await?;
         let complained = capture.finish(&mut self.outcome)?;
-        let full = [root, std::env::temp_dir()].into_iter().find(|disk| files::is_disk_full(disk, complained));
+        let full = [root, std::env::temp_dir()]
+            .into_iter()
+            .find(|disk| files::is_disk_full(disk, complained));
         match (end, full) {
             (End::Exit(0), _) => Ok(()),
-            (End::Exit(_) | End::TimeoutMs(_), Some(disk)) => {
-                Err(Stop::fault(fault::Kind::DiskFull, format!("the disk that holds {} is full", disk.display())))
-            }
+            (End::Exit(_) | End::TimeoutMs(_), Some(disk)) => Err(Stop::fault(
+                fault::Kind::DiskFull,
+                format!("the disk that holds {} is full", disk.display()),
+            )),
             (end, _) => Err(Stop(end)),
         }
     }
@@ -239,14 +273,17 @@ impl Step {
             {
                 Some(place) => entries.push((tree.join(&place), place)),
                 None if needed => {
-                    return Err(Stop::refusal(format!("the build left no `{path}`, which --artifact names")));
+                    return Err(Stop::refusal(format!(
+                        "the build left no `{path}`, which --artifact names"
+                    )));
                 }
                 None => {}
             }
         }
         let agent = self.agent.clone();
         let digest = blocking(move || archive::pack(&agent.store.artifacts, limits::ARTIFACT, &entries)).await?;
-        self.or_cancel(self.agent.store.put_artifact(self.lease.id, &digest)).await?;
+        self.or_cancel(self.agent.store.put_artifact(self.lease.id, &digest))
+            .await?;
         self.outcome.artifact = digest;
         Ok(())
     }
@@ -261,7 +298,10 @@ fn kept_files(out: &Path) -> Vec<String> {
         .filter(|entry| entry.file_type().is_file());
     let mut found: Vec<(u64, String)> = found
         .filter_map(|entry| {
-            Some((entry.metadata().ok()?.len(), entry.path().strip_prefix(out).ok()?.to_str()?.to_owned()))
+            Some((
+                entry.metadata().ok()?.len(),
+                entry.path().strip_prefix(out).ok()?.to_str()?.to_owned(),
+            ))
         })
         .collect();
     found.sort();
@@ -270,5 +310,10 @@ fn kept_files(out: &Path) -> Vec<String> {
         total += size;
         total <= limits::KEPT
     };
-    found.into_iter().take(limits::KEPT_FILES).take_while(fits).map(|(_, name)| name).collect()
+    found
+        .into_iter()
+        .take(limits::KEPT_FILES)
+        .take_while(fits)
+        .map(|(_, name)| name)
+        .collect()
 }

@@ -11,7 +11,10 @@ pub struct Stop(pub End);
 
 impl Stop {
     pub fn fault(kind: fault::Kind, message: impl Into<String>) -> Self {
-        Self(End::Fault(Fault { kind: kind.into(), message: message.into() }))
+        Self(End::Fault(Fault {
+            kind: kind.into(),
+            message: message.into(),
+        }))
     }
 
     pub fn cancelled() -> Self {
@@ -33,7 +36,14 @@ pub const FULL_DISK: [&str; 2] = ["No space left on device", "Disk quota exceede
 
 fn failure(message: String) -> Stop {
     let full = FULL_DISK.iter().any(|words| message.contains(words));
-    Stop::fault(if full { fault::Kind::DiskFull } else { fault::Kind::Unspecified }, message)
+    Stop::fault(
+        if full {
+            fault::Kind::DiskFull
+        } else {
+            fault::Kind::Unspecified
+        },
+        message,
+    )
 }
 
 impl From<io::Error> for Stop {

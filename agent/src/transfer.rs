@@ -67,10 +67,21 @@ impl Store {
     async fn fetch(&self, into: &Blobs, lease: u64, digest: &str) -> io::Result<PathBuf> {
         if !into.has(digest) {
             persist(|| async {
-                let request = BlobRequest { lease, digest: digest.to_owned() };
-                let stream = self.connection.fleet().get_blob(request).await.map_err(Failure::Call)?.into_inner();
+                let request = BlobRequest {
+                    lease,
+                    digest: digest.to_owned(),
+                };
+                let stream = self
+                    .connection
+                    .fleet()
+                    .get_blob(request)
+                    .await
+                    .map_err(Failure::Call)?
+                    .into_inner();
                 let data = chunks::received(stream, |chunk| chunk.data);
-                chunks::into_blob(into, digest.to_owned(), limits::ARTIFACT, data).await.map_err(Failure::Data)
+                chunks::into_blob(into, digest.to_owned(), limits::ARTIFACT, data)
+                    .await
+                    .map_err(Failure::Data)
             })
             .await?;
         }
@@ -112,16 +123,29 @@ impl Store {
         .await?;
         if wanted.iter().any(|&bits| bits != 0) {
             persist(|| async {
-                let request = PackRequest { lease, wanted: wanted.clone() };
-                let stream = self.connection.fleet().get_pack(request).await.map_err(Failure::Call)?.into_inner();
+                let request = PackRequest {
+                    lease,
+                    wanted: wanted.clone(),
+                };
+                let stream = self
+                    .connection
+                    .fleet()
+                    .get_pack(request)
+                    .await
+                    .map_err(Failure::Call)?
+                    .into_inner();
                 let data = chunks::received(stream, |chunk| chunk.data);
                 mirror.unpack(data).await.map_err(Failure::Data)
             })
             .await?;
         }
         let ours = mirror.clone();
-        blocking(move || manifest.lfs_files().try_for_each(|(object, sha256)| write_lfs_file(&ours, object, sha256)))
-            .await?;
+        blocking(move || {
+            manifest
+                .lfs_files()
+                .try_for_each(|(object, sha256)| write_lfs_file(&ours, object, sha256))
+        })
+        .await?;
         complete.insert(name);
         Ok(mirror)
     }
@@ -129,12 +153,21 @@ impl Store {
     pub async fn put_artifact(&self, lease: u64, digest: &str) -> io::Result<()> {
         let path = self.artifacts.path(digest)?;
         persist(|| async {
-            let first = ArtifactPiece { lease, digest: digest.to_owned(), data: Vec::new() };
+            let first = ArtifactPiece {
+                lease,
+                digest: digest.to_owned(),
+                data: Vec::new(),
+            };
             let pieces = chunks::sent(first, chunks::from_file(path.clone()), |data| ArtifactPiece {
                 data,
                 ..Default::default()
             });
-            self.connection.fleet().put_artifact(pieces).await.map(drop).map_err(Failure::Call)
+            self.connection
+                .fleet()
+                .put_artifact(pieces)
+                .await
+                .map(drop)
+                .map_err(Failure::Call)
         })
         .await?;
         self.evict("");
@@ -149,13 +182,23 @@ impl Store {
                 for name in names {
                     let mut data = tokio_stream::once(Ok(Vec::new())).chain(chunks::from_file(folder.join(name)));
                     while let Some(Ok(data)) = data.next().await {
-                        sender.send(FilePiece { lease, name: name.clone(), data }).await.ok()?;
+                        sender
+                            .send(FilePiece {
+                                lease,
+                                name: name.clone(),
+                                data,
+                            })
+                            .await
+                            .ok()?;
                     }
                 }
                 Some(())
             };
             let mut fleet = self.connection.fleet();
-            let (_, sent) = tokio::join!(feed, fleet.put_files(tokio_stream::wrappers::ReceiverStream::new(receiver)));
+            let (_, sent) = tokio::join!(
+                feed,
+                fleet.put_files(tokio_stream::wrappers::ReceiverStream::new(receiver))
+            );
             sent.map(drop).map_err(Failure::Call)
         })
         .await
@@ -170,7 +213,13 @@ fn write_lfs_file(mirror: &Mirror, object: &str, sha256: &str) -> io::Result<()>
     let folder = path.parent().expect("an LFS file lies in a folder");
     files::private_dir(folder)?;
     let file = tempfile::NamedTempFile::new_in(folder)?;
-    if !mirror.git(["cat-file", "blob", object]).into_command().stdout(file.reopen()?).status()?.success() {
+    if !mirror
+        .git(["cat-file", "blob", object])
+        .into_command()
+        .stdout(file.reopen()?)
+        .status()?
+        .success()
+    {
         return Err(io::Error::other(format!("the LFS file {sha256} could not be written")));
     }
     fs::rename(file.into_temp_path().keep()?, path)

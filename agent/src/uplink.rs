@@ -80,7 +80,11 @@ struct Uplink {
 pub async fn run(config: Config, connection: Connection, stop: CancellationToken) -> anyhow::Result<()> {
     files::private_dir(&config.spool)?;
     let store = Store::open(&config, connection.clone())?;
-    let links = config.rigs.iter().map(|address| Link::new(address.clone(), &config)).collect::<Result<_, _>>()?;
+    let links = config
+        .rigs
+        .iter()
+        .map(|address| Link::new(address.clone(), &config))
+        .collect::<Result<_, _>>()?;
     let mut uplink = Uplink {
         agent: Arc::new(Agent { config, store, links }),
         connection,
@@ -100,14 +104,18 @@ pub async fn run(config: Config, connection: Connection, stop: CancellationToken
     };
     uplink.stop.cancel();
     // A step that cannot end in this time is killed with this process.
-    let _ =
-        tokio::time::timeout(Duration::from_secs(8), async { while uplink.tasks.join_next().await.is_some() {} }).await;
+    let _ = tokio::time::timeout(Duration::from_secs(8), async {
+        while uplink.tasks.join_next().await.is_some() {}
+    })
+    .await;
     ended.map_or(Ok(()), |refused| Err(refused.into()))
 }
 
 /// Returns once the agent has had no lease for `limit`.
 async fn idle(mut activity: watch::Receiver<Activity>, limit: Option<Duration>) {
-    let Some(limit) = limit else { return std::future::pending().await };
+    let Some(limit) = limit else {
+        return std::future::pending().await;
+    };
     loop {
         let patience = match *activity.borrow_and_update() {
             Activity::Idle => limit,
@@ -127,7 +135,8 @@ impl Uplink {
             () if self.running.values().all(|step| step.over.is_cancelled()) => Activity::Unheard,
             () => Activity::Working,
         };
-        self.activity.send_if_modified(|activity| std::mem::replace(activity, now) != now);
+        self.activity
+            .send_if_modified(|activity| std::mem::replace(activity, now) != now);
     }
 
     fn folder(&self, lease: u64) -> PathBuf {
@@ -137,17 +146,23 @@ impl Uplink {
     /// Takes up the results that an earlier process could not hand in.
     fn recover(&mut self) -> std::io::Result<()> {
         for folder in files::list(&self.agent.config.spool) {
-            let Some(report) = fs::read(folder.join("report")).ok().and_then(|bytes| Report::decode(&*bytes).ok())
+            let Some(report) = fs::read(folder.join("report"))
+                .ok()
+                .and_then(|bytes| Report::decode(&*bytes).ok())
             else {
                 crate::linux::end_strays(&folder.join("out"), &fs::canonicalize(&self.agent.config.state_dir)?);
                 files::remove(&folder)?;
                 continue;
             };
-            let running = Running { cancel: self.stop.child_token(), ..Running::default() };
+            let running = Running {
+                cancel: self.stop.child_token(),
+                ..Running::default()
+            };
             running.over.cancel();
             self.running.insert(report.lease, running);
             let (agent, stop) = (self.agent.clone(), self.stop.clone());
-            self.tasks.spawn(async move { (hand_in(&agent, folder, report, &stop).await, None) });
+            self.tasks
+                .spawn(async move { (hand_in(&agent, folder, report, &stop).await, None) });
         }
         Ok(())
     }
@@ -167,7 +182,11 @@ impl Uplink {
                 complaint = cause(&status);
                 tracing::warn!("not connected to the coordinator, trying again: {complaint}");
             }
-            pause = if started.elapsed().as_secs() > 5 { Duration::ZERO } else { pause };
+            pause = if started.elapsed().as_secs() > 5 {
+                Duration::ZERO
+            } else {
+                pause
+            };
             pause = (2 * pause).clamp(Duration::from_millis(100), Duration::from_secs(2));
             tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
@@ -189,13 +208,23 @@ impl Uplink {
             rigs: config.rigs.iter().map(|rig| rig.host.clone()).collect(),
             leases: self.running.keys().chain(self.finished.keys()).copied().collect(),
         }));
-        self.finished.values().for_each(|finished| send(from_agent::Message::Report(finished.report.clone())));
-        let mut orders = match self.connection.fleet().join(UnboundedReceiverStream::new(receiver)).await {
+        self.finished
+            .values()
+            .for_each(|finished| send(from_agent::Message::Report(finished.report.clone())));
+        let mut orders = match self
+            .connection
+            .fleet()
+            .join(UnboundedReceiverStream::new(receiver))
+            .await
+        {
             Ok(response) => response.into_inner(),
             Err(status) => return status,
         };
         tracing::info!("connected to the coordinator as {}", config.name);
-        let (mut tick, mut told) = (tokio::time::interval(Duration::from_millis(250)), (Heartbeat::default(), 0));
+        let (mut tick, mut told) = (
+            tokio::time::interval(Duration::from_millis(250)),
+            (Heartbeat::default(), 0),
+        );
         loop {
             self.note_activity();
             tokio::select! {
@@ -231,8 +260,17 @@ impl Uplink {
     }
 
     fn start(&mut self, lease: Lease) {
-        tracing::info!(bisect = lease.bisect, commit = lease.commit, rig = lease.rig, "starting a step");
-        let running = Running { bisect: lease.bisect.clone(), cancel: self.stop.child_token(), ..Running::default() };
+        tracing::info!(
+            bisect = lease.bisect,
+            commit = lease.commit,
+            rig = lease.rig,
+            "starting a step"
+        );
+        let running = Running {
+            bisect: lease.bisect.clone(),
+            cancel: self.stop.child_token(),
+            ..Running::default()
+        };
         let over = running.over.clone();
         let (id, folder, agent, stop) = (lease.id, self.folder(lease.id), self.agent.clone(), self.stop.clone());
         let step = Step {
@@ -264,7 +302,10 @@ impl Uplink {
                 }
             }
             over.cancel();
-            let report = Report { lease: id, outcome: Some(outcome) };
+            let report = Report {
+                lease: id,
+                outcome: Some(outcome),
+            };
             if let Err(error) = files::replace(&folder.join("report"), &report.encode_to_vec()) {
                 tracing::warn!("a result is held in memory only: {error}");
             }
@@ -273,11 +314,16 @@ impl Uplink {
     }
 
     fn forget(&mut self, receipt: Receipt) {
-        let Some(finished) = self.finished.remove(&receipt.lease) else { return };
-        let held = finished.slot.filter(|_| receipt.hold).map_or(Ok(()), |(mut slot, bisect)| {
-            slot.contents.held = Some((bisect, receipt.lease));
-            slot.save()
-        });
+        let Some(finished) = self.finished.remove(&receipt.lease) else {
+            return;
+        };
+        let held = finished
+            .slot
+            .filter(|_| receipt.hold)
+            .map_or(Ok(()), |(mut slot, bisect)| {
+                slot.contents.held = Some((bisect, receipt.lease));
+                slot.save()
+            });
         if let Err(error) = held.and(files::remove(&self.folder(receipt.lease))) {
             tracing::warn!("could not tidy up after a step: {error}");
         }
@@ -290,10 +336,14 @@ async fn hand_in(agent: &Agent, folder: PathBuf, mut report: Report, stop: &Canc
     let logs = ["build.log", "test.log"]
         .into_iter()
         .filter(|name| fs::metadata(folder.join(name)).is_ok_and(|meta| meta.len() > 0));
-    let names: Vec<String> =
-        logs.map(str::to_owned).chain(outcome.kept.iter().map(|name| format!("out/{name}"))).collect();
+    let names: Vec<String> = logs
+        .map(str::to_owned)
+        .chain(outcome.kept.iter().map(|name| format!("out/{name}")))
+        .collect();
     if !names.is_empty()
-        && let Some(Err(error)) = stop.run_until_cancelled(agent.store.put_files(report.lease, &folder, &names)).await
+        && let Some(Err(error)) = stop
+            .run_until_cancelled(agent.store.put_files(report.lease, &folder, &names))
+            .await
     {
         tracing::warn!("a step's output was not stored: {error}");
         outcome.cut = true;

@@ -34,14 +34,22 @@ struct World {
 
 async fn agent(connection: Connection, number: usize, world: Arc<World>) -> Result<()> {
     let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
-    let send = |message| sender.send(FromAgent { message: Some(message) }).context("the stream ended");
+    let send = |message| {
+        sender
+            .send(FromAgent { message: Some(message) })
+            .context("the stream ended")
+    };
     send(from_agent::Message::Hello(Hello {
         protocol: PROTOCOL,
         name: format!("a{number}"),
         slots: 1,
         ..Hello::default()
     }))?;
-    let mut orders = connection.fleet().join(UnboundedReceiverStream::new(receiver)).await?.into_inner();
+    let mut orders = connection
+        .fleet()
+        .join(UnboundedReceiverStream::new(receiver))
+        .await?
+        .into_inner();
     let (mut beat, mut running, mut reported) = (tokio::time::interval(Duration::from_secs(5)), None, None::<Instant>);
     loop {
         let due = running.as_ref().map_or(tokio::time::Instant::now(), |(due, _)| *due);
@@ -74,7 +82,15 @@ async fn start(admin: &Connection, mut spec: Spec) -> Result<(String, usize)> {
     let culprit = fastrand::usize(1..=COMMITS);
     spec.steps.get_or_insert_default().test = culprit.to_string();
     Ok((
-        admin.bisects().start(StartRequest { spec: Some(spec), ..StartRequest::default() }).await?.into_inner().id,
+        admin
+            .bisects()
+            .start(StartRequest {
+                spec: Some(spec),
+                ..StartRequest::default()
+            })
+            .await?
+            .into_inner()
+            .id,
         culprit,
     ))
 }
@@ -93,17 +109,33 @@ async fn follow(admin: Connection, (id, culprit): (String, usize), world: Arc<Wo
 fn history(repo: &Path) -> Result<World> {
     git(repo, ["init", "--quiet", "--initial-branch=main"]).bytes()?;
     let commit = |n| format!("commit refs/heads/main\ncommitter A <a@example.org> {n} +0000\ndata 0\n");
-    git(repo, ["fast-import", "--quiet"]).input((0..=COMMITS).map(commit).collect::<String>()).bytes()?;
+    git(repo, ["fast-import", "--quiet"])
+        .input((0..=COMMITS).map(commit).collect::<String>())
+        .bytes()?;
     let hashes = git(repo, ["rev-list", "--reverse", "main"]).lines()?;
-    Ok(World { places: hashes.iter().cloned().zip(0..).collect(), hashes, ..World::default() })
+    Ok(World {
+        places: hashes.iter().cloned().zip(0..).collect(),
+        hashes,
+        ..World::default()
+    })
 }
 
 /// The process's own seconds on a processor, and its peak megabytes.
 fn usage(pid: u32) -> Result<(f64, f64)> {
     let [stat, status] = ["stat", "status"].map(|name| std::fs::read_to_string(format!("/proc/{pid}/{name}")));
-    let ticks: f64 = stat?.split(' ').skip(13).take(2).filter_map(|field| field.parse::<f64>().ok()).sum();
-    let peak =
-        status?.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok());
+    let ticks: f64 = stat?
+        .split(' ')
+        .skip(13)
+        .take(2)
+        .filter_map(|field| field.parse::<f64>().ok())
+        .sum();
+    let peak = status?.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?
+            .trim_end_matches("kB")
+            .trim()
+            .parse::<f64>()
+            .ok()
+    });
     Ok((ticks / 100.0, peak.context("no peak of memory")? / 1000.0))
 }
 
@@ -118,7 +150,10 @@ async fn main() -> Result<()> {
     let (world, hub) = (Arc::new(history(folder.path())?), folder.path().join(".git/hub"));
     let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
     let mut coordinator = tokio::process::Command::new(binary);
-    coordinator.args(["coordinator", "--listen", &address, "--state-dir"]).arg(&hub).stderr(Stdio::null());
+    coordinator
+        .args(["coordinator", "--listen", &address, "--state-dir"])
+        .arg(&hub)
+        .stderr(Stdio::null());
     let coordinator = coordinator.kill_on_drop(true).spawn()?;
     while !hub.join("agent.token").exists() {
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -151,7 +186,13 @@ async fn main() -> Result<()> {
         .output()?;
     ensure!(handed.status.success(), "{}", String::from_utf8_lossy(&handed.stderr));
     let (admin, id) = (connect("admin")?, String::from_utf8(handed.stdout)?.trim().to_owned());
-    let spec = admin.bisects().cancel(BisectId { id }).await?.into_inner().spec().clone();
+    let spec = admin
+        .bisects()
+        .cancel(BisectId { id })
+        .await?
+        .into_inner()
+        .spec()
+        .clone();
 
     let (began, mut light, mut running) = (Instant::now(), JoinSet::new(), JoinSet::new());
     for _ in 0..bisects {

@@ -24,8 +24,10 @@ pub fn explain(error: &anyhow::Error) -> (u8, String) {
                 cause(status)
             });
             code = if refused
-                || matches!(status.code(), Code::InvalidArgument | Code::NotFound | Code::ResourceExhausted)
-            {
+                || matches!(
+                    status.code(),
+                    Code::InvalidArgument | Code::NotFound | Code::ResourceExhausted
+                ) {
                 2
             } else {
                 code

@@ -48,7 +48,12 @@ async fn watch_status(session: &Session, latest: &watch::Sender<Status>) -> anyh
     let (id, mut complained) = (latest.borrow().id.clone(), false);
     loop {
         let ended = async {
-            let mut statuses = session.connection.bisects().watch(BisectId { id: id.clone() }).await?.into_inner();
+            let mut statuses = session
+                .connection
+                .bisects()
+                .watch(BisectId { id: id.clone() })
+                .await?
+                .into_inner();
             while let Some(status) = statuses.message().await? {
                 complained = false;
                 latest.send_replace(status);
@@ -90,7 +95,11 @@ impl Follower<'_> {
             self.progress.show(&status);
             // Steps that run on at a halt may yet bring the answer. Only our own process must also see all the rest out.
             let running = status.state() == State::Halted
-                && (self.waits || status.probes.iter().any(|probe| probe.running && probe.work() != Work::Build))
+                && (self.waits
+                    || status
+                        .probes
+                        .iter()
+                        .any(|probe| probe.running && probe.work() != Work::Build))
                 || status.model.as_ref().is_some_and(|model| model.explaining);
             if status.state() != State::Running && !(running || status.busy && self.session.reach == Reach::Own)
                 || status.state() == State::Halted && is_attended()
@@ -129,8 +138,16 @@ impl Follower<'_> {
                 ("undo", answer::Kind::Undo),
             ];
             let mut answer = async |kind: answer::Kind| {
-                let answer = Some(Answer { kind: kind.into(), commit: halt.commit.clone() });
-                anyhow::Ok(bisects.answer(AnswerRequest { id: id.clone(), answer }).await?.into_inner())
+                let answer = Some(Answer {
+                    kind: kind.into(),
+                    commit: halt.commit.clone(),
+                });
+                anyhow::Ok(
+                    bisects
+                        .answer(AnswerRequest { id: id.clone(), answer })
+                        .await?
+                        .into_inner(),
+                )
             };
             let done = match marks.into_iter().find(|(word, _)| is(word)) {
                 _ if is("quit") => return Ok(false),
@@ -188,7 +205,10 @@ pub fn read_lines() -> mpsc::Receiver<String> {
     let _ = nix::sys::termios::tcflush(std::io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
     let (sender, lines) = mpsc::channel(1);
     std::thread::spawn(move || {
-        std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line.trim().to_owned()))
+        std::io::stdin()
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|line| sender.blocking_send(line.trim().to_owned()))
     });
     lines
 }
@@ -196,10 +216,17 @@ pub fn read_lines() -> mpsc::Receiver<String> {
 /// Runs a local agent if the bisect is this process's own. Returns the last status, or None after Ctrl-C.
 pub async fn follow(session: &Session, status: Status, options: &Options) -> Result<Option<Status>> {
     let id = status.id.clone();
-    let mut agent = (session.reach == Reach::Own).then(|| session.start_agent(&id, options)).transpose()?;
+    let mut agent = (session.reach == Reach::Own)
+        .then(|| session.start_agent(&id, options))
+        .transpose()?;
     let progress = Progress::new(&status, session.reach);
     let (sender, latest) = watch::channel(status);
-    let mut follower = Follower { session, latest, progress, waits: options.wait };
+    let mut follower = Follower {
+        session,
+        latest,
+        progress,
+        waits: options.wait,
+    };
     let ended = tokio::select! {
         () = interrupted() => Ok(None),
         error = watch_status(session, &sender) => Err(error),
@@ -213,7 +240,10 @@ pub async fn follow(session: &Session, status: Status, options: &Options) -> Res
     match (&ended, session.reach) {
         (Ok(None), Reach::Own) => say!("\nInterrupted. To go on: {}", session.command("resume", &id)),
         (Ok(None), _) => {
-            say!("\nThe bisect goes on without you. To follow it again: {}", session.command("resume", &id))
+            say!(
+                "\nThe bisect goes on without you. To follow it again: {}",
+                session.command("resume", &id)
+            )
         }
         _ => {}
     }
@@ -231,7 +261,9 @@ pub async fn to_the_end(session: &Session, status: Status, options: &Options) ->
         }
         return Ok(0);
     }
-    let Some(status) = follow(session, status, options).await? else { return Ok(130) };
+    let Some(status) = follow(session, status, options).await? else {
+        return Ok(130);
+    };
     result::print(session, &status);
     if session.reach == Reach::Own && status.state() != State::Halted {
         crate::commands::gc::announce(session, &status);

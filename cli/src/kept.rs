@@ -6,7 +6,11 @@ use anyhow::Result;
 use polysect_proto::{Connection, FileRequest};
 
 pub async fn copy(connection: &Connection, id: &str, number: u32, name: &str, to: &mut impl Write) -> Result<()> {
-    let request = FileRequest { id: id.to_owned(), probe: number, name: name.to_owned() };
+    let request = FileRequest {
+        id: id.to_owned(),
+        probe: number,
+        name: name.to_owned(),
+    };
     let mut chunks = connection.bisects().get_file(request).await?.into_inner();
     while let Some(chunk) = chunks.message().await? {
         to.write_all(&chunk.data)?;

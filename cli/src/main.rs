@@ -163,7 +163,11 @@ fn main() {
         let (code, message) = error::explain(&error);
         match daemon {
             Some(LogFormat::Json) => tracing::error!("{message}"),
-            _ => say!("{} {}", console::style("error:").for_stderr().red().bold(), show::text(&message)),
+            _ => say!(
+                "{} {}",
+                console::style("error:").for_stderr().red().bold(),
+                show::text(&message)
+            ),
         }
         code
     });

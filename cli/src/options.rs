@@ -258,14 +258,22 @@ pub struct Flags {
     #[command(flatten)]
     options: Options,
     /// The test, as a program and its arguments
-    #[arg(last = true, value_name = "PROGRAM", conflicts_with = "test", help_heading = "Arguments")]
+    #[arg(
+        last = true,
+        value_name = "PROGRAM",
+        conflicts_with = "test",
+        help_heading = "Arguments"
+    )]
     program: Vec<String>,
 }
 
 impl Flags {
     pub fn options(self) -> Options {
         let program = (!self.program.is_empty()).then(|| shell_words::join(&self.program));
-        Options { test: program.or(self.options.test), ..self.options }
+        Options {
+            test: program.or(self.options.test),
+            ..self.options
+        }
     }
 }
 
@@ -301,20 +309,38 @@ pub struct ModelFlags {
 
 impl ModelFlags {
     pub fn options(self) -> Options {
-        let Self { form: ModelForm { llm_brief, llm_context }, llm_api, llm_max_requests, llm_max_tokens, llm_timeout } =
-            self;
-        Options { llm_brief, llm_context, llm_api, llm_max_requests, llm_max_tokens, llm_timeout, ..Options::default() }
+        let Self {
+            form: ModelForm { llm_brief, llm_context },
+            llm_api,
+            llm_max_requests,
+            llm_max_tokens,
+            llm_timeout,
+        } = self;
+        Options {
+            llm_brief,
+            llm_context,
+            llm_api,
+            llm_max_requests,
+            llm_max_tokens,
+            llm_timeout,
+            ..Options::default()
+        }
     }
 }
 
 impl Place {
     /// Makes its paths absolute, so that they mean the same from any folder.
     pub fn anchor(mut self, base: &Path) -> Self {
-        for path in [&mut self.config, &mut self.state_dir, &mut self.token_file].into_iter().flatten() {
+        for path in [&mut self.config, &mut self.state_dir, &mut self.token_file]
+            .into_iter()
+            .flatten()
+        {
             *path = anchored(base, &path);
         }
-        if let Some(repo) =
-            self.repo.as_mut().filter(|repo| anchored(base, repo).exists() || !crate::repo::is_url(repo))
+        if let Some(repo) = self
+            .repo
+            .as_mut()
+            .filter(|repo| anchored(base, repo).exists() || !crate::repo::is_url(repo))
         {
             *repo = anchored(base, &repo).to_string_lossy().into_owned();
         }

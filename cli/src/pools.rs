@@ -42,25 +42,51 @@ pub fn read(path: &Path, own: SocketAddr) -> Result<Vec<Pool>> {
     let text = String::from_utf8(settings::read("the pools", path)?)
         .map_err(|_| wrong("it is not in UTF-8; save it so".to_owned()))?;
     let file: File = toml::from_str(&text).map_err(|error| wrong(error.to_string()))?;
-    let named = || format!("{}:{}", nix::unistd::gethostname().unwrap_or_default().to_string_lossy(), own.port());
-    let coordinator =
-        file.coordinator.unwrap_or_else(|| if own.ip().is_unspecified() { named() } else { own.to_string() });
-    if coordinator.rsplit_once(':').is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
-        return Err(wrong(format!("coordinator: `{coordinator}` is not of the form HOST:PORT")));
+    let named = || {
+        format!(
+            "{}:{}",
+            nix::unistd::gethostname().unwrap_or_default().to_string_lossy(),
+            own.port()
+        )
+    };
+    let coordinator = file.coordinator.unwrap_or_else(|| {
+        if own.ip().is_unspecified() {
+            named()
+        } else {
+            own.to_string()
+        }
+    });
+    if coordinator
+        .rsplit_once(':')
+        .is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err())
+    {
+        return Err(wrong(format!(
+            "coordinator: `{coordinator}` is not of the form HOST:PORT"
+        )));
     }
     let pool = |(name, entry): (String, Entry)| {
         let wrong = |why: &str| wrong(format!("pool `{name}`: {why}"));
         let time = |text: &Option<String>, usual: u64| {
-            text.as_deref().map_or(Ok(Duration::from_secs(usual)), values::time).map_err(|why| wrong(&why))
+            text.as_deref()
+                .map_or(Ok(Duration::from_secs(usual)), values::time)
+                .map_err(|why| wrong(&why))
         };
         // It starts the names of jobs, for which Kubernetes has the strictest rule.
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         if !name.starts_with(|c: char| c.is_ascii_lowercase()) || name.len() > 40 || !name.chars().all(is_plain) {
-            return Err(wrong("a name is up to 40 small letters, digits and dashes, and starts with a letter"));
+            return Err(wrong(
+                "a name is up to 40 small letters, digits and dashes, and starts with a letter",
+            ));
         } else if entry.launch.trim().is_empty() || entry.cancel.trim().is_empty() {
             return Err(wrong("launch and cancel must each be a shell line"));
-        } else if entry.labels.iter().any(|label| label.is_empty() || label.contains([',', '\0'])) {
-            return Err(wrong("a label is one word with no comma; write several as [\"a\", \"b\"]"));
+        } else if entry
+            .labels
+            .iter()
+            .any(|label| label.is_empty() || label.contains([',', '\0']))
+        {
+            return Err(wrong(
+                "a label is one word with no comma; write several as [\"a\", \"b\"]",
+            ));
         } else if entry.slots == Some(0) {
             return Err(wrong("slots must be at least 1; max = 0 turns a pool off"));
         }

@@ -40,7 +40,10 @@ pub struct Repo {
 }
 
 pub fn is_url(text: &str) -> bool {
-    text.contains("://") || text.split_once(':').is_some_and(|(host, _)| !host.is_empty() && !host.contains('/'))
+    text.contains("://")
+        || text
+            .split_once(':')
+            .is_some_and(|(host, _)| !host.is_empty() && !host.contains('/'))
 }
 
 /// Tells one user's repository from another's. A URL loses its password.
@@ -48,10 +51,15 @@ pub fn origin(location: &str) -> String {
     match location.split_once("://") {
         Some((scheme, rest)) => format!(
             "{scheme}://{}",
-            rest.split_once('@').filter(|(user, _)| !user.contains('/')).map_or(rest, |(_, rest)| rest)
+            rest.split_once('@')
+                .filter(|(user, _)| !user.contains('/'))
+                .map_or(rest, |(_, rest)| rest)
         ),
         None if is_url(location) => location.to_owned(),
-        None => format!("{}:{location}", nix::unistd::gethostname().unwrap_or_default().to_string_lossy()),
+        None => format!(
+            "{}:{location}",
+            nix::unistd::gethostname().unwrap_or_default().to_string_lossy()
+        ),
     }
 }
 
@@ -59,25 +67,33 @@ impl Repo {
     /// The repository at or around a path.
     pub fn find(path: &str) -> Result<Self> {
         let refuse = |why: &str| match path {
-            "." => {
-                usage(format!("the current folder is not in a git repository that can be used; give --repo ({why})"))
-            }
+            "." => usage(format!(
+                "the current folder is not in a git repository that can be used; give --repo ({why})"
+            )),
             _ => usage(format!("{path} is not a git repository that can be used: {why}")),
         };
         if !Path::new(path).is_dir() {
             return Err(refuse("there is no such folder"));
         }
-        let asked = |args: &[&str]| git(Path::new(path), ["rev-parse", "--path-format=absolute"]).args(args).lines();
+        let asked = |args: &[&str]| {
+            git(Path::new(path), ["rev-parse", "--path-format=absolute"])
+                .args(args)
+                .lines()
+        };
         let found = match asked(&["--git-dir", "--git-common-dir", "--show-object-format"]) {
             Err(GitError::Refused(why)) => return Err(refuse(&why)),
             found => found?,
         };
-        let [git_dir, common_dir, format] = &found[..] else { anyhow::bail!("polysect needs git 2.32 or later") };
+        let [git_dir, common_dir, format] = &found[..] else {
+            anyhow::bail!("polysect needs git 2.32 or later")
+        };
         if !Path::new(git_dir).exists() {
             return Err(refuse("its path is not in UTF-8; rename the folder"));
         }
         if format != "sha1" {
-            return Err(refuse(&format!("its objects are named by {format}, and only sha1 is supported")));
+            return Err(refuse(&format!(
+                "its objects are named by {format}, and only sha1 is supported"
+            )));
         }
         let root = asked(&["--show-toplevel"]).ok().and_then(|mut lines| lines.pop());
         Ok(Self {
@@ -100,17 +116,31 @@ impl Repo {
             say!("Cloning {name}");
             files::private_dir(&clones)?;
             let fresh = tempfile::tempdir_in(&clones)?;
-            git(fresh.path(), ["clone", "--bare", "--quiet", "--", location, "."]).bytes().map_err(failed)?;
+            git(fresh.path(), ["clone", "--bare", "--quiet", "--", location, "."])
+                .bytes()
+                .map_err(failed)?;
             std::fs::rename(fresh.path(), &clone).or_else(|error| if clone.exists() { Ok(()) } else { Err(error) })?;
         } else if update {
             git(
                 &clone,
-                ["fetch", "--quiet", "--prune", "--force", "--tags", "--", location, "+refs/heads/*:refs/heads/*"],
+                [
+                    "fetch",
+                    "--quiet",
+                    "--prune",
+                    "--force",
+                    "--tags",
+                    "--",
+                    location,
+                    "+refs/heads/*:refs/heads/*",
+                ],
             )
             .bytes()
             .map_err(failed)?;
         }
-        Ok(Self { location: location.to_owned(), ..Self::find(&clone.to_string_lossy())? })
+        Ok(Self {
+            location: location.to_owned(),
+            ..Self::find(&clone.to_string_lossy())?
+        })
     }
 
     pub fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Git {
@@ -128,7 +158,11 @@ impl Repo {
 
     /// What a clone's folder would be called.
     pub fn name(&self) -> String {
-        let path = self.location.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+        let path = self
+            .location
+            .trim_end_matches('/')
+            .trim_end_matches(".git")
+            .trim_end_matches('/');
         path.rsplit(['/', ':']).next().unwrap_or(path).to_owned()
     }
 
@@ -140,28 +174,45 @@ impl Repo {
                 .text()
         };
         // `:/text` would take a suffix for part of its text.
-        let object = if revision.starts_with(':') { verify(revision).unwrap_or_default() } else { revision.to_owned() };
-        verify(&format!("{object}^{{commit}}")).ok().filter(|hash| polysect_common::git::is_hash(hash)).ok_or_else(
-            || {
+        let object = if revision.starts_with(':') {
+            verify(revision).unwrap_or_default()
+        } else {
+            revision.to_owned()
+        };
+        verify(&format!("{object}^{{commit}}"))
+            .ok()
+            .filter(|hash| polysect_common::git::is_hash(hash))
+            .ok_or_else(|| {
                 let hint = if self.shallow().is_empty() {
                     "check the name, or fetch it"
                 } else {
                     "this clone is shallow, so try `git fetch --unshallow --tags`"
                 };
-                usage(format!("{flag}: `{revision}` names no commit in {}; {hint}", self.name()))
-            },
-        )
+                usage(format!(
+                    "{flag}: `{revision}` names no commit in {}; {hint}",
+                    self.name()
+                ))
+            })
     }
 
     /// A range as `git rev-list` takes it, in whole hashes.
     pub fn range(&self, flag: &str, text: &str) -> Result<Vec<String>> {
-        let wrong =
-            || usage(format!("{flag}: `{text}` names no commits in {}; write a range such as v1.0..v1.2", self.name()));
+        let wrong = || {
+            usage(format!(
+                "{flag}: `{text}` names no commits in {}; write a range such as v1.0..v1.2",
+                self.name()
+            ))
+        };
         let words: Vec<&str> = text.split_whitespace().collect();
         if words.is_empty() || words.iter().any(|word| word.starts_with('-') && *word != "--not") {
             return Err(wrong());
         }
-        let mut listed = self.git(["rev-parse"]).args(words).args(["--"]).lines().map_err(|_| wrong())?;
+        let mut listed = self
+            .git(["rev-parse"])
+            .args(words)
+            .args(["--"])
+            .lines()
+            .map_err(|_| wrong())?;
         listed.retain(|word| word != "--");
         let peeled = |word: &String| match word.strip_prefix('^') {
             Some(hash) => self.commit(flag, hash).map(|hash| format!("^{hash}")),
@@ -189,8 +240,13 @@ impl Repo {
         let conditional = fields.iter().any(|field| field.starts_with("includeif."));
         let entry = |[scope, setting]: &[&str; 2]| {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
-            (*scope != "command")
-                .then(|| (key.to_owned(), value.to_owned(), *scope == "system" || *scope == "global" && !conditional))
+            (*scope != "command").then(|| {
+                (
+                    key.to_owned(),
+                    value.to_owned(),
+                    *scope == "system" || *scope == "global" && !conditional,
+                )
+            })
         };
         Ok(fields.as_chunks().0.iter().filter_map(entry).collect())
     }
@@ -198,7 +254,10 @@ impl Repo {
     /// Makes or updates the mirror that local checkouts are made from.
     pub fn mirror(&self, state_dir: &Path) -> Result<Mirror> {
         files::private_dir(state_dir).with_context(|| {
-            format!("cannot make the state folder {}; give another --state-dir", state_dir.display())
+            format!(
+                "cannot make the state folder {}; give another --state-dir",
+                state_dir.display()
+            )
         })?;
         let mirror = Mirror::open(&state_dir.join("mirrors"), &self.key())?;
         let mut stores = vec![self.objects()];
@@ -215,8 +274,10 @@ impl Repo {
         }
         stores.sort();
         stores.dedup();
-        let alternates: Vec<u8> =
-            stores.iter().flat_map(|store| [store.as_os_str().as_bytes(), b"\n"].concat()).collect();
+        let alternates: Vec<u8> = stores
+            .iter()
+            .flat_map(|store| [store.as_os_str().as_bytes(), b"\n"].concat())
+            .collect();
         files::replace(&mirror.path().join("objects/info/alternates"), &alternates)?;
         mirror.set_shallow(&self.shallow())?;
         for name in ["info/attributes", "info/exclude"] {
@@ -231,7 +292,11 @@ impl Repo {
 
     fn borrowed_settings(&self) -> Result<String> {
         let from = |base: &Path, path: &str| {
-            if is_url(path) { path.to_owned() } else { base.join(path).to_string_lossy().into_owned() }
+            if is_url(path) {
+                path.to_owned()
+            } else {
+                base.join(path).to_string_lossy().into_owned()
+            }
         };
         let top = self.root.as_ref().unwrap_or(&self.git_dir);
         let (mut text, mut base) = (String::new(), self.location.clone());

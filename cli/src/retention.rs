@@ -28,18 +28,26 @@ fn name(path: &Path) -> String {
 }
 
 fn age(path: &Path) -> Duration {
-    path.metadata().and_then(|meta| meta.modified()).ok().and_then(|used| used.elapsed().ok()).unwrap_or_default()
+    path.metadata()
+        .and_then(|meta| meta.modified())
+        .ok()
+        .and_then(|used| used.elapsed().ok())
+        .unwrap_or_default()
 }
 
 pub fn checkouts(state: &StateDir, key: &str) -> Vec<PathBuf> {
-    files::list(&state.0.join("checkouts")).into_iter().filter(|group| name(group).starts_with(key)).collect()
+    files::list(&state.0.join("checkouts"))
+        .into_iter()
+        .filter(|group| name(group).starts_with(key))
+        .collect()
 }
 
 /// Returns the bytes freed.
 pub fn sweep(state: &StateDir, limits: Limits) -> Result<u64> {
     let bisects = polysect_coordinator::saved_bisects(state)?;
-    let (open, ended): (Vec<&Status>, Vec<&Status>) =
-        bisects.iter().partition(|status| matches!(status.state(), State::Running | State::Halted));
+    let (open, ended): (Vec<&Status>, Vec<&Status>) = bisects
+        .iter()
+        .partition(|status| matches!(status.state(), State::Running | State::Halted));
     let mut freed =
         polysect_agent::pool::free(&state.0, limits.mirrors, |id| open.iter().any(|status| status.id == id))?;
     let mut free = |path: &Path| {
@@ -47,22 +55,38 @@ pub fn sweep(state: &StateDir, limits: Limits) -> Result<u64> {
         files::remove(path)
     };
     let uses = |bisects: &[&Status], key: &str| bisects.iter().any(|status| status.spec().source().key == key);
-    for folder in ["mirrors", "clones"].into_iter().flat_map(|folder| files::list(&state.0.join(folder))) {
+    for folder in ["mirrors", "clones"]
+        .into_iter()
+        .flat_map(|folder| files::list(&state.0.join(folder)))
+    {
         let key = name(&folder);
-        let idle = if uses(&ended, &key) { limits.mirrors } else { limits.mirrors.max(STARTING) };
+        let idle = if uses(&ended, &key) {
+            limits.mirrors
+        } else {
+            limits.mirrors.max(STARTING)
+        };
         if age(&folder) >= idle && checkouts(state, &key).is_empty() && !uses(&open, &key) {
             free(&folder)?;
         }
     }
     // A running bisect builds again what it finds missing.
     for artifact in files::list(&state.0.join("artifacts")) {
-        if age(&artifact) >= if files::is_name(&name(&artifact)) { limits.artifacts } else { STARTING } {
+        if age(&artifact)
+            >= if files::is_name(&name(&artifact)) {
+                limits.artifacts
+            } else {
+                STARTING
+            }
+        {
             free(&artifact)?;
         }
     }
     // Small blobs stay: repairs are among them, and no spec names those.
     let needed: HashSet<&str> = open.iter().flat_map(|status| status.spec().blobs()).collect();
-    for blob in files::list(&state.0.join("blobs")).iter().filter(|path| !needed.contains(&*name(path))) {
+    for blob in files::list(&state.0.join("blobs"))
+        .iter()
+        .filter(|path| !needed.contains(&*name(path)))
+    {
         if age(blob) >= limits.mirrors.max(STARTING) && files::size(blob) > LARGE {
             free(blob)?;
         }
@@ -77,7 +101,10 @@ pub fn sweep(state: &StateDir, limits: Limits) -> Result<u64> {
 
 /// A daemon's own sweeping.
 pub async fn keep_sweeping(state: StateDir, limits: Limits) {
-    let shortest = limits.logs.into_iter().fold(limits.mirrors.min(limits.artifacts), Duration::min);
+    let shortest = limits
+        .logs
+        .into_iter()
+        .fold(limits.mirrors.min(limits.artifacts), Duration::min);
     loop {
         tokio::time::sleep((shortest / 2).clamp(Duration::from_secs(1), Duration::from_secs(3600))).await;
         let state = state.clone();

@@ -66,17 +66,30 @@ pub fn connect(address: &str, token_file: Option<&Path>) -> Result<Connection> {
 
 /// The rigs that `--ssh` names.
 pub fn rigs(named: &[String], ssh_config: Option<&Path>) -> Result<Vec<RigAddress>> {
-    let rigs: Vec<RigAddress> =
-        named.iter().map(|text| text.parse().map_err(|why| usage(format!("--ssh: {why}")))).collect::<Result<_>>()?;
-    if let Some(rig) = rigs.iter().find(|rig| rigs.iter().filter(|other| other.host == rig.host).count() > 1) {
-        return Err(usage(format!("--ssh names {} twice; a rig runs one test at a time", rig.host)));
+    let rigs: Vec<RigAddress> = named
+        .iter()
+        .map(|text| text.parse().map_err(|why| usage(format!("--ssh: {why}"))))
+        .collect::<Result<_>>()?;
+    if let Some(rig) = rigs
+        .iter()
+        .find(|rig| rigs.iter().filter(|other| other.host == rig.host).count() > 1)
+    {
+        return Err(usage(format!(
+            "--ssh names {} twice; a rig runs one test at a time",
+            rig.host
+        )));
     }
-    ssh_config.map(|path| settings::read("--ssh-config", path)).transpose()?;
+    ssh_config
+        .map(|path| settings::read("--ssh-config", path))
+        .transpose()?;
     let is_installed = |program: &&str| {
         std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
             .any(|folder| folder.join(program).is_file())
     };
-    match ["ssh", "rsync"].into_iter().find(|program| !rigs.is_empty() && !is_installed(program)) {
+    match ["ssh", "rsync"]
+        .into_iter()
+        .find(|program| !rigs.is_empty() && !is_installed(program))
+    {
         Some(program) => Err(usage(format!("--ssh needs {program}, which is not installed here"))),
         None => Ok(rigs),
     }
@@ -100,7 +113,14 @@ impl Session {
             .collect();
         if let Some(address) = place.coordinator.as_ref().filter(|address| !address.is_empty()) {
             let connection = connect(address, place.token_file.as_deref())?;
-            return Ok(Self { connection, reach: Reach::Fleet, place, state, hint, _sockets: None });
+            return Ok(Self {
+                connection,
+                reach: Reach::Fleet,
+                place,
+                state,
+                hint,
+                _sockets: None,
+            });
         }
         let sockets = files::socket_dir().context("cannot make a folder for a socket")?;
         let socket = sockets.path().join("coordinator");
@@ -108,7 +128,10 @@ impl Session {
             crate::values::size(&std::env::var("POLYSECT_ARTIFACT_BUDGET").unwrap_or(ARTIFACT_BUDGET.to_owned()))
                 .map_err(usage)?;
         polysect_coordinator::serve_local(
-            &polysect_coordinator::Config { state_dir: state.clone(), artifact_budget },
+            &polysect_coordinator::Config {
+                state_dir: state.clone(),
+                artifact_budget,
+            },
             &socket,
             runs,
         )?;
@@ -151,7 +174,9 @@ impl Session {
                 _ => tokio::time::sleep(Duration::from_millis(50)).await,
             }
         }
-        let status = session.call(async |fleet| fleet.bisects().get(BisectId { id: id.clone() }).await).await?;
+        let status = session
+            .call(async |fleet| fleet.bisects().get(BisectId { id: id.clone() }).await)
+            .await?;
         Ok((session, status))
     }
 
@@ -186,7 +211,10 @@ impl Session {
     }
 
     pub async fn list(&self) -> Result<Vec<Status>> {
-        Ok(self.call(async |coordinator| coordinator.bisects().list(Empty {}).await).await?.bisects)
+        Ok(self
+            .call(async |coordinator| coordinator.bisects().list(Empty {}).await)
+            .await?
+            .bisects)
     }
 
     /// The repository's latest bisect. Outside any repository, this machine's latest.
@@ -198,7 +226,9 @@ impl Session {
         };
         let (all, here) = (self.list().await?, settings::here()?);
         let of_repository = |status: &&Status| {
-            location.as_ref().is_some_and(|location| status.spec().source().origin == repo::origin(location))
+            location
+                .as_ref()
+                .is_some_and(|location| status.spec().source().origin == repo::origin(location))
         };
         let ours = |status: &&Status| {
             self.reach != Reach::Fleet || status.spec().source().origin.starts_with(&repo::origin(""))
@@ -237,8 +267,14 @@ impl Session {
         let attended = self.reach != Reach::Own || matches!(self.state.holder(&status.id), Holder::Run(_));
         if !attended && status.state() == State::Running {
             let message = "nothing is running it; `polysect resume` goes on".to_owned();
-            (status.halt, status.waiting) =
-                (Some(Halt { reason: "interrupted".to_owned(), message, ..Halt::default() }), String::new());
+            (status.halt, status.waiting) = (
+                Some(Halt {
+                    reason: "interrupted".to_owned(),
+                    message,
+                    ..Halt::default()
+                }),
+                String::new(),
+            );
             status.set_state(State::Halted);
         }
         status
@@ -260,6 +296,9 @@ impl Session {
             preemptible: false,
         };
         let stop = CancellationToken::new();
-        Ok(LocalAgent { task: tokio::spawn(polysect_agent::run(config, self.connection.clone(), stop.clone())), stop })
+        Ok(LocalAgent {
+            task: tokio::spawn(polysect_agent::run(config, self.connection.clone(), stop.clone())),
+            stop,
+        })
     }
 }

@@ -62,11 +62,16 @@ pub fn decode(bytes: Vec<u8>) -> Vec<u8> {
 
 /// A file that the user named.
 pub fn read(what: &str, path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map(decode).map_err(|error| usage(format!("cannot read {what} {}: {error}", path.display())))
+    std::fs::read(path)
+        .map(decode)
+        .map_err(|error| usage(format!("cannot read {what} {}: {error}", path.display())))
 }
 
 fn keys<T: Args>() -> Vec<String> {
-    T::augment_args(clap::Command::new("")).get_arguments().map(|arg| arg.get_id().to_string()).collect()
+    T::augment_args(clap::Command::new(""))
+        .get_arguments()
+        .map(|arg| arg.get_id().to_string())
+        .collect()
 }
 
 /// Only what is set. An empty list and a plain `false` say nothing.
@@ -80,15 +85,23 @@ fn table(values: &impl Serialize) -> Result<Table> {
 }
 
 fn merge<T: DeserializeOwned>(layers: &[&Table]) -> Result<T> {
-    let sources = layers.iter().map(|layer| File::from_str(&layer.to_string(), FileFormat::Toml));
-    Ok(sources.fold(Config::builder(), |config, source| config.add_source(source)).build()?.try_deserialize()?)
+    let sources = layers
+        .iter()
+        .map(|layer| File::from_str(&layer.to_string(), FileFormat::Toml));
+    Ok(sources
+        .fold(Config::builder(), |config, source| config.add_source(source))
+        .build()?
+        .try_deserialize()?)
 }
 
 /// Other `POLYSECT_` variables are not ours to refuse.
 fn environment<T: Args + DeserializeOwned>() -> Result<T> {
     let set = |key: String| {
         let name = format!("POLYSECT_{}", key.to_uppercase());
-        std::env::var(&name).ok().filter(|value| !value.is_empty()).map(|value| (name, value))
+        std::env::var(&name)
+            .ok()
+            .filter(|value| !value.is_empty())
+            .map(|value| (name, value))
     };
     let source = Environment::with_prefix("POLYSECT")
         .prefix_separator("_")
@@ -105,7 +118,9 @@ fn file(path: &Path) -> Result<(Place, Options)> {
     let text = String::from_utf8(read("the settings", path)?)
         .map_err(|_| wrong("it is not in UTF-8; save it so".to_owned()))?;
     let known = [keys::<Options>(), keys::<Place>()].concat();
-    let table: Table = text.parse().map_err(|error: toml::de::Error| wrong(error.to_string()))?;
+    let table: Table = text
+        .parse()
+        .map_err(|error: toml::de::Error| wrong(error.to_string()))?;
     if let Some(key) = table.keys().find(|key| !known.contains(key) || *key == "config") {
         let likeness = |other: &&String| strsim::jaro_winkler(&key.to_lowercase(), other);
         let nearest = known
@@ -113,9 +128,10 @@ fn file(path: &Path) -> Result<(Place, Options)> {
             .filter(|other| *other != key)
             .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
             .filter(|other| likeness(other) > 0.8);
-        let hint = nearest.map_or("each key is a flag of `polysect run`, at the top level".to_owned(), |other| {
-            format!("did you mean `{other}`?")
-        });
+        let hint = nearest.map_or(
+            "each key is a flag of `polysect run`, at the top level".to_owned(),
+            |other| format!("did you mean `{other}`?"),
+        );
         return Err(wrong(format!("unknown key `{key}`; {hint}")));
     }
     let (place, options) = toml::from_str::<Place>(&text)
@@ -127,9 +143,13 @@ fn file(path: &Path) -> Result<(Place, Options)> {
 
 /// The file that applies: the one named, or the repository's own.
 fn config_of(named: &Option<PathBuf>, repo: &str) -> Option<PathBuf> {
-    named
-        .clone()
-        .or_else(|| Repo::find(repo).ok()?.root.map(|root| root.join("polysect.toml")).filter(|path| path.exists()))
+    named.clone().or_else(|| {
+        Repo::find(repo)
+            .ok()?
+            .root
+            .map(|root| root.join("polysect.toml"))
+            .filter(|path| path.exists())
+    })
 }
 
 pub fn here() -> Result<PathBuf> {
@@ -139,39 +159,87 @@ pub fn here() -> Result<PathBuf> {
 /// The place that the flags, the environment and the file name together.
 pub fn place(flags: &Place) -> Result<Place> {
     let here = here()?;
-    let given = [table(&environment::<Place>()?.anchor(&here))?, table(&flags.clone().anchor(&here))?];
+    let given = [
+        table(&environment::<Place>()?.anchor(&here))?,
+        table(&flags.clone().anchor(&here))?,
+    ];
     let place: Place = merge(&[&given[0], &given[1]])?;
-    let Some(config) = config_of(&place.config, place.repo.as_deref().unwrap_or(".")) else { return Ok(place) };
-    Ok(Place { config: Some(config.clone()), ..merge(&[&table(&file(&config)?.0)?, &given[0], &given[1]])? })
+    let Some(config) = config_of(&place.config, place.repo.as_deref().unwrap_or(".")) else {
+        return Ok(place);
+    };
+    Ok(Place {
+        config: Some(config.clone()),
+        ..merge(&[&table(&file(&config)?.0)?, &given[0], &given[1]])?
+    })
 }
 
 /// Adds today's flags and environment to the request, and returns what they come to with the file.
 pub fn options(request: &mut Request, flags: Options) -> Result<Options> {
     let here = here()?;
     let flags = flags.anchor(&here);
-    let named = flags.good.iter().chain(&flags.bad).chain(&flags.skip).chain(&flags.patch).chain(&flags.pick);
+    let named = flags
+        .good
+        .iter()
+        .chain(&flags.bad)
+        .chain(&flags.skip)
+        .chain(&flags.patch)
+        .chain(&flags.pick);
     named.for_each(|text| request.pins.retain(|pinned, _| !text.contains(pinned)));
-    request.environment.extend(table(&environment::<Options>()?.anchor(&here))?);
+    request
+        .environment
+        .extend(table(&environment::<Options>()?.anchor(&here))?);
     request.flags.extend(table(&flags)?);
     let from_file = config_of(&request.config.clone().filter(|path| path.exists()), &request.repo)
         .map(|path| file(&path))
         .transpose()?;
-    let mut options: Options =
-        merge(&[&table(&from_file.unwrap_or_default().1)?, &request.environment, &request.flags])?;
+    let mut options: Options = merge(&[
+        &table(&from_file.unwrap_or_default().1)?,
+        &request.environment,
+        &request.flags,
+    ])?;
     request.flags.retain(|key, _| !matches!(key, "detach" | "wait"));
     // An empty value clears a list that was given earlier.
-    let Options { good, suspect, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh, .. } =
-        &mut options;
-    [good, suspect, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh]
-        .into_iter()
-        .for_each(|list| list.retain(|item| !item.is_empty()));
-    request.all = table(&Options { detach: false, wait: false, ..options.clone() })?;
+    let Options {
+        good,
+        suspect,
+        path,
+        skip,
+        carry,
+        patch,
+        pick,
+        exit,
+        artifact,
+        build_on,
+        test_on,
+        ssh,
+        ..
+    } = &mut options;
+    [
+        good, suspect, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh,
+    ]
+    .into_iter()
+    .for_each(|list| list.retain(|item| !item.is_empty()));
+    request.all = table(&Options {
+        detach: false,
+        wait: false,
+        ..options.clone()
+    })?;
     Ok(options)
 }
 
 pub fn state_dir(given: Option<PathBuf>) -> Result<PathBuf> {
-    let xdg = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let usual = || Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("polysect"));
-    Ok(here()?
-        .join(given.or_else(usual).ok_or_else(|| usage("there is no home folder to keep state in; give --state-dir"))?))
+    let xdg = std::env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    let usual = || {
+        Some(
+            xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?
+                .join("polysect"),
+        )
+    };
+    Ok(here()?.join(
+        given
+            .or_else(usual)
+            .ok_or_else(|| usage("there is no home folder to keep state in; give --state-dir"))?,
+    ))
 }

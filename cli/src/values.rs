@@ -44,14 +44,24 @@ pub fn text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Er
 
 /// A bare number is seconds.
 pub fn time(text: &str) -> Result<Duration, String> {
-    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|time| time.as_secs() < 1 << 32);
+    let seconds = text
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .filter(|time| time.as_secs() < 1 << 32);
     time.ok_or_else(|| format!("`{text}` is not a time such as 90s, 20m or 1h"))
 }
 
 /// Zero if it is not given.
 pub fn millis(flag: &str, text: &Option<String>) -> anyhow::Result<u64> {
-    let time = text.as_deref().map(time).transpose().map_err(|why| usage(format!("{flag}: {why}")))?;
+    let time = text
+        .as_deref()
+        .map(time)
+        .transpose()
+        .map_err(|why| usage(format!("{flag}: {why}")))?;
     Ok(time.map_or(0, |time| time.as_nanos().div_ceil(1_000_000) as u64))
 }
 
@@ -59,9 +69,15 @@ pub fn millis(flag: &str, text: &Option<String>) -> anyhow::Result<u64> {
 pub fn size(text: &str) -> Result<u64, String> {
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let unit = text[digits.len()..].to_ascii_uppercase();
-    let power =
-        ["", "K", "M", "G", "T"].iter().position(|known| *known == unit.trim_end_matches('B').trim_end_matches('I'));
-    let size = digits.trim().parse::<f64>().ok().filter(|number| *number >= 0.0).zip(power);
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|known| *known == unit.trim_end_matches('B').trim_end_matches('I'));
+    let size = digits
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|number| *number >= 0.0)
+        .zip(power);
     size.map(|(number, power)| (number * 1024f64.powi(power as i32)) as u64)
         .ok_or_else(|| format!("`{text}` is not a size such as 500M or 20G"))
 }

@@ -29,7 +29,10 @@ pub fn write<W: io::Write>(to: W, entries: &[(PathBuf, PathBuf)]) -> io::Result<
             .filter_entry(|entry| entry.file_name() != ".git")
         {
             let entry = entry?;
-            let below = entry.path().strip_prefix(source).expect("the walk stays below its root");
+            let below = entry
+                .path()
+                .strip_prefix(source)
+                .expect("the walk stays below its root");
             let name: PathBuf = name.join(below).components().collect();
             let meta = entry.metadata()?;
             let mut header = Header::new_gnu();
@@ -90,8 +93,14 @@ pub fn unpack(archive: &Path, root: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// The checkout's root, within the tree that an archive's paths start from.
 pub fn root_in_tree(name: &str, depth: u32) -> PathBuf {
-    let name = if files::is_plain(Path::new(name)) && !name.contains('/') { name } else { "checkout" };
-    std::iter::repeat_n("up", depth.clamp(1, 16) as usize - 1).chain([name]).collect()
+    let name = if files::is_plain(Path::new(name)) && !name.contains('/') {
+        name
+    } else {
+        "checkout"
+    };
+    std::iter::repeat_n("up", depth.clamp(1, 16) as usize - 1)
+        .chain([name])
+        .collect()
 }
 
 /// Where a path that is relative to the checkout's root lies in that tree; None if it leads out of the tree.
@@ -114,7 +123,11 @@ mod tests {
 
     fn archive(folder: &Path, entries: &[(&str, EntryType, &Path)]) -> PathBuf {
         let path = folder.join("archive");
-        let mut tar = tar::Builder::new(zstd::Encoder::new(File::create(&path).unwrap(), 1).unwrap().auto_finish());
+        let mut tar = tar::Builder::new(
+            zstd::Encoder::new(File::create(&path).unwrap(), 1)
+                .unwrap()
+                .auto_finish(),
+        );
         for (name, kind, target) in entries {
             let mut header = Header::new_gnu();
             header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
@@ -134,11 +147,22 @@ mod tests {
     fn nothing_unpacks_outside_its_folder() {
         let folder = tempfile::tempdir().unwrap();
         let (root, outside) = (folder.path().join("root"), folder.path().join("outside"));
-        [&root, &outside].into_iter().for_each(|path| fs::create_dir(path).unwrap());
+        [&root, &outside]
+            .into_iter()
+            .for_each(|path| fs::create_dir(path).unwrap());
         let none = Path::new("");
-        assert!(unpack(&archive(folder.path(), &[("../outside/x", EntryType::Regular, none)]), &root).is_err());
+        assert!(
+            unpack(
+                &archive(folder.path(), &[("../outside/x", EntryType::Regular, none)]),
+                &root
+            )
+            .is_err()
+        );
         assert!(unpack(&archive(folder.path(), &[("hard", EntryType::Link, &outside)]), &root).is_err());
-        let through_link = [("link", EntryType::Symlink, &*outside), ("link/x", EntryType::Regular, none)];
+        let through_link = [
+            ("link", EntryType::Symlink, &*outside),
+            ("link/x", EntryType::Regular, none),
+        ];
         unpack(&archive(folder.path(), &through_link), &root).unwrap();
         assert!(root.join("link/x").is_file());
         assert_eq!(files::list(&outside), Vec::<PathBuf>::new());

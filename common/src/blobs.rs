@@ -41,7 +41,8 @@ impl Blobs {
     }
 
     pub fn path(&self, digest: &str) -> io::Result<PathBuf> {
-        self.find(digest).ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("blob {digest} is not stored")))
+        self.find(digest)
+            .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("blob {digest} is not stored")))
     }
 
     pub fn put(&self, content: &[u8]) -> io::Result<String> {
@@ -60,14 +61,24 @@ impl Blobs {
         // Where a folder cannot be locked, `open` removes nothing either.
         let _ = lock.lock_shared();
         let file = NamedTempFile::with_prefix_in(PARTIAL, &self.0)?;
-        Ok(BlobWriter { file, _lock: lock, hasher: blake3::Hasher::new(), folder: self.0.clone(), limit })
+        Ok(BlobWriter {
+            file,
+            _lock: lock,
+            hasher: blake3::Hasher::new(),
+            folder: self.0.clone(),
+            limit,
+        })
     }
 
     /// Removes the blobs that were used longest ago, but none in `keep`, until the rest fit the budget.
     pub fn evict(&self, budget: u64, keep: &HashSet<String>) {
         let mut blobs: Vec<(SystemTime, u64, PathBuf)> = files::list(&self.0)
             .into_iter()
-            .filter_map(|path| fs::metadata(&path).and_then(|meta| Ok((meta.modified()?, meta.len(), path))).ok())
+            .filter_map(|path| {
+                fs::metadata(&path)
+                    .and_then(|meta| Ok((meta.modified()?, meta.len(), path)))
+                    .ok()
+            })
             .collect();
         blobs.sort();
         let mut total: u64 = blobs.iter().map(|blob| blob.1).sum();
@@ -95,7 +106,10 @@ impl BlobWriter {
     pub fn finish(self, expected: Option<&str>) -> io::Result<String> {
         let digest = self.hasher.finalize().to_hex().to_string();
         if expected.is_some_and(|expected| expected != digest) {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "the content does not match its digest"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "the content does not match its digest",
+            ));
         }
         // A name promises its content, also after a power cut.
         self.file.as_file().sync_data()?;

@@ -77,14 +77,21 @@ pub async fn into_command(
 
 fn start(command: std::process::Command, stdout: Stdio) -> io::Result<tokio::process::Child> {
     let mut command = tokio::process::Command::from(command);
-    command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped()).kill_on_drop(true).spawn()
+    command
+        .stdin(Stdio::piped())
+        .stdout(stdout)
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
 }
 
 async fn finish(child: tokio::process::Child) -> io::Result<()> {
     let output = child.wait_with_output().await?;
     match output.status.success() {
         true => Ok(()),
-        false => Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
+        false => Err(io::Error::other(
+            String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        )),
     }
 }
 
@@ -107,13 +114,20 @@ pub fn received<M>(
     messages: impl Stream<Item = Result<M, tonic::Status>> + Unpin,
     data: impl Fn(M) -> Vec<u8>,
 ) -> impl Stream<Item = io::Result<Vec<u8>>> + Unpin {
-    messages.map(move |message| message.map(&data).map_err(|status| io::Error::other(polysect_proto::cause(&status))))
+    messages.map(move |message| {
+        message
+            .map(&data)
+            .map_err(|status| io::Error::other(polysect_proto::cause(&status)))
+    })
 }
 
 /// The messages of an upload: `first`, then the chunks. A failed read ends it early, which the other end
 /// notices by the digest or by the pack's checksum.
 pub fn sent<M>(first: M, chunks: Chunks, message: impl Fn(Vec<u8>) -> M) -> impl Stream<Item = M> {
-    let readable =
-        chunks.map_while(|chunk| chunk.inspect_err(|error| tracing::warn!("upload cut short: {error}")).ok());
+    let readable = chunks.map_while(|chunk| {
+        chunk
+            .inspect_err(|error| tracing::warn!("upload cut short: {error}"))
+            .ok()
+    });
     tokio_stream::once(first).chain(readable.map(message))
 }

@@ -27,12 +27,19 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 /// Removes `relative` below `root`, unless the way there leads through a link.
 pub fn remove_below(root: &Path, relative: &Path) -> io::Result<()> {
-    if is_below(root, relative) { remove(&root.join(relative)) } else { Ok(()) }
+    if is_below(root, relative) {
+        remove(&root.join(relative))
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether `relative` stays below `root`, with no link on the way.
 pub fn is_below(root: &Path, relative: &Path) -> bool {
-    let folders = relative.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+    let folders = relative
+        .ancestors()
+        .skip(1)
+        .filter(|folder| !folder.as_os_str().is_empty());
     is_plain(relative) && !folders.into_iter().any(|folder| root.join(folder).is_symlink())
 }
 
@@ -66,7 +73,12 @@ pub fn size(path: &Path) -> u64 {
 
 /// The paths in a folder; none if it does not exist.
 pub fn list(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
@@ -74,12 +86,19 @@ pub fn list(folder: &Path) -> Vec<PathBuf> {
 /// Those of a folder's entries whose names start so.
 pub fn list_starting(folder: &Path, prefix: &str) -> impl Iterator<Item = PathBuf> {
     let starts = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(prefix.as_bytes());
-    list(folder).into_iter().filter(move |path| path.file_name().is_some_and(starts))
+    list(folder)
+        .into_iter()
+        .filter(move |path| path.file_name().is_some_and(starts))
 }
 
 /// Opens a file to lock, making it if need be.
 pub fn lock_file(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).open(path)
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
 }
 
 /// An exclusive lock that lasts as long as the file is open; None if someone holds it.
@@ -95,12 +114,19 @@ pub fn try_lock(path: &Path) -> io::Result<Option<File>> {
 /// Whether a command's failure is better explained by a full disk. A tool that fails on one often deletes
 /// what it wrote, so its complaint counts while little room is left.
 pub fn is_full(free: u64, total: u64, complained: bool) -> bool {
-    free < if complained { 1 << 30 } else { (total / 100).min(4 << 20) }
+    free < if complained {
+        1 << 30
+    } else {
+        (total / 100).min(4 << 20)
+    }
 }
 
 pub fn is_disk_full(path: &Path, complained: bool) -> bool {
     nix::sys::statvfs::statvfs(path).is_ok_and(|disk| {
-        let (free, total) = (disk.blocks_available() * disk.fragment_size(), disk.blocks() * disk.fragment_size());
+        let (free, total) = (
+            disk.blocks_available() * disk.fragment_size(),
+            disk.blocks() * disk.fragment_size(),
+        );
         is_full(free, total, complained) || (disk.files() > 0 && disk.files_available() == 0)
     })
 }
@@ -108,6 +134,13 @@ pub fn is_disk_full(path: &Path, complained: bool) -> bool {
 /// A private folder whose path leaves room for a socket's name.
 pub fn socket_dir() -> io::Result<tempfile::TempDir> {
     let usual = std::env::temp_dir();
-    let parent = if usual.as_os_str().len() < 32 && usual.is_dir() { usual } else { "/tmp".into() };
-    tempfile::Builder::new().prefix("polysect-").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
+    let parent = if usual.as_os_str().len() < 32 && usual.is_dir() {
+        usual
+    } else {
+        "/tmp".into()
+    };
+    tempfile::Builder::new()
+        .prefix("polysect-")
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir_in(parent)
 }

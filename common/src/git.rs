@@ -51,16 +51,25 @@ pub struct Git {
 /// git in this folder, with the user's configuration.
 pub fn git<S: AsRef<OsStr>>(folder: &Path, args: impl IntoIterator<Item = S>) -> Git {
     let mut command = Command::new("git");
-    command.current_dir(folder).args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
+    command
+        .current_dir(folder)
+        .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+        .args(args);
     for name in REPOSITORY_VARIABLES {
         command.env_remove(name);
     }
-    command.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_OPTIONAL_LOCKS", "0").env("LC_ALL", "C");
+    command
+        .env("GIT_NO_REPLACE_OBJECTS", "1")
+        .env("GIT_OPTIONAL_LOCKS", "0")
+        .env("LC_ALL", "C");
     // Into a pipe, git would write each commit by itself. Other commands may start filters, which need the flushes.
     if command.get_args().nth(2 * SETTINGS.len()) == Some("rev-list".as_ref()) {
         command.env("GIT_FLUSH", "0");
     }
-    Git { command, input: Vec::new() }
+    Git {
+        command,
+        input: Vec::new(),
+    }
 }
 
 impl Git {
@@ -80,7 +89,9 @@ impl Git {
     }
 
     pub fn lines_in<S: AsRef<str>>(self, lines: impl IntoIterator<Item = S>) -> Self {
-        let text = lines.into_iter().fold(String::new(), |text, line| text + line.as_ref() + "\n");
+        let text = lines
+            .into_iter()
+            .fold(String::new(), |text, line| text + line.as_ref() + "\n");
         self.input(text)
     }
 
@@ -96,8 +107,17 @@ impl Git {
     }
 
     pub fn bytes(mut self) -> Result<Vec<u8>, GitError> {
-        let stdin = if self.input.is_empty() { Stdio::null() } else { Stdio::piped() };
-        let mut child = self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let stdin = if self.input.is_empty() {
+            Stdio::null()
+        } else {
+            Stdio::piped()
+        };
+        let mut child = self
+            .command
+            .stdin(stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
         let output = std::thread::scope(|scope| {
             if let Some(mut stdin) = child.stdin.take() {
                 // A git that stops reading has failed, and says why itself.
@@ -114,7 +134,9 @@ impl Git {
     }
 
     pub fn text(self) -> Result<String, GitError> {
-        Ok(String::from_utf8_lossy(&self.bytes()?).trim_end_matches('\n').to_owned())
+        Ok(String::from_utf8_lossy(&self.bytes()?)
+            .trim_end_matches('\n')
+            .to_owned())
     }
 
     pub fn lines(self) -> Result<Vec<String>, GitError> {
@@ -141,7 +163,12 @@ pub fn is_hash(text: &str) -> bool {
 
 /// One setting, as text for a git configuration file.
 pub fn setting(key: &str, value: &str) -> String {
-    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
+    let quoted = |text: &str| {
+        format!(
+            "\"{}\"",
+            text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+        )
+    };
     let (section, rest) = key.split_once('.').unwrap_or((key, ""));
     match rest.rsplit_once('.') {
         Some((subsection, name)) => format!("[{section} {}]\n\t{name} = {}\n", quoted(subsection), quoted(value)),

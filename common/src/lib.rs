@@ -14,7 +14,9 @@ pub mod scan;
 pub fn key<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
-        hasher.update(&(part.as_ref().len() as u64).to_le_bytes()).update(part.as_ref());
+        hasher
+            .update(&(part.as_ref().len() as u64).to_le_bytes())
+            .update(part.as_ref());
     }
     hasher.finalize().to_hex()[..16].to_owned()
 }

@@ -23,7 +23,10 @@ impl Mirror {
     /// ref format, which libgit2 may not read.
     pub fn open(mirrors: &Path, key: &str) -> io::Result<Self> {
         if !files::is_name(key) {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a mirror's key is letters, digits and dashes"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "a mirror's key is letters, digits and dashes",
+            ));
         }
         let path = mirrors.join(key);
         if !path.join("HEAD").exists() {
@@ -68,9 +71,16 @@ impl Mirror {
 
     /// A bit for each line of the manifest, set if the mirror lacks that object.
     pub fn missing(&self, manifest: &Manifest) -> Result<Vec<u8>, GitError> {
-        let found = self.git(["cat-file", "--batch-check=x", "--buffer"]).lines_in(manifest.objects()).bytes()?;
+        let found = self
+            .git(["cat-file", "--batch-check=x", "--buffer"])
+            .lines_in(manifest.objects())
+            .bytes()?;
         let mut bits = vec![0; manifest.objects().count().div_ceil(8)];
-        for (line, _) in found.split(|&byte| byte == b'\n').enumerate().filter(|(_, line)| line.ends_with(b"missing")) {
+        for (line, _) in found
+            .split(|&byte| byte == b'\n')
+            .enumerate()
+            .filter(|(_, line)| line.ends_with(b"missing"))
+        {
             bits[line / 8] |= 1 << (line % 8);
         }
         Ok(bits)
@@ -81,7 +91,11 @@ impl Mirror {
         let is_wanted = |line: usize| wanted.get(line / 8).is_some_and(|bits| bits >> (line % 8) & 1 == 1);
         let objects = manifest.objects().enumerate().filter(|(line, _)| is_wanted(*line));
         let input = objects.flat_map(|(_, object)| object.bytes().chain([b'\n'])).collect();
-        (self.git(["pack-objects", "--quiet", "--stdout", "--delta-base-offset"]).into_command(), input)
+        (
+            self.git(["pack-objects", "--quiet", "--stdout", "--delta-base-offset"])
+                .into_command(),
+            input,
+        )
     }
 
     /// Takes a pack in. git leaves its half-written files when it fails, so whoever is the only writer removes those.
@@ -107,7 +121,11 @@ impl Mirror {
 
 /// Where git-lfs keeps a file's content, in the git folder `store`.
 pub fn lfs_file(store: &Path, sha256: &str) -> PathBuf {
-    store.join("lfs/objects").join(&sha256[..2]).join(&sha256[2..4]).join(sha256)
+    store
+        .join("lfs/objects")
+        .join(&sha256[..2])
+        .join(&sha256[2..4])
+        .join(sha256)
 }
 
 /// See `Source.manifest`.
@@ -118,12 +136,17 @@ impl Manifest {
         let text = fs::read_to_string(path)?;
         match text.lines().all(|line| line.splitn(2, ' ').all(crate::git::is_hash)) {
             true => Ok(Self(text)),
-            false => Err(io::Error::new(io::ErrorKind::InvalidData, "the manifest holds something other than hashes")),
+            false => Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "the manifest holds something other than hashes",
+            )),
         }
     }
 
     fn objects(&self) -> impl Iterator<Item = &str> {
-        self.0.lines().map(|line| line.split_once(' ').map_or(line, |(object, _)| object))
+        self.0
+            .lines()
+            .map(|line| line.split_once(' ').map_or(line, |(object, _)| object))
     }
 
     /// Each object that holds an LFS file, with that file's SHA-256.

@@ -22,9 +22,18 @@ pub fn sum_up(image: &RgbaImage) -> Picture {
     for (x, y, pixel) in image.enumerate_pixels() {
         let (sums, count) =
             &mut cells[(place(y, rows, height) * u64::from(columns) + place(x, columns, width)) as usize];
-        sums.iter_mut().zip(pixel.0).for_each(|(sum, level)| *sum += u64::from(level));
+        sums.iter_mut()
+            .zip(pixel.0)
+            .for_each(|(sum, level)| *sum += u64::from(level));
         *count += 1;
     }
-    let means = cells.into_iter().flat_map(|(sums, count)| sums.map(|sum| (256 * sum / count) as u16));
-    Picture { width, height, columns, cells: means.flat_map(u16::to_le_bytes).collect() }
+    let means = cells
+        .into_iter()
+        .flat_map(|(sums, count)| sums.map(|sum| (256 * sum / count) as u16));
+    Picture {
+        width,
+        height,
+        columns,
+        cells: means.flat_map(u16::to_le_bytes).collect(),
+    }
 }

@@ -24,8 +24,14 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn new<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<Self, regex::Error> {
-        let patterns = patterns.into_iter().map(|pattern| Ok((compile(pattern)?, Reading::default())));
-        Ok(Self { patterns: patterns.collect::<Result<_, _>>()?, window: Vec::new(), start: 0 })
+        let patterns = patterns
+            .into_iter()
+            .map(|pattern| Ok((compile(pattern)?, Reading::default())));
+        Ok(Self {
+            patterns: patterns.collect::<Result<_, _>>()?,
+            window: Vec::new(),
+            start: 0,
+        })
     }
 
     pub fn feed(&mut self, data: &[u8]) {
@@ -46,13 +52,18 @@ impl Scanner {
         for (regex, reading) in &mut self.patterns {
             let mut at = self.start;
             while at <= self.window.len() && !(reading.matched && regex.captures_len() == 1) {
-                let Some(found) = regex.captures_at(&self.window, at) else { break };
+                let Some(found) = regex.captures_at(&self.window, at) else {
+                    break;
+                };
                 let whole = found.get(0).expect("a match has group 0");
                 if whole.start() >= limit {
                     break;
                 }
                 reading.matched = true;
-                reading.number = found.get(1).and_then(|group| number(group.as_bytes())).or(reading.number);
+                reading.number = found
+                    .get(1)
+                    .and_then(|group| number(group.as_bytes()))
+                    .or(reading.number);
                 at = whole.end().max(at + 1);
                 if regex.captures_len() > 1 && whole.end() > limit && whole.end() < self.window.len() {
                     next = next.max(whole.end());
@@ -67,16 +78,26 @@ impl Scanner {
         self.scan(self.window.len() + 1);
         for (regex, found) in self.patterns {
             let reading = readings.entry(regex.as_str().to_owned()).or_default();
-            *reading = Reading { matched: reading.matched || found.matched, number: reading.number.or(found.number) };
+            *reading = Reading {
+                matched: reading.matched || found.matched,
+                number: reading.number.or(found.number),
+            };
         }
     }
 }
 
 /// Takes `1234.5`, `1.2e3`, `1_234`, `1,234.5` and `12,5`, and a full stop after them.
 fn number(text: &[u8]) -> Option<f64> {
-    let text = std::str::from_utf8(text).ok()?.trim().trim_end_matches(['.', ',']).replace(['_', ' ', '\''], "");
+    let text = std::str::from_utf8(text)
+        .ok()?
+        .trim()
+        .trim_end_matches(['.', ','])
+        .replace(['_', ' ', '\''], "");
     let thousands = text.split('.').next()?.split(',').skip(1).all(|group| group.len() == 3) && !text.starts_with("0,");
-    text.replace(',', if thousands { "" } else { "." }).parse().ok().filter(|number: &f64| number.is_finite())
+    text.replace(',', if thousands { "" } else { "." })
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
 }
 
 #[cfg(test)]
@@ -106,12 +127,24 @@ mod tests {
     #[test]
     fn other_line_ends_and_utf16_match() {
         assert!(read("^FAIL$", b"ok\r\nFAIL\r\n").matched);
-        assert!(read("FAIL", &"a FAIL".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).matched);
+        assert!(
+            read(
+                "FAIL",
+                &"a FAIL".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()
+            )
+            .matched
+        );
     }
 
     #[test]
     fn numbers_are_read_as_people_write_them() {
-        for (text, value) in [("1,234.5", 1234.5), ("12,5", 12.5), ("0,125", 0.125), ("1.5e3", 1500.0), ("7.", 7.0)] {
+        for (text, value) in [
+            ("1,234.5", 1234.5),
+            ("12,5", 12.5),
+            ("0,125", 0.125),
+            ("1.5e3", 1500.0),
+            ("7.", 7.0),
+        ] {
             assert_eq!(number(text.as_bytes()), Some(value));
         }
         assert_eq!(number(b"nan"), None);

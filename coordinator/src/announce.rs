@@ -45,12 +45,21 @@ impl Announcement {
             Channel::Webhook => self.post(patience).await,
         };
         if let Err(error) = told {
-            tracing::warn!("--{} failed for bisect {}: {error:#}", self.channel.word(), self.status.id);
+            tracing::warn!(
+                "--{} failed for bisect {}: {error:#}",
+                self.channel.word(),
+                self.status.id
+            );
         }
     }
 
     fn message(&self) -> String {
-        format!("polysect {} ({}): {}", self.status.id, self.status.spec().source().name, self.status.headline())
+        format!(
+            "polysect {} ({}): {}",
+            self.status.id,
+            self.status.spec().source().name,
+            self.status.headline()
+        )
     }
 
     async fn notify(&self) -> anyhow::Result<()> {
@@ -60,11 +69,23 @@ impl Announcement {
             .stdin(Stdio::piped())
             .stdout(std::io::stderr())
             .kill_on_drop(true);
-        for name in self.status.spec().steps().hidden.iter().map(String::as_str).chain(["POLYSECT_LLM_KEY"]) {
+        for name in self
+            .status
+            .spec()
+            .steps()
+            .hidden
+            .iter()
+            .map(String::as_str)
+            .chain(["POLYSECT_LLM_KEY"])
+        {
             command.env_remove(name);
         }
-        command.env("BISECT_ID", &self.status.id).env("BISECT_STATE", self.status.state().word());
-        let mut child = command.env("BISECT_MESSAGE", self.message().replace('\0', "")).spawn()?;
+        command
+            .env("BISECT_ID", &self.status.id)
+            .env("BISECT_STATE", self.status.state().word());
+        let mut child = command
+            .env("BISECT_MESSAGE", self.message().replace('\0', ""))
+            .spawn()?;
         let mut stdin = child.stdin.take().expect("piped");
         // The command need not read it.
         let feed = async move { drop(stdin.write_all(format!("{}\n", self.status.to_json()).as_bytes()).await) };

@@ -12,7 +12,15 @@ use crate::StateDir;
 use crate::journal::Journal;
 
 /// Checkouts and artifacts can be made again.
-const KEPT: [&str; 7] = ["tls.pem", "admin.token", "agent.token", "bisects", "blobs", "mirrors", "evaluations"];
+const KEPT: [&str; 7] = [
+    "tls.pem",
+    "admin.token",
+    "agent.token",
+    "bisects",
+    "blobs",
+    "mirrors",
+    "evaluations",
+];
 
 /// Links each file, so that none can go while it is packed. One that has just gone was not needed.
 fn snapshot(state: &Path, name: &str, to: &Path) -> io::Result<()> {
@@ -29,7 +37,13 @@ fn snapshot(state: &Path, name: &str, to: &Path) -> io::Result<()> {
                 false => fs::hard_link(entry.path(), &copy).or_else(|_| fs::copy(entry.path(), &copy).map(drop)),
             }
         });
-        linked.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        linked.or_else(|error| {
+            if error.kind() == ErrorKind::NotFound {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })?;
     }
     Ok(())
 }
@@ -42,9 +56,13 @@ pub fn save(state: &StateDir, file: &Path) -> Result<()> {
     let stage = tempfile::tempdir_in(&state.0)?;
     // The journal goes first: whatever it names was stored before it was named.
     Journal::copy(&state.journal(), &StateDir(stage.path().to_owned()).journal())?;
-    KEPT.iter().try_for_each(|name| snapshot(&state.0, name, stage.path()))?;
+    KEPT.iter()
+        .try_for_each(|name| snapshot(&state.0, name, stage.path()))?;
     let named = |path: PathBuf| (path.clone(), PathBuf::from(path.file_name().unwrap_or_default()));
-    let fresh = archive::write(fresh, &files::list(stage.path()).into_iter().map(named).collect::<Vec<_>>())?;
+    let fresh = archive::write(
+        fresh,
+        &files::list(stage.path()).into_iter().map(named).collect::<Vec<_>>(),
+    )?;
     fresh.as_file().sync_all()?;
     fresh.persist(file)?;
     Ok(())
@@ -53,12 +71,20 @@ pub fn save(state: &StateDir, file: &Path) -> Result<()> {
 /// The state folder must be new or empty, and stays so if the backup cannot be used.
 pub fn restore(state: &StateDir, file: &Path) -> Result<()> {
     let in_use = files::list(&state.0).iter().any(|path| !path.ends_with("lost+found"));
-    ensure!(!in_use, "{} is not empty; move it aside, or give another --state-dir", state.0.display());
+    ensure!(
+        !in_use,
+        "{} is not empty; move it aside, or give another --state-dir",
+        state.0.display()
+    );
     files::private_dir(&state.0)?;
     let stage = tempfile::tempdir_in(&state.0)?;
     archive::unpack(file, stage.path()).with_context(|| format!("{} is not a whole backup", file.display()))?;
     let journal = StateDir(stage.path().to_owned()).journal();
-    ensure!(journal.is_file(), "{} is no backup of polysect: it holds no journal", file.display());
+    ensure!(
+        journal.is_file(),
+        "{} is no backup of polysect: it holds no journal",
+        file.display()
+    );
     drop(Journal::open(&journal, false)?);
     for path in files::list(stage.path()) {
         fs::rename(&path, state.0.join(path.file_name().unwrap_or_default()))?;

@@ -46,7 +46,11 @@ impl Commits {
                 .take(400)
                 .collect()
         };
-        self.subjects.borrow_mut().entry(hash.to_owned()).or_insert_with(read).clone()
+        self.subjects
+            .borrow_mut()
+            .entry(hash.to_owned())
+            .or_insert_with(read)
+            .clone()
     }
 
     /// Whether it changes only comments, white space and documentation.
@@ -56,7 +60,11 @@ impl Commits {
 
     /// As much as can be read: a partial clone may lack the trees.
     pub fn describe(&self, hash: &str) -> Commit {
-        let mut described = Commit { hash: hash.to_owned(), subject: self.subject(hash), ..Commit::default() };
+        let mut described = Commit {
+            hash: hash.to_owned(),
+            subject: self.subject(hash),
+            ..Commit::default()
+        };
         if let Err(error) = self.fill(&mut described) {
             tracing::debug!("{hash} is described in part: {error}");
         }
@@ -69,15 +77,22 @@ impl Commits {
         described.author = format!("{} <{}>", text(author.name_bytes()), text(author.email_bytes()));
         described.time = author.when().seconds();
         described.parents = commit.parent_ids().map(|parent| parent.to_string()).collect();
-        let before = described.parents.first().map(|parent| self.find(parent)?.tree()).transpose()?;
-        let diff = self.repository.diff_tree_to_tree(before.as_ref(), Some(&commit.tree()?), None)?;
+        let before = described
+            .parents
+            .first()
+            .map(|parent| self.find(parent)?.tree())
+            .transpose()?;
+        let diff = self
+            .repository
+            .diff_tree_to_tree(before.as_ref(), Some(&commit.tree()?), None)?;
         described.file_count = diff.deltas().len() as u32;
         for delta in diff.deltas().take(MOST_FILES) {
             let (old, new) = (delta.old_file(), delta.new_file());
             let path = text(new.path_bytes().or(old.path_bytes()).unwrap_or_default());
             // `DiffFile::mode` panics on a mode that it does not know.
             let is_submodule = |tree: &git2::Tree| {
-                tree.get_path(path.as_ref()).is_ok_and(|entry| entry.filemode() == i32::from(FileMode::Commit))
+                tree.get_path(path.as_ref())
+                    .is_ok_and(|entry| entry.filemode() == i32::from(FileMode::Commit))
             };
             if before.as_ref().is_some_and(is_submodule) && is_submodule(&commit.tree()?) {
                 described.bumps.push(SubmoduleBump {

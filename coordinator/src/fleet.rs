@@ -48,12 +48,28 @@ impl Agent {
         let (builds, tests) = (self.has(&placement.build_on), self.has(&placement.test_on));
         let rigs = if tests && on_rigs { &self.hello.rigs[..] } else { &[] };
         for rig in rigs.iter().filter(|rig| !drained.contains(*rig)) {
-            seats.push(Seat { agent, rig, slots: 1, free: 1 - self.taken(rig).min(1), builds: false, tests });
+            seats.push(Seat {
+                agent,
+                rig,
+                slots: 1,
+                free: 1 - self.taken(rig).min(1),
+                builds: false,
+                tests,
+            });
         }
-        let (slots, tests) =
-            (self.hello.slots as usize, tests && rigs.is_empty() && !placement.rigs && (builds || !whole));
+        let (slots, tests) = (
+            self.hello.slots as usize,
+            tests && rigs.is_empty() && !placement.rigs && (builds || !whole),
+        );
         if slots > 0 && (builds || tests) {
-            seats.push(Seat { agent, rig: "", slots, free: slots.saturating_sub(self.taken("")), builds, tests });
+            seats.push(Seat {
+                agent,
+                rig: "",
+                slots,
+                free: slots.saturating_sub(self.taken("")),
+                builds,
+                tests,
+            });
         }
     }
 }
@@ -63,7 +79,14 @@ pub struct Offer(Agent);
 
 impl Offer {
     pub fn new(labels: Vec<String>, slots: u32) -> Self {
-        Self(Agent { hello: Hello { labels, slots, ..Hello::default() }, ..Agent::default() })
+        Self(Agent {
+            hello: Hello {
+                labels,
+                slots,
+                ..Hello::default()
+            },
+            ..Agent::default()
+        })
     }
 
     pub fn labels(&self) -> usize {
@@ -106,7 +129,9 @@ impl Fleet {
             .chain(&hello.rigs)
             .any(|name| name.is_empty() || name.len() > 255 || name.contains(char::is_control))
         {
-            return Err(Status::invalid_argument("a worker's name must be one line of 1 to 255 bytes"));
+            return Err(Status::invalid_argument(
+                "a worker's name must be one line of 1 to 255 bytes",
+            ));
         }
         let agent = self.agents.entry(hello.name.clone()).or_default();
         if agent.stream.as_ref().is_some_and(|(_, orders)| !orders.is_closed())
@@ -117,7 +142,11 @@ impl Fleet {
                 hello.name
             )));
         }
-        let lost = agent.leases.extract_if(|lease, _| !hello.leases.contains(lease)).map(|(lease, _)| lease).collect();
+        let lost = agent
+            .leases
+            .extract_if(|lease, _| !hello.leases.contains(lease))
+            .map(|(lease, _)| lease)
+            .collect();
         for &lease in &hello.leases {
             agent.leases.entry(lease).or_default();
         }
@@ -128,11 +157,15 @@ impl Fleet {
     }
 
     fn on_stream(&mut self, name: &str, stream: u64) -> Option<&mut Agent> {
-        self.agents.get_mut(name).filter(|agent| agent.stream.as_ref().is_some_and(|(current, _)| *current == stream))
+        self.agents
+            .get_mut(name)
+            .filter(|agent| agent.stream.as_ref().is_some_and(|(current, _)| *current == stream))
     }
 
     pub fn heard(&mut self, name: &str, stream: u64, now: u64) {
-        self.on_stream(name, stream).into_iter().for_each(|agent| agent.deadline = now + SILENCE_MS);
+        self.on_stream(name, stream)
+            .into_iter()
+            .for_each(|agent| agent.deadline = now + SILENCE_MS);
     }
 
     pub fn left(&mut self, name: &str, stream: u64, now: u64) {
@@ -161,15 +194,25 @@ impl Fleet {
     /// The agent need not have joined yet: after a restart it has a while to come back.
     pub fn assign(&mut self, grant: &Grant, now: u64) {
         let awaited = || Agent {
-            hello: Hello { name: grant.agent.clone(), ..Hello::default() },
+            hello: Hello {
+                name: grant.agent.clone(),
+                ..Hello::default()
+            },
             deadline: now + RESTART_MS,
             ..Agent::default()
         };
-        self.agents.entry(grant.agent.clone()).or_insert_with(awaited).leases.insert(grant.lease, grant.rig.clone());
+        self.agents
+            .entry(grant.agent.clone())
+            .or_insert_with(awaited)
+            .leases
+            .insert(grant.lease, grant.rig.clone());
     }
 
     pub fn release(&mut self, name: &str, lease: u64) {
-        self.agents.get_mut(name).into_iter().for_each(|agent| drop(agent.leases.remove(&lease)));
+        self.agents
+            .get_mut(name)
+            .into_iter()
+            .for_each(|agent| drop(agent.leases.remove(&lease)));
     }
 
     /// It goes out with the next `flush`. A message that is lost is made up for when the agent joins again.
@@ -197,7 +240,9 @@ impl Fleet {
 
     fn seats_of<'a>(&self, agents: impl Iterator<Item = &'a Agent>, spec: &Spec) -> Vec<Seat<'a>> {
         let mut seats = Vec::with_capacity(agents.size_hint().0);
-        agents.filter(|agent| self.may_work(agent)).for_each(|agent| agent.add_seats(spec, &self.drained, &mut seats));
+        agents
+            .filter(|agent| self.may_work(agent))
+            .for_each(|agent| agent.add_seats(spec, &self.drained, &mut seats));
         seats
     }
 
@@ -211,7 +256,11 @@ impl Fleet {
         let has_room = |agent: &&Agent| {
             agent.taken("") < agent.hello.slots as usize || agent.hello.rigs.iter().any(|rig| agent.taken(rig) == 0)
         };
-        let free = self.agents.values().filter(has_room).filter(|agent| self.may_work(agent));
+        let free = self
+            .agents
+            .values()
+            .filter(has_room)
+            .filter(|agent| self.may_work(agent));
         free.filter(|agent| !agent.hello.rigs.is_empty() || kinds.insert(&agent.hello.labels))
             .map(|agent| agent.hello.name.clone())
             .collect()
@@ -219,7 +268,10 @@ impl Fleet {
 
     /// Whether the agent holds a lease; None if it is not connected.
     pub fn is_busy(&self, name: &str) -> Option<bool> {
-        self.agents.get(name).filter(|agent| agent.stream.is_some()).map(|agent| !agent.leases.is_empty())
+        self.agents
+            .get(name)
+            .filter(|agent| agent.stream.is_some())
+            .map(|agent| !agent.leases.is_empty())
     }
 
     /// For an agent that will not come back. Returns its leases.
@@ -227,7 +279,11 @@ impl Fleet {
         self.drained.remove(name);
         self.faults.remove(name);
         self.version += 1;
-        self.agents.remove(name).into_iter().flat_map(|agent| agent.leases.into_keys()).collect()
+        self.agents
+            .remove(name)
+            .into_iter()
+            .flat_map(|agent| agent.leases.into_keys())
+            .collect()
     }
 
     pub fn set_drained(&mut self, name: String, drained: bool) {
@@ -261,7 +317,11 @@ impl Fleet {
                 };
                 workers.push(Worker {
                     name: name.to_owned(),
-                    agent: if rig.is_empty() { String::new() } else { agent_name.clone() },
+                    agent: if rig.is_empty() {
+                        String::new()
+                    } else {
+                        agent_name.clone()
+                    },
                     labels: agent.hello.labels.clone(),
                     slots: if rig.is_empty() { agent.hello.slots } else { 1 },
                     state: state.to_owned(),

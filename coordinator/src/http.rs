@@ -4,9 +4,16 @@ use std::time::Duration;
 
 /// A client for one URL. It follows no redirect, which could carry a secret to another host.
 pub fn client(url: &str, timeout: Duration) -> reqwest::Result<reqwest::Client> {
-    let client = reqwest::Client::builder().timeout(timeout).redirect(reqwest::redirect::Policy::none());
+    let client = reqwest::Client::builder()
+        .timeout(timeout)
+        .redirect(reqwest::redirect::Policy::none());
     // Plain HTTP must work on a machine that has no certificates.
-    if url.starts_with("http://") { client.tls_certs_only([]) } else { client }.build()
+    if url.starts_with("http://") {
+        client.tls_certs_only([])
+    } else {
+        client
+    }
+    .build()
 }
 
 /// How long the server asks us to wait.
@@ -22,5 +29,7 @@ pub fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
                 .unwrap_or_default(),
         )
     };
-    seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(date)
+    seconds("retry-after-ms", 0.001)
+        .or_else(|| seconds("retry-after", 1.0))
+        .or_else(date)
 }

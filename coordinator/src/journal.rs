@@ -109,7 +109,9 @@ impl Journal {
         database.pragma_update(None, "synchronous", "FULL")?;
         if outdated {
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            MIGRATIONS[version(&change)?..].iter().try_for_each(|migration| change.execute_batch(migration))?;
+            MIGRATIONS[version(&change)?..]
+                .iter()
+                .try_for_each(|migration| change.execute_batch(migration))?;
             change.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
             change.commit()?;
         }
@@ -129,7 +131,10 @@ impl Journal {
         // SQLite keeps no lock on the write-ahead log, so closing it again releases none.
         let log = File::open(format!("{}-wal", self.database.path().filter(|path| !path.is_empty())?)).ok()?;
         self.database.pragma_update(None, "synchronous", "NORMAL").ok()?;
-        Some(Batch { log, changes: self.database.total_changes() })
+        Some(Batch {
+            log,
+            changes: self.database.total_changes(),
+        })
     }
 
     /// After an error the system may have dropped writes that we have acted on, and only a restart finds out which.
@@ -151,7 +156,11 @@ impl Journal {
         values: impl rusqlite::Params,
         read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.database.prepare_cached(query)?.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
+        Ok(self
+            .database
+            .prepare_cached(query)?
+            .query_map(values, read)?
+            .collect::<rusqlite::Result<_>>()?)
     }
 
     fn messages<M: Message + Default>(&self, query: &str, values: impl rusqlite::Params) -> Result<Vec<M>> {
@@ -162,30 +171,41 @@ impl Journal {
     }
 
     pub fn is_taken(&self, id: &str) -> Result<bool> {
-        Ok(self.database.query_row("SELECT 1 FROM bisects WHERE id = ?", [id], |_| Ok(())).optional()?.is_some())
+        Ok(self
+            .database
+            .query_row("SELECT 1 FROM bisects WHERE id = ?", [id], |_| Ok(()))
+            .optional()?
+            .is_some())
     }
 
     pub fn create(&mut self, status: &Status, events: &[Event]) -> Result<()> {
-        let change = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let change = self
+            .database
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
         change.execute(
             "INSERT INTO bisects VALUES (?1, ?2, 1, ?3, ?3)",
             params![status.id, self.local, status.encode_to_vec()],
         )?;
         for (number, event) in (0u32..).zip(events) {
-            change.execute("INSERT INTO events VALUES (?, ?, ?)", params![status.id, number, event.encode_to_vec()])?;
+            change.execute(
+                "INSERT INTO events VALUES (?, ?, ?)",
+                params![status.id, number, event.encode_to_vec()],
+            )?;
         }
         Ok(change.commit()?)
     }
 
     /// Also marks the stored status as out of date.
     pub fn append(&mut self, id: &str, number: usize, event: &Event) -> Result<()> {
-        let change = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        change.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?.execute(params![
-            id,
-            number as u32,
-            event.encode_to_vec()
-        ])?;
-        change.prepare_cached("UPDATE bisects SET open = 1 WHERE id = ? AND open = 0")?.execute([id])?;
+        let change = self
+            .database
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
+        change
+            .prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?
+            .execute(params![id, number as u32, event.encode_to_vec()])?;
+        change
+            .prepare_cached("UPDATE bisects SET open = 1 WHERE id = ? AND open = 0")?
+            .execute([id])?;
         Ok(change.commit()?)
     }
 
@@ -198,17 +218,28 @@ impl Journal {
         // A halted bisect may yet get the result of an agent that was thought lost.
         let open = status.busy || matches!(status.state(), State::Running | State::Halted);
         let values = params![open, summary(status).encode_to_vec(), status.encode_to_vec(), status.id];
-        self.database.execute("UPDATE bisects SET open = ?, summary = ?, status = ? WHERE id = ?", values)?;
+        self.database.execute(
+            "UPDATE bisects SET open = ?, summary = ?, status = ? WHERE id = ?",
+            values,
+        )?;
         Ok(())
     }
 
     pub fn status(&self, id: &str) -> Result<Option<Status>> {
-        Ok(self.messages("SELECT status FROM bisects WHERE id = ? AND local = ?", params![id, self.local])?.pop())
+        Ok(self
+            .messages(
+                "SELECT status FROM bisects WHERE id = ? AND local = ?",
+                params![id, self.local],
+            )?
+            .pop())
     }
 
     /// Newest first.
     pub fn summaries(&self) -> Result<Vec<Status>> {
-        self.messages("SELECT summary FROM bisects WHERE local = ? ORDER BY rowid DESC", [self.local])
+        self.messages(
+            "SELECT summary FROM bisects WHERE local = ? ORDER BY rowid DESC",
+            [self.local],
+        )
     }
 
     /// Those of local runs and of a fleet alike.
@@ -218,13 +249,24 @@ impl Journal {
 
     /// The bisects that had not ended when they were last saved.
     pub fn open_bisects(&self) -> Result<Vec<String>> {
-        self.rows("SELECT id FROM bisects WHERE local = ? AND open ORDER BY rowid", [self.local], |row| row.get(0))
+        self.rows(
+            "SELECT id FROM bisects WHERE local = ? AND open ORDER BY rowid",
+            [self.local],
+            |row| row.get(0),
+        )
     }
 
     pub fn put_build(&self, recipe: &str, build: &StoredBuild) -> Result<()> {
-        let values =
-            params![recipe, build.commit, build.overlays, build.artifact, build.leftovers as i64, build.environment];
-        self.database.execute("INSERT OR REPLACE INTO builds VALUES (?, ?, ?, ?, ?, ?)", values)?;
+        let values = params![
+            recipe,
+            build.commit,
+            build.overlays,
+            build.artifact,
+            build.leftovers as i64,
+            build.environment
+        ];
+        self.database
+            .execute("INSERT OR REPLACE INTO builds VALUES (?, ?, ?, ?, ?, ?)", values)?;
         Ok(())
     }
 
@@ -247,16 +289,26 @@ impl Journal {
 
     /// What a model has answered to the question of this digest.
     pub fn reply(&self, question: &str) -> Result<Option<String>> {
-        Ok(self.rows("SELECT reply FROM replies WHERE question = ?", [question], |row| row.get(0))?.pop())
+        Ok(self
+            .rows("SELECT reply FROM replies WHERE question = ?", [question], |row| {
+                row.get(0)
+            })?
+            .pop())
     }
 
     pub fn put_reply(&self, question: &str, reply: &str) -> Result<()> {
-        self.database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", [question, reply])?;
+        self.database
+            .execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", [question, reply])?;
         Ok(())
     }
 
     pub fn label(&self, id: &str) -> Result<Option<Label>> {
-        Ok(self.messages("SELECT label FROM labels WHERE id = ? AND local = ?", params![id, self.local])?.pop())
+        Ok(self
+            .messages(
+                "SELECT label FROM labels WHERE id = ? AND local = ?",
+                params![id, self.local],
+            )?
+            .pop())
     }
 
     /// Oldest first.
@@ -267,7 +319,10 @@ impl Journal {
 
     pub fn put_label(&self, label: &Label) -> Result<()> {
         let change = "INSERT INTO labels VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET state = ?3, label = ?4";
-        self.database.execute(change, params![label.id, self.local, label.state, label.encode_to_vec()])?;
+        self.database.execute(
+            change,
+            params![label.id, self.local, label.state, label.encode_to_vec()],
+        )?;
         Ok(())
     }
 
@@ -276,8 +331,10 @@ impl Journal {
     }
 
     pub fn put_launch(&self, launch: &Launch) -> Result<()> {
-        self.database
-            .execute("INSERT OR REPLACE INTO launches VALUES (?, ?)", params![launch.name, launch.encode_to_vec()])?;
+        self.database.execute(
+            "INSERT OR REPLACE INTO launches VALUES (?, ?)",
+            params![launch.name, launch.encode_to_vec()],
+        )?;
         Ok(())
     }
 
@@ -288,13 +345,19 @@ impl Journal {
 
     pub fn tokens(&self) -> Result<Vec<StoredToken>> {
         self.rows("SELECT name, role, hash FROM tokens ORDER BY name", [], |row| {
-            Ok(StoredToken { name: row.get(0)?, role: row.get(1)?, hash: row.get(2)? })
+            Ok(StoredToken {
+                name: row.get(0)?,
+                role: row.get(1)?,
+                hash: row.get(2)?,
+            })
         })
     }
 
     pub fn put_token(&self, token: &StoredToken) -> Result<()> {
-        self.database
-            .execute("INSERT OR REPLACE INTO tokens VALUES (?, ?, ?)", [&token.name, &token.role, &token.hash])?;
+        self.database.execute(
+            "INSERT OR REPLACE INTO tokens VALUES (?, ?, ?)",
+            [&token.name, &token.role, &token.hash],
+        )?;
         Ok(())
     }
 
@@ -308,8 +371,11 @@ impl Journal {
     }
 
     pub fn set_drained(&self, worker: &str, drained: bool) -> Result<()> {
-        let change =
-            if drained { "INSERT OR IGNORE INTO drained VALUES (?)" } else { "DELETE FROM drained WHERE worker = ?" };
+        let change = if drained {
+            "INSERT OR IGNORE INTO drained VALUES (?)"
+        } else {
+            "DELETE FROM drained WHERE worker = ?"
+        };
         self.database.execute(change, [worker])?;
         Ok(())
     }
@@ -317,14 +383,23 @@ impl Journal {
 
 /// A status as lists show it.
 pub fn summary(status: &Status) -> Status {
-    Status { probes: Vec::new(), repairs: Vec::new(), candidates: Vec::new(), revert: None, ..status.clone() }
+    Status {
+        probes: Vec::new(),
+        repairs: Vec::new(),
+        candidates: Vec::new(),
+        revert: None,
+        ..status.clone()
+    }
 }
 
 #[test]
 fn a_journal_of_a_later_version_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
-    Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    Connection::open(&path)
+        .unwrap()
+        .pragma_update(None, "user_version", 99)
+        .unwrap();
     let before = std::fs::read(&path).unwrap();
     assert!(matches!(Journal::open(&path, true), Err(JournalError::Newer(99))));
     assert_eq!(std::fs::read(&path).unwrap(), before);
@@ -334,17 +409,29 @@ fn a_journal_of_a_later_version_is_refused_untouched() {
 fn a_journal_of_format_1_is_migrated_with_what_it_holds() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("journal");
-    let old = format!("{} INSERT INTO drained VALUES ('rig1'); PRAGMA user_version = 1;", MIGRATIONS[0]);
+    let old = format!(
+        "{} INSERT INTO drained VALUES ('rig1'); PRAGMA user_version = 1;",
+        MIGRATIONS[0]
+    );
     Connection::open(&path).unwrap().execute_batch(&old).unwrap();
     let journal = Journal::open(&path, false).unwrap();
-    assert_eq!((journal.drained().unwrap(), journal.labels(None).unwrap()), (vec!["rig1".to_owned()], Vec::new()));
+    assert_eq!(
+        (journal.drained().unwrap(), journal.labels(None).unwrap()),
+        (vec!["rig1".to_owned()], Vec::new())
+    );
 }
 
 #[test]
 fn writes_wait_for_the_disk_again_once_a_batch_has_ended() {
     let folder = tempfile::tempdir().unwrap();
     let journal = Journal::open(&folder.path().join("journal"), false).unwrap();
-    let waits = || journal.database.pragma_query_value(None, "synchronous", |row| row.get::<_, u8>(0)).unwrap() == 2;
+    let waits = || {
+        journal
+            .database
+            .pragma_query_value(None, "synchronous", |row| row.get::<_, u8>(0))
+            .unwrap()
+            == 2
+    };
     let batch = journal.begin_batch().unwrap();
     journal.set_drained("rig1", true).unwrap();
     assert!(!waits());

@@ -69,10 +69,15 @@ const LAST_CHORES: Duration = Duration::from_secs(15);
 
 /// A time as people read it, to two units.
 pub fn duration(ms: u64) -> String {
-    let unit = [(86_400_000, 3_600_000), (3_600_000, 60_000), (10_000, 1000), (1000, 100)]
-        .into_iter()
-        .find(|(from, _)| ms >= *from)
-        .map_or(1, |(_, unit)| unit);
+    let unit = [
+        (86_400_000, 3_600_000),
+        (3_600_000, 60_000),
+        (10_000, 1000),
+        (1000, 100),
+    ]
+    .into_iter()
+    .find(|(from, _)| ms >= *from)
+    .map_or(1, |(_, unit)| unit);
     match (ms + unit / 2) / unit * unit {
         ms @ 1000..10_000 => format!("{}s", ms as f64 / 1000.0),
         ms => humantime::format_duration(Duration::from_millis(ms)).to_string(),
@@ -88,11 +93,17 @@ fn random_lease() -> u64 {
 
 fn open(config: &Config, scope: Scope) -> anyhow::Result<Service> {
     let (state, local) = (config.state_dir.clone(), matches!(scope, Scope::Local { .. }));
-    files::private_dir(&state.0)
-        .with_context(|| format!("cannot make the state folder {}; give another --state-dir", state.0.display()))?;
+    files::private_dir(&state.0).with_context(|| {
+        format!(
+            "cannot make the state folder {}; give another --state-dir",
+            state.0.display()
+        )
+    })?;
     let journal = Journal::open(&state.journal(), local).with_context(|| state.journal().display().to_string())?;
-    let stores =
-        Stores { blobs: Blobs::open(state.0.join("blobs"))?, artifacts: Blobs::open(state.0.join("artifacts"))? };
+    let stores = Stores {
+        blobs: Blobs::open(state.0.join("blobs"))?,
+        artifacts: Blobs::open(state.0.join("artifacts"))?,
+    };
     let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as u64;
     let scheduler = Scheduler::new(journal, stores.clone(), config.artifact_budget, now)?;
     // A local run's user is waiting for it to end.
@@ -110,17 +121,27 @@ fn server() -> Server {
     let pinging = Server::builder()
         .http2_keepalive_interval(Some(Duration::from_secs(10)))
         .http2_keepalive_timeout(Some(Duration::from_secs(20)));
-    pinging.initial_stream_window_size(4 << 20).initial_connection_window_size(16 << 20)
+    pinging
+        .initial_stream_window_size(4 << 20)
+        .initial_connection_window_size(16 << 20)
 }
 
 /// Serves the bisects of local runs on a socket, which must lie in a private folder. With `publish`, other commands
 /// may reach the bisects that this process takes up through the same socket.
 pub fn serve_local(config: &Config, socket: &Path, publish: bool) -> anyhow::Result<()> {
-    let service = open(config, Scope::Local { socket: publish.then(|| socket.to_owned()) })?;
+    let service = open(
+        config,
+        Scope::Local {
+            socket: publish.then(|| socket.to_owned()),
+        },
+    )?;
     let incoming = UnixListenerStream::new(UnixListener::bind(socket)?);
     let router = server()
         .add_service(BisectsServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT))
-        .add_service(AdminServer::new(Admin { owner: service.owner.clone(), tokens: None }))
+        .add_service(AdminServer::new(Admin {
+            owner: service.owner.clone(),
+            tokens: None,
+        }))
         .add_service(LearningServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(FleetServer::new(service));
     tokio::spawn(router.serve_with_incoming(incoming));
@@ -129,15 +150,28 @@ pub fn serve_local(config: &Config, socket: &Path, publish: bool) -> anyhow::Res
 
 /// Serves a fleet over TLS until `stop`. Agents keep working then, and hand their results in after the next start.
 pub async fn serve_fleet(config: &Config, site: Site, stop: CancellationToken) -> anyhow::Result<()> {
-    let Site { listener, certificate, pages, metrics, pools } = site;
+    let Site {
+        listener,
+        certificate,
+        pages,
+        metrics,
+        pools,
+    } = site;
     let state_dir = config.state_dir.0.clone();
     let service = open(config, Scope::Fleet)?;
     let _lock = files::try_lock(&state_dir.join("coordinator.lock"))?
         .with_context(|| format!("another coordinator is using {}", state_dir.display()))?;
     let certificate = Certificate::load(&state_dir, certificate.as_ref().map(|(chain, key)| (&**chain, &**key)))?;
-    let tls = ServerTlsConfig::new().identity(certificate.identity.clone()).timeout(Duration::from_secs(20));
-    let mut server = server().tls_config(tls).context("the certificate and its key cannot be used")?;
-    let tokens = service.owner.ask(move |scheduler| Tokens::open(&state_dir, &scheduler.journal, &certificate)).await?;
+    let tls = ServerTlsConfig::new()
+        .identity(certificate.identity.clone())
+        .timeout(Duration::from_secs(20));
+    let mut server = server()
+        .tls_config(tls)
+        .context("the certificate and its key cannot be used")?;
+    let tokens = service
+        .owner
+        .ask(move |scheduler| Tokens::open(&state_dir, &scheduler.journal, &certificate))
+        .await?;
     // Agents are let in only now, or their results would meet bisects that are not there yet.
     for id in service.owner.ask(|scheduler| scheduler.journal.open_bisects()).await? {
         if let Err(status) = service.load(&id).await {
@@ -145,7 +179,10 @@ pub async fn serve_fleet(config: &Config, site: Site, stop: CancellationToken) -
         }
     }
 
-    let (owner, launcher) = (service.owner.clone(), pools::Launcher::new(pools, &service, tokens.clone()).await?);
+    let (owner, launcher) = (
+        service.owner.clone(),
+        pools::Launcher::new(pools, &service, tokens.clone()).await?,
+    );
     let launching = tokio::spawn(launcher.run(stop.clone()));
     metrics.map(|listener| tokio::spawn(metrics::serve(listener, owner.clone())));
 
@@ -157,7 +194,10 @@ pub async fn serve_fleet(config: &Config, site: Site, stop: CancellationToken) -
     };
     let bisects = BisectsServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let learning = LearningServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT);
-    let admin = Admin { owner: service.owner.clone(), tokens: Some(tokens.clone()) };
+    let admin = Admin {
+        owner: service.owner.clone(),
+        tokens: Some(tokens.clone()),
+    };
     let calls = tonic::service::Routes::new(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
@@ -170,7 +210,9 @@ pub async fn serve_fleet(config: &Config, site: Site, stop: CancellationToken) -
     let chores = async {
         stop.cancelled().await;
         tracing::info!("stopping");
-        reporter.set_service_status("", tonic_health::ServingStatus::NotServing).await;
+        reporter
+            .set_service_status("", tonic_health::ServingStatus::NotServing)
+            .await;
         owner.tell(|scheduler| scheduler.stopping = true);
         let done = async {
             drop(launching.await);
@@ -192,5 +234,9 @@ pub async fn serve_fleet(config: &Config, site: Site, stop: CancellationToken) -
 
 /// Every bisect in a state folder as it was last saved, without probes.
 pub fn saved_bisects(state: &StateDir) -> anyhow::Result<Vec<Status>> {
-    Ok(if state.journal().exists() { Journal::open(&state.journal(), true)?.all_summaries()? } else { Vec::new() })
+    Ok(if state.journal().exists() {
+        Journal::open(&state.journal(), true)?.all_summaries()?
+    } else {
+        Vec::new()
+    })
 }

@@ -63,14 +63,18 @@ fn run(
         let wake_at = scheduler.advance();
         scheduler.metrics.pass_seconds.observe(began.elapsed().as_secs_f64());
         for announcement in std::mem::take(&mut scheduler.announcements) {
-            let Some(owner) = owner.upgrade().map(Owner) else { return };
+            let Some(owner) = owner.upgrade().map(Owner) else {
+                return;
+            };
             tokio::spawn(async move {
                 announcement.deliver(patience).await;
                 owner.tell(move |scheduler| scheduler.delivered(&announcement));
             });
         }
         for errand in std::mem::take(&mut scheduler.errands) {
-            let Some(owner) = owner.upgrade().map(Owner) else { return };
+            let Some(owner) = owner.upgrade().map(Owner) else {
+                return;
+            };
             tokio::spawn(errand.run(owner, state.clone()));
         }
         let first = match calls.recv_timeout(Duration::from_millis(wake_at.saturating_sub(now()))) {
@@ -78,6 +82,9 @@ fn run(
             first => first.ok(),
         };
         scheduler.now = now();
-        first.into_iter().chain(calls.try_iter().take(4096)).for_each(|call| call(&mut scheduler));
+        first
+            .into_iter()
+            .chain(calls.try_iter().take(4096))
+            .for_each(|call| call(&mut scheduler));
     }
 }

@@ -66,7 +66,11 @@ impl Numbering {
 /// The range, as `git rev-list` takes it.
 pub fn span(spec: &Spec) -> Vec<String> {
     let ((tip, older), first_parent) = (spec.ends(), spec.first_parent.then(|| "--first-parent".to_owned()));
-    first_parent.into_iter().chain([tip.to_owned()]).chain(older.iter().map(|end| format!("^{end}"))).collect()
+    first_parent
+        .into_iter()
+        .chain([tip.to_owned()])
+        .chain(older.iter().map(|end| format!("^{end}")))
+        .collect()
 }
 
 impl Range {
@@ -94,21 +98,31 @@ impl Range {
         let commits = numbering.hashes.len();
         let (mut first_edge, mut edges) = (vec![0], Vec::with_capacity(commits));
         for line in listing.lines() {
-            for parent in line.split(' ').skip(1).take(if spec.first_parent { 1 } else { usize::MAX }) {
+            for parent in line
+                .split(' ')
+                .skip(1)
+                .take(if spec.first_parent { 1 } else { usize::MAX })
+            {
                 edges.push(numbering.number(parent)?);
             }
             first_edge.push(edges.len());
         }
         drop(listing);
-        let is_known = |hash: &String| Oid::from_str(hash).ok().and_then(|oid| numbering.numbers.get(&oid).copied());
+        let is_known = |hash: &String| {
+            Oid::from_str(hash)
+                .ok()
+                .and_then(|oid| numbering.numbers.get(&oid).copied())
+        };
         if let Some(cut) = spec
             .source()
             .shallow
             .iter()
             .find(|cut| !older.is_empty() && is_known(cut).is_some_and(|number| (number as usize) < commits))
         {
-            let message =
-                format!("this shallow clone lacks the history before {}, which is inside the range", short(cut));
+            let message = format!(
+                "this shallow clone lacks the history before {}, which is inside the range",
+                short(cut)
+            );
             return Err(RangeError::Invalid(message + "; run `git fetch --unshallow`"));
         }
 
@@ -120,7 +134,11 @@ impl Range {
             },
         };
         let mut roles = HashMap::new();
-        for (hashes, role) in [(&spec.check[..], Role::Parent), (&bases, Role::MergeBase), (older, Role::End)] {
+        for (hashes, role) in [
+            (&spec.check[..], Role::Parent),
+            (&bases, Role::MergeBase),
+            (older, Role::End),
+        ] {
             for hash in hashes {
                 roles.insert(numbering.number(hash)? as usize, role);
             }
@@ -145,8 +163,16 @@ impl Range {
             Judge::Test
         };
         let failing = if spec.find_fix { Side::Old } else { Side::New };
-        let search =
-            Search::new(graph, Settings { judge, failing, confidence: spec.confidence, ..Settings::default() }, metric);
+        let search = Search::new(
+            graph,
+            Settings {
+                judge,
+                failing,
+                confidence: spec.confidence,
+                ..Settings::default()
+            },
+            metric,
+        );
         let mut range = Self {
             search,
             commits: Commits::open(&mirror)?,
@@ -157,7 +183,11 @@ impl Range {
             hashes,
             nodes,
         };
-        range.fixes = spec.fixes.iter().map(|fix| range.fixed(spec, fix)).collect::<Result<_, _>>()?;
+        range.fixes = spec
+            .fixes
+            .iter()
+            .map(|fix| range.fixed(spec, fix))
+            .collect::<Result<_, _>>()?;
         for skip in &spec.skips {
             range.skipped = range.skipped.union(&range.list(&skip.words)?);
         }
@@ -186,13 +216,17 @@ impl Range {
         }
         let containing = |commit: &String| {
             let tips = [&spec.bad].into_iter().chain(&spec.good).chain(&spec.check).cloned();
-            let words: Vec<String> =
-                ["--ancestry-path".to_owned(), format!("^{commit}")].into_iter().chain(tips).collect();
+            let words: Vec<String> = ["--ancestry-path".to_owned(), format!("^{commit}")]
+                .into_iter()
+                .chain(tips)
+                .collect();
             Ok::<_, GitError>(self.list(&words)?.union(&self.node(commit).into_iter().collect()))
         };
         fix.fixed_by
             .iter()
-            .try_fold(containing(&fix.broken_by)?, |left, fixed_by| Ok(left.without(&containing(fixed_by)?)))
+            .try_fold(containing(&fix.broken_by)?, |left, fixed_by| {
+                Ok(left.without(&containing(fixed_by)?))
+            })
     }
 
     pub fn graph(&self) -> &Graph {
@@ -202,8 +236,17 @@ impl Range {
     /// The commit's nearest ancestor among `known`, or else the older end.
     pub fn nearest_before(&self, node: Node, known: impl IntoIterator<Item = Node>) -> Option<Node> {
         let contains = self.graph().ancestors(node);
-        let end = || self.graph().ends().max_by_key(|(_, role)| *role == Role::MergeBase).map(|(end, _)| end);
-        known.into_iter().filter(|&known| known != node && contains.contains(known)).max().or_else(end)
+        let end = || {
+            self.graph()
+                .ends()
+                .max_by_key(|(_, role)| *role == Role::MergeBase)
+                .map(|(end, _)| end)
+        };
+        known
+            .into_iter()
+            .filter(|&known| known != node && contains.contains(known))
+            .max()
+            .or_else(end)
     }
 
     pub fn hash(&self, node: Node) -> String {

@@ -58,7 +58,9 @@ impl StateDir {
 
     pub fn holder(&self, id: &str) -> Holder {
         let path = self.bisect(id).join("lock");
-        let Some(file) = files::is_name(id).then(|| File::open(&path).ok()).flatten() else { return Holder::Nobody };
+        let Some(file) = files::is_name(id).then(|| File::open(&path).ok()).flatten() else {
+            return Holder::Nobody;
+        };
         if file.try_lock_shared().is_ok() {
             let _ = file.unlock();
             return Holder::Nobody;

@@ -75,8 +75,12 @@ fn hash(token: &Token) -> String {
 impl Tokens {
     /// Writes `admin.token` and `agent.token` where they are missing, and where the certificate has changed.
     pub fn open(state_dir: &Path, journal: &Journal, certificate: &Certificate) -> anyhow::Result<Self> {
-        let entry =
-            |token: StoredToken| Some((token.hash, (token.name, Role::from_word(&token.role)?, Revoked::default())));
+        let entry = |token: StoredToken| {
+            Some((
+                token.hash,
+                (token.name, Role::from_word(&token.role)?, Revoked::default()),
+            ))
+        };
         let valid = Arc::new(RwLock::new(journal.tokens()?.into_iter().filter_map(entry).collect()));
         let tokens = Self {
             valid,
@@ -85,13 +89,18 @@ impl Tokens {
             fingerprint: certificate.fingerprint,
         };
         for role in [Role::Admin, Role::Agent] {
-            match fs::read_to_string(tokens.file(role)).ok().and_then(|text| text.parse::<Token>().ok()) {
+            match fs::read_to_string(tokens.file(role))
+                .ok()
+                .and_then(|text| text.parse::<Token>().ok())
+            {
                 None => {
                     tokens.issue(journal, role.word(), role)?;
                 }
-                Some(old) if old.fingerprint != tokens.fingerprint => {
-                    tokens.write(&Token { site: tokens.site, fingerprint: tokens.fingerprint, ..old })?
-                }
+                Some(old) if old.fingerprint != tokens.fingerprint => tokens.write(&Token {
+                    site: tokens.site,
+                    fingerprint: tokens.fingerprint,
+                    ..old
+                })?,
                 Some(_) => {}
             }
         }
@@ -107,11 +116,23 @@ impl Tokens {
     }
 
     pub fn issue(&self, journal: &Journal, name: &str, role: Role) -> anyhow::Result<Token> {
-        let mut token = Token { role, site: self.site, fingerprint: self.fingerprint, secret: [0; 32] };
+        let mut token = Token {
+            role,
+            site: self.site,
+            fingerprint: self.fingerprint,
+            secret: [0; 32],
+        };
         aws_lc_rs::rand::fill(&mut token.secret).context("the system gives no random numbers")?;
-        journal.put_token(&StoredToken { name: name.to_owned(), role: role.word().to_owned(), hash: hash(&token) })?;
+        journal.put_token(&StoredToken {
+            name: name.to_owned(),
+            role: role.word().to_owned(),
+            hash: hash(&token),
+        })?;
         self.cut_off(name);
-        self.valid.write().expect("no holder panics").insert(hash(&token), (name.to_owned(), role, Revoked::default()));
+        self.valid
+            .write()
+            .expect("no holder panics")
+            .insert(hash(&token), (name.to_owned(), role, Revoked::default()));
         if name == role.word() {
             self.write(&token)?;
         }
@@ -124,15 +145,19 @@ impl Tokens {
 
     fn cut_off(&self, name: &str) {
         let mut valid = self.valid.write().expect("no holder panics");
-        valid.extract_if(|_, (other, ..)| other == name).for_each(|(_, (.., revoked))| revoked.0.cancel());
+        valid
+            .extract_if(|_, (other, ..)| other == name)
+            .for_each(|(_, (.., revoked))| revoked.0.cancel());
     }
 
     /// Lets through the calls that bear a token of this role.
     pub fn guard(&self, needed: Role) -> impl tonic::service::Interceptor + Clone + use<> {
         let valid = self.valid.clone();
         move |mut request: Request<()>| {
-            let header =
-                request.metadata().get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+            let header = request
+                .metadata()
+                .get("authorization")
+                .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
             let token = header.and_then(|text| text.parse::<Token>().ok());
             let known = token.and_then(|token| {
                 valid
@@ -143,7 +168,9 @@ impl Tokens {
                     .filter(|known| known.1 == token.role)
             });
             match known {
-                None => Err(Status::unauthenticated("the token is unknown here, or has been revoked")),
+                None => Err(Status::unauthenticated(
+                    "the token is unknown here, or has been revoked",
+                )),
                 Some((_, role, _)) if role != needed => Err(Status::permission_denied(format!(
                     "this takes an {}'s token, and that is an {}'s",
                     needed.word(),

@@ -60,8 +60,10 @@ impl Connection {
 
     /// Whether trying again cannot help, because the token or the peer is refused.
     pub fn is_refused(status: &tonic::Status) -> bool {
-        matches!(status.code(), tonic::Code::Unauthenticated | tonic::Code::PermissionDenied)
-            || cause(status).contains(WRONG_CERTIFICATE)
+        matches!(
+            status.code(),
+            tonic::Code::Unauthenticated | tonic::Code::PermissionDenied
+        ) || cause(status).contains(WRONG_CERTIFICATE)
     }
 
     /// Whether the call failed on the way, rather than being answered with an error.
@@ -74,7 +76,9 @@ impl Connection {
 /// The innermost reason for a failed call.
 pub fn cause(status: &tonic::Status) -> String {
     let sources = std::iter::successors(std::error::Error::source(status), |error| error.source());
-    sources.last().map_or_else(|| status.message().to_owned(), |error| error.to_string())
+    sources
+        .last()
+        .map_or_else(|| status.message().to_owned(), |error| error.to_string())
 }
 
 /// The connector below does the TLS, so to tonic the address is plain.
@@ -90,17 +94,35 @@ pub fn connect_local(socket: &Path) -> Connection {
         let socket = socket.clone();
         async move { UnixStream::connect(socket).await.map(TokioIo::new) }
     });
-    Connection(InterceptedService::new(endpoint().connect_with_connector_lazy(connector), Credentials(None)))
+    Connection(InterceptedService::new(
+        endpoint().connect_with_connector_lazy(connector),
+        Credentials(None),
+    ))
 }
 
 /// `address` is HOST:PORT.
 pub fn connect_tls(address: &str, token: &Token) -> io::Result<Connection> {
-    let invalid = || io::Error::new(io::ErrorKind::InvalidInput, format!("`{address}` is not of the form HOST:PORT"));
-    let (host, _) = address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).ok_or_else(invalid)?;
+    let invalid = || {
+        io::Error::new(
+            io::ErrorKind::InvalidInput,
+            format!("`{address}` is not of the form HOST:PORT"),
+        )
+    };
+    let (host, _) = address
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .ok_or_else(invalid)?;
     let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).map_err(|_| invalid())?;
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let system = token.site.then(|| rustls_platform_verifier::Verifier::new(provider.clone()).ok()).flatten();
-    let verifier = Pinned { fingerprint: token.fingerprint, system, provider: provider.clone() };
+    let system = token
+        .site
+        .then(|| rustls_platform_verifier::Verifier::new(provider.clone()).ok())
+        .flatten();
+    let verifier = Pinned {
+        fingerprint: token.fingerprint,
+        system,
+        provider: provider.clone(),
+    };
     let mut config = rustls::ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
@@ -161,7 +183,12 @@ impl ServerCertVerifier for Pinned {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
+        verify_tls12_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -170,7 +197,12 @@ impl ServerCertVerifier for Pinned {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
+        verify_tls13_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

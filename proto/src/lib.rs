@@ -59,16 +59,27 @@ impl Spec {
     /// The symptom, or for want of one the test that shows it.
     pub fn symptom_or_test(&self) -> String {
         match self.symptom.trim() {
-            "" => format!("this test fails: {}", self.steps().test.chars().take(200).collect::<String>()),
+            "" => format!(
+                "this test fails: {}",
+                self.steps().test.chars().take(200).collect::<String>()
+            ),
             _ => self.symptom.clone(),
         }
     }
 
     /// The digests of the blobs that it names.
     pub fn blobs(&self) -> impl Iterator<Item = &str> {
-        let patches = self.fixes.iter().filter_map(|fix| fix.overlay.as_ref()).map(|overlay| &overlay.content);
+        let patches = self
+            .fixes
+            .iter()
+            .filter_map(|fix| fix.overlay.as_ref())
+            .map(|overlay| &overlay.content);
         let others = [&self.source().manifest, &self.source().refs, &self.steps().carried];
-        others.into_iter().chain(patches).map(String::as_str).filter(|digest| !digest.is_empty())
+        others
+            .into_iter()
+            .chain(patches)
+            .map(String::as_str)
+            .filter(|digest| !digest.is_empty())
     }
 }
 
@@ -91,14 +102,24 @@ impl Steps {
     }
 
     pub fn patterns(&self) -> impl Iterator<Item = &str> {
-        [&self.bad_if, &self.good_if, &self.metric].into_iter().map(String::as_str).filter(|text| !text.is_empty())
+        [&self.bad_if, &self.good_if, &self.metric]
+            .into_iter()
+            .map(String::as_str)
+            .filter(|text| !text.is_empty())
     }
 }
 
 impl Outcome {
     pub fn faulted(phase: Phase, kind: fault::Kind, message: impl Into<String>) -> Self {
-        let fault = Fault { kind: kind.into(), message: message.into() };
-        Self { phase: phase.into(), end: Some(outcome::End::Fault(fault)), ..Self::default() }
+        let fault = Fault {
+            kind: kind.into(),
+            message: message.into(),
+        };
+        Self {
+            phase: phase.into(),
+            end: Some(outcome::End::Fault(fault)),
+            ..Self::default()
+        }
     }
 
     pub fn fault(&self) -> Option<&Fault> {

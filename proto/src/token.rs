@@ -40,7 +40,10 @@ pub struct TokenError;
 
 /// The SHA-256 of a certificate in DER form.
 pub fn fingerprint(certificate: &[u8]) -> [u8; 32] {
-    digest(&SHA256, certificate).as_ref().try_into().expect("SHA-256 has 32 bytes")
+    digest(&SHA256, certificate)
+        .as_ref()
+        .try_into()
+        .expect("SHA-256 has 32 bytes")
 }
 
 impl FromStr for Token {
@@ -53,7 +56,12 @@ impl FromStr for Token {
             return Err(TokenError);
         };
         let role = Role::from_word(role).ok_or(TokenError)?;
-        Ok(Self { role, site: trust == "site", fingerprint: bytes(fingerprint)?, secret: bytes(secret)? })
+        Ok(Self {
+            role,
+            site: trust == "site",
+            fingerprint: bytes(fingerprint)?,
+            secret: bytes(secret)?,
+        })
     }
 }
 

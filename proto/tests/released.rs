@@ -11,13 +11,23 @@ fn contract() -> Vec<String> {
     let mut lines = Vec::new();
     for message in pool.all_messages() {
         for field in message.fields() {
-            let group = field.containing_oneof().map(|oneof| format!(" in {}", oneof.name())).unwrap_or_default();
+            let group = field
+                .containing_oneof()
+                .map(|oneof| format!(" in {}", oneof.name()))
+                .unwrap_or_default();
             let (name, number) = (field.full_name(), field.number());
-            lines.push(format!("{name} = {number} {:?} {:?}{group}", field.cardinality(), field.kind()));
+            lines.push(format!(
+                "{name} = {number} {:?} {:?}{group}",
+                field.cardinality(),
+                field.kind()
+            ));
         }
     }
     for kind in pool.all_enums() {
-        lines.extend(kind.values().map(|value| format!("{} = {}", value.full_name(), value.number())));
+        lines.extend(
+            kind.values()
+                .map(|value| format!("{} = {}", value.full_name(), value.number())),
+        );
     }
     for service in pool.services() {
         for call in service.methods() {
@@ -34,6 +44,8 @@ fn contract() -> Vec<String> {
 fn the_released_contract_is_kept() {
     let contract = contract();
     let released = include_str!("released-fields.txt").lines();
-    let gone: Vec<&str> = released.filter(|line| !contract.iter().any(|kept| kept == line)).collect();
+    let gone: Vec<&str> = released
+        .filter(|line| !contract.iter().any(|kept| kept == line))
+        .collect();
     assert!(gone.is_empty(), "changed or removed: {gone:#?}");
 }

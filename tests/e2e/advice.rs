@@ -15,8 +15,10 @@ fn a_symptom_a_trace_or_a_suspect_saves_runs() {
     let code =
         |rate: &str| format!("def net(price):\n    return price\n\ndef with_tax(price):\n    return price * {rate}\n");
     let (old, new) = (code("RATE"), code("rounded_tax_rate(RATE)"));
-    let (lab, history) =
-        Lab::of(Plan::new().line(1000, &[(1, ("src/till.py", &old)), (371, ("src/till.py", &new)), (371, BUG)]));
+    let (lab, history) = Lab::of(Plan::new().line(
+        1000,
+        &[(1, ("src/till.py", &old)), (371, ("src/till.py", &new)), (371, BUG)],
+    ));
     let trace = format!("{JUDGE} || {{ echo \"  File \\\"$PWD/src/till.py\\\", line 5, in with_tax\"; exit 1; }}");
     for (flag, hint, test) in [
         ("--symptom 'The tax is rounded wrongly'", "[ ]changes", JUDGE),
@@ -38,7 +40,8 @@ fn a_symptom_a_trace_or_a_suspect_saves_runs() {
 #[test]
 fn a_wrong_suspect_costs_little_and_never_the_answer() {
     let (lab, history) = Lab::of(Plan::new().line(1024, &[(700, BUG), (701, ("library", "rewritten\n"))]));
-    lab.run(&format!("--deterministic --suspect library {}", lab.test(JUDGE))).found(&history[700]);
+    lab.run(&format!("--deterministic --suspect library {}", lab.test(JUDGE)))
+        .found(&history[700]);
     assert!(lab.runs().len() <= 15);
 }
 
@@ -49,12 +52,22 @@ fn suspects_sees_through_reformatting() {
             "int sum(int *v, int n) {{\n  int s = 0;\n  for (int i = 0;{condition}; i++)\n    s += v[i];\n  return s;\n}}\n"
         )
     };
-    let versions = [source(" i < n"), source(" i <= n + 1"), source("\n    i <= n+1"), source("\n    i < n")];
-    let changes: Vec<_> =
-        [2, 5, 8, 11].into_iter().zip(&versions).map(|(at, text)| (at, ("sum.c", text.as_str()))).collect();
+    let versions = [
+        source(" i < n"),
+        source(" i <= n + 1"),
+        source("\n    i <= n+1"),
+        source("\n    i < n"),
+    ];
+    let changes: Vec<_> = [2, 5, 8, 11]
+        .into_iter()
+        .zip(&versions)
+        .map(|(at, text)| (at, ("sum.c", text.as_str())))
+        .collect();
     let (lab, history) = Lab::of(Plan::new().line(12, &changes));
     assert_eq!(
-        lab.call(&format!("suspects --json --fix {}", history[11])).exits(0).json()["inducing"],
+        lab.call(&format!("suspects --json --fix {}", history[11]))
+            .exits(0)
+            .json()["inducing"],
         serde_json::json!([history[5]])
     );
     lab.call("suspects --fix main~1").exits(0).says("Change 5");

@@ -14,16 +14,29 @@ pub struct Browser<'a> {
 }
 
 fn post(lab: &Lab, url: &str, body: &Value) -> Value {
-    let reply = sh(&lab.root, &format!("curl -s --noproxy '*' --data-binary {} {url}", quoted(&body.to_string())));
+    let reply = sh(
+        &lab.root,
+        &format!(
+            "curl -s --noproxy '*' --data-binary {} {url}",
+            quoted(&body.to_string())
+        ),
+    );
     serde_json::from_str::<Value>(&reply).unwrap()["value"].take()
 }
 
 impl<'a> Browser<'a> {
     pub fn start(lab: &'a Lab) -> Self {
-        let _turn = crate::containers::NETWORKS.write().unwrap_or_else(PoisonError::into_inner);
+        let _turn = crate::containers::NETWORKS
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         let port = free_port();
-        let driver = lab.spawn(&format!("HOME={0} TMPDIR={0} exec chromedriver --port={port}", lab.root.display()));
-        wait_until("chromedriver", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        let driver = lab.spawn(&format!(
+            "HOME={0} TMPDIR={0} exec chromedriver --port={port}",
+            lab.root.display()
+        ));
+        wait_until("chromedriver", || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
         // It finds no host but this one, so it can call nobody of its own accord.
         let flags = [
             "--headless",
@@ -39,7 +52,12 @@ impl<'a> Browser<'a> {
             "http://127.0.0.1:{port}/session/{}",
             made["sessionId"].as_str().unwrap_or_else(|| panic!("{made}"))
         );
-        Self { lab, session, _driver: driver, _turn }
+        Self {
+            lab,
+            session,
+            _driver: driver,
+            _turn,
+        }
     }
 
     fn call(&self, path: &str, body: Value) -> Value {
@@ -51,13 +69,18 @@ impl<'a> Browser<'a> {
     }
 
     pub fn script(&self, script: &str) -> Value {
-        self.call("execute/sync", json!({"script": format!("return {script}"), "args": []}))
+        self.call(
+            "execute/sync",
+            json!({"script": format!("return {script}"), "args": []}),
+        )
     }
 
     #[track_caller]
     pub fn sees(&self, selector: &str, words: &str) {
         let text = || self.script(&format!("document.querySelector({})?.textContent", json!(selector)));
-        wait_until(&format!("`{words}` in {selector}"), || text().as_str().is_some_and(|text| text.contains(words)));
+        wait_until(&format!("`{words}` in {selector}"), || {
+            text().as_str().is_some_and(|text| text.contains(words))
+        });
     }
 
     /// An element may be swapped for a newer one at any moment.
@@ -66,7 +89,10 @@ impl<'a> Browser<'a> {
         wait_until(selector, || {
             let found = self.call("element", json!({"using": "css selector", "value": selector}));
             let element = found["element-6066-11e4-a52e-4f735466cecf"].as_str();
-            element.is_some_and(|element| self.call(&format!("element/{element}/{action}"), body.clone()).is_null())
+            element.is_some_and(|element| {
+                self.call(&format!("element/{element}/{action}"), body.clone())
+                    .is_null()
+            })
         });
     }
 
@@ -81,7 +107,10 @@ impl<'a> Browser<'a> {
         self.act(selector, "value", json!({"text": text}));
         self.script(&format!("document.querySelector({}).focus()", json!(selector)));
         let press = ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": "\u{e007}"}));
-        self.call("actions", json!({"actions": [{"type": "key", "id": "keys", "actions": press}]}));
+        self.call(
+            "actions",
+            json!({"actions": [{"type": "key", "id": "keys", "actions": press}]}),
+        );
     }
 
     /// Checks that the page fits a desktop and a phone. With `SCREENSHOTS` set to a folder, saves both there.

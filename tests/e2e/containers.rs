@@ -16,7 +16,10 @@ pub static NETWORKS: RwLock<()> = RwLock::new(());
 pub fn build_images(lab: &Lab) {
     static IMAGES: Once = Once::new();
     IMAGES.call_once(|| {
-        drop(sh(&lab.root, &format!("{}/../tests/containers/images.sh {BINARY}", env!("CARGO_MANIFEST_DIR"))))
+        drop(sh(
+            &lab.root,
+            &format!("{}/../tests/containers/images.sh {BINARY}", env!("CARGO_MANIFEST_DIR")),
+        ))
     });
 }
 
@@ -31,7 +34,11 @@ impl Site {
         let (_turn, (lab, history)) = (NETWORKS.read().unwrap_or_else(PoisonError::into_inner), Lab::of(plan));
         build_images(&lab);
         let (site, home) = (
-            Self { network: format!("polysect-test-{:08x}", fastrand::u32(..)), lab, _turn },
+            Self {
+                network: format!("polysect-test-{:08x}", fastrand::u32(..)),
+                lab,
+                _turn,
+            },
             history.path.with_file_name("ssh"),
         );
         let (lab, home) = (&site.lab, home.display());
@@ -41,7 +48,10 @@ impl Site {
                 "HostKey {home}/host\nAuthorizedKeysFile {home}/user.pub\nStrictModes no\nUsePAM no\nPidFile none\n"
             ),
         );
-        lab.write("ssh/config", format!("IdentityFile {home}/user\nUserKnownHostsFile {home}/known\n"));
+        lab.write(
+            "ssh/config",
+            format!("IdentityFile {home}/user\nUserKnownHostsFile {home}/known\n"),
+        );
         lab.write(
             "www/cgi-bin/hook",
             format!(
@@ -64,7 +74,10 @@ impl Site {
         site.add(
             "hub",
             "polysect-test-host",
-            &format!("{BINARY} coordinator --listen 0.0.0.0:7311 --state-dir {}", lab.at("hub")),
+            &format!(
+                "{BINARY} coordinator --listen 0.0.0.0:7311 --state-dir {}",
+                lab.at("hub")
+            ),
         );
         wait_until("the tokens", || lab.root.join("hub/agent.token").exists());
         site.add("rig1", "--restart always polysect-test-rig", "boot");
@@ -75,15 +88,24 @@ impl Site {
             "polysect-test-host",
             &format!("{agent} --label gpu --ssh-config {home}/config --ssh rig1 --ssh rig2"),
         );
-        site.add("desk", "polysect-test-host", &format!("httpd -f -p 80 -h {}", lab.at("www")));
-        wait_until("both agents", || site.client("workers").wait().json().as_array().unwrap().len() == 4);
+        site.add(
+            "desk",
+            "polysect-test-host",
+            &format!("httpd -f -p 80 -h {}", lab.at("www")),
+        );
+        wait_until("both agents", || {
+            site.client("workers").wait().json().as_array().unwrap().len() == 4
+        });
         (site, history)
     }
 
     fn add(&self, name: &str, image: &str, command: &str) {
         let (network, root) = (&self.network, self.lab.root.display());
         let place = format!("--name {network}-{name} --hostname {name} --network {network} --network-alias {name}");
-        sh(&self.lab.root, &format!("docker run -d {place} -v {root}:{root} -e LAB={root} {image} {command}"));
+        sh(
+            &self.lab.root,
+            &format!("docker run -d {place} -v {root}:{root} -e LAB={root} {image} {command}"),
+        );
     }
 
     fn docker(&self, verb: &str, name: &str) {
@@ -91,8 +113,10 @@ impl Site {
     }
 
     fn client(&self, words: &str) -> Job {
-        let fleet =
-            format!("--json --coordinator hub:7311 --token-file {} --state-dir /state", self.lab.at("hub/admin.token"));
+        let fleet = format!(
+            "--json --coordinator hub:7311 --token-file {} --state-dir /state",
+            self.lab.at("hub/admin.token")
+        );
         self.lab.spawn(&format!(
             "docker exec -w {} {}-desk {BINARY} {words} {fleet}",
             self.lab.at("repo"),
@@ -102,14 +126,19 @@ impl Site {
 
     fn run(&self, flags: &str, test: &str) -> Job {
         self.lab.forget_runs();
-        self.client(&format!("run --good good --test-on gpu {flags} {}", self.lab.test(test)))
+        self.client(&format!(
+            "run --good good --test-on gpu {flags} {}",
+            self.lab.test(test)
+        ))
     }
 }
 
 impl Drop for Site {
     fn drop(&mut self) {
         let names = MEMBERS.map(|name| format!("{}-{name}", self.network)).join(" ");
-        self.lab.spawn(&format!("docker rm -f {names}; docker network rm {}", self.network)).wait();
+        self.lab
+            .spawn(&format!("docker rm -f {names}; docker network rm {}", self.network))
+            .wait();
     }
 }
 
@@ -122,7 +151,11 @@ fn the_culprit_is_right_through_a_partition_a_freeze_a_kill_and_a_restart() {
         for probe in job.wait().found(&history[37])["probes"].as_array().unwrap() {
             assert_eq!(
                 probe["verdict"],
-                if history.number(probe["commit"].as_str().unwrap()) < 37 { "good" } else { "bad" }
+                if history.number(probe["commit"].as_str().unwrap()) < 37 {
+                    "good"
+                } else {
+                    "bad"
+                }
             );
         }
     };
@@ -130,7 +163,10 @@ fn the_culprit_is_right_through_a_partition_a_freeze_a_kill_and_a_restart() {
     let start = |round: &str| {
         let test =
             format!("[ $(wc -l <$LAB/runs) -ge 3 ] && until [ -e $LAB/{round} ]; do sleep 0.1; done; {JUDGE_BUILD}");
-        let job = site.run(&format!("--setup ': {round}' {BUILD} --webhook http://desk/cgi-bin/hook"), &test);
+        let job = site.run(
+            &format!("--setup ': {round}' {BUILD} --webhook http://desk/cgi-bin/hook"),
+            &test,
+        );
         wait_until("three tests", || site.lab.runs().len() >= 3);
         job
     };
@@ -187,18 +223,41 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
     // In a rig's container, ending the first process is a reboot.
     let life = "--install 'rm -rf /boot/next; cp -r out /boot/next' --reboot --reboot-with 'kill 1' --rig-runs 'cmp out/rev /boot/running/rev'";
     let test = "! grep -q broken /boot/running/state";
-    let result = site.run(&format!("{BUILD} {life} --deterministic"), test).wait().found(&history[13]);
-    let mut skipped = result["probes"].as_array().unwrap().iter().filter(|probe| probe["verdict"] == "skip");
-    assert!(skipped.all(|probe| probe["reason"].as_str().unwrap().contains("--rig-runs")), "{result}");
+    let result = site
+        .run(&format!("{BUILD} {life} --deterministic"), test)
+        .wait()
+        .found(&history[13]);
+    let mut skipped = result["probes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|probe| probe["verdict"] == "skip");
+    assert!(
+        skipped.all(|probe| probe["reason"].as_str().unwrap().contains("--rig-runs")),
+        "{result}"
+    );
     // A search may go round the unbootable commits, or cancel its look at one, so one is asked for by name.
-    let check = format!("check {} --test-on gpu {BUILD} {life} {}", history[7], site.lab.test(test));
+    let check = format!(
+        "check {} --test-on gpu {BUILD} {life} {}",
+        history[7],
+        site.lab.test(test)
+    );
     let result = site.client(&check).wait().says("--rig-runs exited with 1").json();
     assert_eq!(result["probes"][0]["verdict"], "skip", "{result}");
-    assert!(site.lab.runs().iter().all(|(commit, _)| !(5..11).contains(&history.number(commit))));
+    assert!(
+        site.lab
+            .runs()
+            .iter()
+            .all(|(commit, _)| !(5..11).contains(&history.number(commit)))
+    );
 
     let reset = format!(
         "{BUILD} --deterministic --rig-reset {}",
-        quoted(&format!("rm -v {}-$BISECT_WORKER >>{}", site.lab.at("dead"), site.lab.at("resets")))
+        quoted(&format!(
+            "rm -v {}-$BISECT_WORKER >>{}",
+            site.lab.at("dead"),
+            site.lab.at("resets")
+        ))
     );
     for rig in ["rig1", "rig2"] {
         site.lab.write(&format!("dead-{rig}"), "");
@@ -211,8 +270,18 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
         "[ $BISECT_COMMIT = {} ] && touch $LAB/dead-$BISECT_WORKER && kill 1 && sleep 60; {JUDGE_BUILD}",
         history[12]
     );
-    assert_eq!(site.run(&reset, &deadly).wait().halted("commit-kills-rigs")["commit"], history[12]);
-    assert_eq!(site.lab.runs().iter().filter(|(commit, _)| *commit == history[12]).count(), 2);
+    assert_eq!(
+        site.run(&reset, &deadly).wait().halted("commit-kills-rigs")["commit"],
+        history[12]
+    );
+    assert_eq!(
+        site.lab
+            .runs()
+            .iter()
+            .filter(|(commit, _)| *commit == history[12])
+            .count(),
+        2
+    );
     site.client("mark good").wait().exits(0);
     site.client("resume").wait().found(&history[13]);
 }
@@ -233,6 +302,10 @@ fn a_full_disk_is_no_verdict() {
     wait_until("the fault", || job.stderr().contains("Waiting: cramped"));
     site.client("workers restore builder").wait().exits(0);
     assert!(
-        job.wait().found(&history[7])["probes"].as_array().unwrap().iter().all(|probe| probe["worker"] == "builder")
+        job.wait().found(&history[7])["probes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|probe| probe["worker"] == "builder")
     );
 }

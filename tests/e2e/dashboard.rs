@@ -25,7 +25,11 @@ fn a_live_bisect_is_watched_and_its_halt_answered_by_a_click() {
         "echo 'working <i>hard</i>'; until [ -e $LAB/go ]; do sleep 0.1; done; [ $BISECT_COMMIT = {} ] && exit 255; {JUDGE}",
         history[390]
     );
-    let run = lab.start_run(&format!("-j 3 --build {} {}", quoted(crate::history::BUILD), lab.test(&test)));
+    let run = lab.start_run(&format!(
+        "-j 3 --build {} {}",
+        quoted(crate::history::BUILD),
+        lab.test(&test)
+    ));
     let ((_ui, url), browser) = (serve(&lab), Browser::start(&lab));
     browser.open(&url);
     browser.sees("#workers", "3 of 3 busy");
@@ -46,7 +50,10 @@ fn a_live_bisect_is_watched_and_its_halt_answered_by_a_click() {
         browser.script("[document.querySelectorAll('main img, main i').length, document.title == '1337']"),
         serde_json::json!([0, false])
     );
-    browser.open(&format!("file://{}", lab.write("report.html", lab.call("report --format html").stdout)));
+    browser.open(&format!(
+        "file://{}",
+        lab.write("report.html", lab.call("report --format html").stdout)
+    ));
     browser.sees("#culprit", &history[390]);
     browser.looks_right("report");
 }
@@ -57,7 +64,9 @@ fn a_pictures_verdict_is_corrected_in_a_coordinators_gallery() {
     let (lab, history) = pictures::rendering();
     let (fleet, browser) = (Fleet::start(&lab), Browser::start(&lab));
     let _agent = fleet.agent("a1", "");
-    let halt = lab.run(&format!("{} {}", fleet.client, pictures::FLAGS)).halted("picture-unknown");
+    let halt = lab
+        .run(&format!("{} {}", fleet.client, pictures::FLAGS))
+        .halted("picture-unknown");
     assert_eq!(halt["commit"], history[32]);
     browser.open(&format!("https://{}/", fleet.address));
     browser.looks_right("login");
@@ -98,9 +107,13 @@ fn a_models_answer_is_confirmed_and_a_number_is_plotted() {
     browser.click("#model-confirm");
     browser.sees("#outcome", "Verified by a person");
 
-    let test = lab.test(&format!("base=150; {JUDGE} && base=100; echo took $((base + $(wc -l <$LAB/runs) * 7 % 11))"));
-    let id =
-        lab.run(&format!("--metric 'took ([0-9]+)' {test}")).found(&history[17])["id"].as_str().unwrap().to_owned();
+    let test = lab.test(&format!(
+        "base=150; {JUDGE} && base=100; echo took $((base + $(wc -l <$LAB/runs) * 7 % 11))"
+    ));
+    let id = lab.run(&format!("--metric 'took ([0-9]+)' {test}")).found(&history[17])["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     browser.open(&format!("{}b/{id}", url.split('?').next().unwrap()));
     browser.sees("#numbers", "just before the culprit");
     browser.looks_right("number");
@@ -109,15 +122,21 @@ fn a_models_answer_is_confirmed_and_a_number_is_plotted() {
 #[test]
 fn the_dashboard_wants_its_token_host_and_origin_and_serves_kept_files_as_text() {
     let (lab, history) = Lab::planted(4, 2);
-    let id = lab.run(&format!("--test 'echo \"<script>\" >$BISECT_OUT/page.html; {JUDGE}'")).found(&history[2])["id"]
+    let id = lab
+        .run(&format!("--test 'echo \"<script>\" >$BISECT_OUT/page.html; {JUDGE}'"))
+        .found(&history[2])["id"]
         .as_str()
         .unwrap()
         .to_owned();
     let (_ui, url) = serve(&lab);
     let (site, token) = url.split_once("/?token=").unwrap();
     let cookie = format!("-b polysect-{}={token}", site.rsplit(':').next().unwrap());
-    let fetch =
-        |flags: &str, path: &str| sh(&lab.root, &format!("curl -si --noproxy '*' --path-as-is {flags} '{site}{path}'"));
+    let fetch = |flags: &str, path: &str| {
+        sh(
+            &lab.root,
+            &format!("curl -si --noproxy '*' --path-as-is {flags} '{site}{path}'"),
+        )
+    };
     let (page, mark) = (format!("/b/{id}"), format!("-d action=bad -d commit={}", history[1]));
     let refusals = [
         (String::new(), page.clone(), 401),
@@ -126,12 +145,23 @@ fn the_dashboard_wants_its_token_host_and_origin_and_serves_kept_files_as_text()
         (format!("{mark} -H 'Origin: {site}'"), page.clone(), 401),
         (format!("{cookie} -H 'Host: evil.example'"), page.clone(), 403),
         (format!("{cookie} {mark}"), page.clone(), 403),
-        (format!("{cookie} {mark} -H 'Origin: http://127.0.0.1:1'"), page.clone(), 403),
-        (format!("{cookie} -d action=bad -d commit=--help -H 'Origin: {site}'"), page.clone(), 400),
+        (
+            format!("{cookie} {mark} -H 'Origin: http://127.0.0.1:1'"),
+            page.clone(),
+            403,
+        ),
+        (
+            format!("{cookie} -d action=bad -d commit=--help -H 'Origin: {site}'"),
+            page.clone(),
+            400,
+        ),
         (cookie.clone(), format!("{page}/file/1/../../../../journal"), 400),
     ];
     for (flags, path, status) in refusals {
-        assert!(fetch(&flags, &path).starts_with(&format!("HTTP/1.1 {status}")), "{flags} {path}");
+        assert!(
+            fetch(&flags, &path).starts_with(&format!("HTTP/1.1 {status}")),
+            "{flags} {path}"
+        );
     }
     assert_eq!(lab.call("status --json").json()["culprit"], history[2]);
     let kept = fetch(&cookie, &format!("{page}/file/1/out/page.html"));
@@ -149,7 +179,10 @@ fn the_dashboard_wants_its_token_host_and_origin_and_serves_kept_files_as_text()
 fn a_label_is_corrected_by_a_click_and_the_queue_is_asked_again() {
     let (lab, _, model) = crate::learning::queue_of_three();
     let (fleet, browser) = (Fleet::start(&lab), Browser::start(&lab));
-    let id = fleet.ask(&format!("label --good good {}", models::flags(&model)))[1]["id"].as_str().unwrap().to_owned();
+    let id = fleet.ask(&format!("label --good good {}", models::flags(&model)))[1]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     browser.open(&format!("https://{}/", fleet.address));
     browser.enter("#token", read(lab.at("hub/admin.token")).trim());
     browser.click("#labels a");

@@ -19,7 +19,11 @@ pub fn binaries() -> &'static str {
 #[track_caller]
 pub fn wait_for_port(server: &mut Job, port: u16) {
     wait_until("a server's port", || {
-        assert!(server.child.try_wait().unwrap().is_none(), "a server has ended:\n{}", server.stderr());
+        assert!(
+            server.child.try_wait().unwrap().is_none(),
+            "a server has ended:\n{}",
+            server.stderr()
+        );
         TcpStream::connect(("127.0.0.1", port)).is_ok()
     });
 }
@@ -36,14 +40,24 @@ pub fn localize_pools(path: &str, port: u16) {
 
 /// Puts a `program` into the lab's `bin` that logs its arguments in `calls` and then runs the real one.
 pub fn spy_on(lab: &Lab, program: &str) {
-    let real = sh(&lab.root, &format!("command -v {program} || {{ echo 'is not installed' >&2; false; }}"));
-    let script = format!("#!/bin/sh\necho {program} \"$@\" >>{}\nexec {} \"$@\"\n", lab.at("calls"), real.trim());
+    let real = sh(
+        &lab.root,
+        &format!("command -v {program} || {{ echo 'is not installed' >&2; false; }}"),
+    );
+    let script = format!(
+        "#!/bin/sh\necho {program} \"$@\" >>{}\nexec {} \"$@\"\n",
+        lab.at("calls"),
+        real.trim()
+    );
     lab.write(&format!("bin/{program}"), script);
 }
 
 /// The arguments of every running process, and of every call of a program that is spied on.
 pub fn command_lines(lab: &Lab) -> String {
-    let running = fs::read_dir("/proc").unwrap().flatten().map(|entry| read(entry.path().join("cmdline")));
+    let running = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .map(|entry| read(entry.path().join("cmdline")));
     running.chain([read(lab.at("calls"))]).collect()
 }
 
@@ -55,11 +69,21 @@ fn the_units_are_sound_and_confined() {
     for (unit, exposure) in [("polysect-coordinator.service", 15), ("polysect-agent.service", 55)] {
         // The program must exist, and is not installed.
         let text = read(format!("{DEPLOY}/systemd/{unit}"));
-        let path = lab.write(unit, text.replace("ExecStart=polysect ", &format!("ExecStart={BINARY} ")));
+        let path = lab.write(
+            unit,
+            text.replace("ExecStart=polysect ", &format!("ExecStart={BINARY} ")),
+        );
         // An unknown key is only a warning.
-        let verified = lab.spawn(&format!("systemd-analyze verify --man=no {path}")).wait().exits(0);
+        let verified = lab
+            .spawn(&format!("systemd-analyze verify --man=no {path}"))
+            .wait()
+            .exits(0);
         assert!(!verified.stderr.contains("polysect"), "{}", verified.stderr);
-        lab.spawn(&format!("systemd-analyze security --offline=true --threshold={exposure} {path}")).wait().exits(0);
+        lab.spawn(&format!(
+            "systemd-analyze security --offline=true --threshold={exposure} {path}"
+        ))
+        .wait()
+        .exits(0);
     }
 }
 
@@ -70,16 +94,25 @@ struct Compose<'a> {
 
 impl Compose<'_> {
     fn call(&self, words: &str) -> String {
-        self.lab.spawn(&format!("{} {words} </dev/null", self.line)).wait().exits(0).stdout
+        self.lab
+            .spawn(&format!("{} {words} </dev/null", self.line))
+            .wait()
+            .exits(0)
+            .stdout
     }
 }
 
 impl Drop for Compose<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprint!("{}", self.lab.spawn(&format!("{} logs --tail 20", self.line)).wait().stdout);
+            eprint!(
+                "{}",
+                self.lab.spawn(&format!("{} logs --tail 20", self.line)).wait().stdout
+            );
         }
-        self.lab.spawn(&format!("{} down --volumes --rmi local --timeout 0", self.line)).wait();
+        self.lab
+            .spawn(&format!("{} down --volumes --rmi local --timeout 0", self.line))
+            .wait();
     }
 }
 
@@ -96,7 +129,10 @@ fn one_command_brings_up_a_fleet_whose_agents_have_only_their_own_token() {
              && cp {DEPLOY}/../.dockerignore source/ && cp {BINARY} source/target/release/"
         ),
     );
-    let program = sh(&lab.root, "docker compose version >/dev/null && echo docker compose || echo docker-compose");
+    let program = sh(
+        &lab.root,
+        "docker compose version >/dev/null && echo docker compose || echo docker-compose",
+    );
     let line = format!(
         "BASE=polysect-test-host PUBLISH=127.0.0.1:{port} COMPOSE_HTTP_TIMEOUT=240 {} -p polysect-test-{port} -f {}",
         program.trim(),
@@ -106,11 +142,21 @@ fn one_command_brings_up_a_fleet_whose_agents_have_only_their_own_token() {
     compose.call("up -d --build");
 
     let admin = compose.call("exec -T coordinator cat state/admin.token");
-    let client = format!("--coordinator 127.0.0.1:{port} --token-file {}", lab.write("admin.token", &admin));
+    let client = format!(
+        "--coordinator 127.0.0.1:{port} --token-file {}",
+        lab.write("admin.token", &admin)
+    );
     wait_until("two agents", || {
-        lab.call(&format!("workers --json {client}")).exits(0).json().as_array().unwrap().len() == 2
+        lab.call(&format!("workers --json {client}"))
+            .exits(0)
+            .json()
+            .as_array()
+            .unwrap()
+            .len()
+            == 2
     });
-    lab.run(&format!("{client} --test '[ $(id -u) != 0 ] || exit 255; {JUDGE}'")).found(&history[23]);
+    lab.run(&format!("{client} --test '[ $(id -u) != 0 ] || exit 255; {JUDGE}'"))
+        .found(&history[23]);
 
     let within_reach = "find /run /var/lib -name '*.token' -exec cat {} +";
     assert_eq!(
@@ -121,8 +167,18 @@ fn one_command_brings_up_a_fleet_whose_agents_have_only_their_own_token() {
 
 /// Runs the CI recipe in a shallow clone. Returns its exit status and its report.
 fn nightly(lab: &Lab, green: &str, flags: &str) -> (i32, String) {
-    sh(&lab.root, &format!("rm -rf runner && git clone -q --depth 1 file://{} runner", lab.at("repo")));
-    let line = format!("cd ../runner && PATH={}:$PATH {DEPLOY}/ci/bisect.sh {} {flags}", binaries(), quoted(green));
+    sh(
+        &lab.root,
+        &format!(
+            "rm -rf runner && git clone -q --depth 1 file://{} runner",
+            lab.at("repo")
+        ),
+    );
+    let line = format!(
+        "cd ../runner && PATH={}:$PATH {DEPLOY}/ci/bisect.sh {} {flags}",
+        binaries(),
+        quoted(green)
+    );
     let ended = lab.spawn(&line).wait();
     eprint!("{}", ended.stderr);
     (ended.code, read(lab.at("runner/bisect.md")))
@@ -141,17 +197,29 @@ fn the_ci_recipe_names_the_culprit_whatever_is_known_of_the_last_green_commit() 
     ] {
         let (code, report) = nightly(&lab, green, &format!("--deterministic --test '{JUDGE}'"));
         assert_eq!(code, 0);
-        assert!(report.starts_with(&format!("### {} is the first bad commit", history[13])), "{report}");
+        assert!(
+            report.starts_with(&format!("### {} is the first bad commit", history[13])),
+            "{report}"
+        );
         assert!(report.contains(&format!("--good {good}")), "{report}");
     }
 }
 
 #[test]
 fn the_ci_recipe_reports_candidates_a_question_and_a_failure() {
-    let (lab, history) =
-        Lab::of(Plan::new().line(12, &[(6, ("library", "syntax error\n")), (7, BUG), (8, ("library", "x"))]));
-    let (code, report) = nightly(&lab, &history[0], &format!("--no-repair --build \"{BUILD}\" --test '{JUDGE}'"));
-    assert!(code == 0 && report.contains("ambiguous") && report.contains(&history[7][..10]), "{code}: {report}");
+    let (lab, history) = Lab::of(Plan::new().line(
+        12,
+        &[(6, ("library", "syntax error\n")), (7, BUG), (8, ("library", "x"))],
+    ));
+    let (code, report) = nightly(
+        &lab,
+        &history[0],
+        &format!("--no-repair --build \"{BUILD}\" --test '{JUDGE}'"),
+    );
+    assert!(
+        code == 0 && report.contains("ambiguous") && report.contains(&history[7][..10]),
+        "{code}: {report}"
+    );
     let (code, report) = nightly(&lab, &history[0], "--test true");
     assert!(code == 4 && report.contains("bad-end-passes"), "{code}: {report}");
     let (code, report) = nightly(&lab, &history[0], "--no-such-flag");
@@ -163,13 +231,25 @@ fn the_ci_recipe_reports_candidates_a_question_and_a_failure() {
 fn the_debian_package_bisects_also_as_a_git_subcommand() {
     let (lab, history) = Lab::planted(20, 7);
     // Unoptimised binaries are slow to compress.
-    let package = sh(&lab.root, &format!("DPKG_DEB_COMPRESSOR_TYPE=none {DEPLOY}/deb/build.sh {} .", binaries()));
+    let package = sh(
+        &lab.root,
+        &format!("DPKG_DEB_COMPRESSOR_TYPE=none {DEPLOY}/deb/build.sh {} .", binaries()),
+    );
     let package = package.trim();
     let depends = sh(&lab.root, &format!("dpkg-deb --field {package} Depends"));
-    assert!(depends.contains("libc6 (>= ") && depends.contains("git (>= "), "{depends}");
-    sh(&lab.root, &format!("apt-get install --simulate --no-install-recommends {package} >&2"));
+    assert!(
+        depends.contains("libc6 (>= ") && depends.contains("git (>= "),
+        "{depends}"
+    );
+    sh(
+        &lab.root,
+        &format!("apt-get install --simulate --no-install-recommends {package} >&2"),
+    );
 
-    sh(&lab.root, &format!("dpkg-deb --raw-extract {package} root && cd root && md5sum --check DEBIAN/md5sums"));
+    sh(
+        &lab.root,
+        &format!("dpkg-deb --raw-extract {package} root && cd root && md5sum --check DEBIAN/md5sums"),
+    );
     for file in [
         "lib/systemd/system/polysect-agent.service",
         "usr/share/bash-completion/completions/polysect",
@@ -185,7 +265,11 @@ fn the_debian_package_bisects_also_as_a_git_subcommand() {
 
     let path = format!("PATH={}:/usr/bin:/bin", lab.at("root/usr/bin"));
     for program in ["polysect", "git polysect"] {
-        lab.spawn(&format!("{path} {program} run --json --good good --test '{JUDGE}'")).wait().found(&history[7]);
+        lab.spawn(&format!("{path} {program} run --json --good good --test '{JUDGE}'"))
+            .wait()
+            .found(&history[7]);
     }
-    lab.spawn(&format!("{path} git polysect run --good good --test 'exit 255'")).wait().exits(4);
+    lab.spawn(&format!("{path} git polysect run --good good --test 'exit 255'"))
+        .wait()
+        .exits(4);
 }

@@ -28,7 +28,13 @@ impl<'a> Fleet<'a> {
     pub fn with(lab: &'a Lab, flags: &str) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
         let client = format!("--coordinator {address} --token-file {}", lab.at("hub/admin.token"));
-        let mut fleet = Self { lab, address, client, flags: flags.to_owned(), coordinator: None };
+        let mut fleet = Self {
+            lab,
+            address,
+            client,
+            flags: flags.to_owned(),
+            coordinator: None,
+        };
         fleet.restart();
         fleet
     }
@@ -63,12 +69,21 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn ask(&self, words: &str) -> Value {
-        self.lab.call(&format!("{words} --json {}", self.client)).exits(0).json()
+        self.lab
+            .call(&format!("{words} --json {}", self.client))
+            .exits(0)
+            .json()
     }
 
     /// Returns the bisect's id.
     pub fn detach(&self, flags: &str) -> String {
-        self.lab.run(&format!("{} --detach {flags}", self.client)).exits(0).json()["id"].as_str().unwrap().to_owned()
+        self.lab
+            .run(&format!("{} --detach {flags}", self.client))
+            .exits(0)
+            .json()["id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 }
 
@@ -80,12 +95,21 @@ fn agents_need_neither_the_origin_nor_the_client_and_get_only_what_is_new() {
     assert!(fleet.ask("status")["waiting"].as_str().unwrap().contains("no agent"));
     sh(&lab.root, "mv repo moved; rm -rf state");
     let _agent = fleet.agent("a1", "--slots 2");
-    lab.call(&format!("resume --json --id {id} {}", fleet.client)).found(&history[33]);
-    lab.call(&format!("resume --json --id {id} {}", fleet.client)).found(&history[33]);
-    lab.call(&format!("output {} --id {id} {}", &history[33][..8], fleet.client)).exits(0).says("good-33-g");
+    lab.call(&format!("resume --json --id {id} {}", fleet.client))
+        .found(&history[33]);
+    lab.call(&format!("resume --json --id {id} {}", fleet.client))
+        .found(&history[33]);
+    lab.call(&format!("output {} --id {id} {}", &history[33][..8], fleet.client))
+        .exits(0)
+        .says("good-33-g");
 
-    sh(&lab.root, "git clone -q moved repo && cd repo && echo more >notes && git commit -qam more");
-    lab.run(&format!("{} {}", fleet.client, lab.test(JUDGE))).says("Uploading 3 git objects").found(&history[33]);
+    sh(
+        &lab.root,
+        "git clone -q moved repo && cd repo && echo more >notes && git commit -qam more",
+    );
+    lab.run(&format!("{} {}", fleet.client, lab.test(JUDGE)))
+        .says("Uploading 3 git objects")
+        .found(&history[33]);
 }
 
 #[test]
@@ -96,14 +120,19 @@ fn labels_route_steps_and_artifacts_keep_modes_and_links_under_a_budget() {
     let build = "[ $BISECT_WORKER = builder ] || exit 255; mkdir -p out; head -c 100000 /dev/urandom >out/bulk; \
                  printf \"#!/bin/sh\\n[ $(cat state) = fine ]\" >out/real; chmod 750 out/real; ln -sf real out/link";
     let test = lab.test("[ -L out/link ] && [ $(stat -c %a out/real) = 750 ] || exit 255; out/link");
-    let job = lab
-        .start_run(&format!("{} --build-on cpu --test-on gpu --artifact out --build '{build}' {test}", fleet.client));
+    let job = lab.start_run(&format!(
+        "{} --build-on cpu --test-on gpu --artifact out --build '{build}' {test}",
+        fleet.client
+    ));
     wait_until("word of the missing label", || job.stderr().contains("the label gpu"));
     let _device = fleet.agent("device", "--label gpu --artifact-budget 300K");
     job.wait().found(&history[14]);
     assert!(lab.runs().iter().all(|(_, worker)| worker == "device"));
     for home in ["builder", "device", "hub"] {
-        assert!(sh(&lab.root, &format!("ls {home}/artifacts")).lines().count() <= 5, "{home}");
+        assert!(
+            sh(&lab.root, &format!("ls {home}/artifacts")).lines().count() <= 5,
+            "{home}"
+        );
     }
 }
 
@@ -121,7 +150,11 @@ fn a_killed_agent_is_no_verdict() {
     drop(doomed);
     let _spare = fleet.agent("spare", "--slots 2");
     assert!(
-        job.wait().found(&history[33])["probes"].as_array().unwrap().iter().all(|probe| probe["worker"] == "spare")
+        job.wait().found(&history[33])["probes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|probe| probe["worker"] == "spare")
     );
 }
 
@@ -136,7 +169,9 @@ fn a_killed_coordinator_repeats_no_finished_step_even_if_the_agent_is_killed_too
         wait_until("the run", || lab.runs().len() == run);
         fleet.coordinator = None;
         lab.write(&format!("go{run}"), "");
-        wait_until("the result to wait on disk", || !sh(&lab.root, "find a1 -name report").is_empty());
+        wait_until("the result to wait on disk", || {
+            !sh(&lab.root, "find a1 -name report").is_empty()
+        });
         if run == 6 {
             drop(agent);
             agent = fleet.agent_with("hub/agent.token", "a1", "");
@@ -145,7 +180,8 @@ fn a_killed_coordinator_repeats_no_finished_step_even_if_the_agent_is_killed_too
     }
     job.wait().found(&history[99]);
     assert_eq!(lab.runs().len(), 10);
-    lab.call(&format!("output {} {}", lab.runs()[5].0, fleet.client)).says("said");
+    lab.call(&format!("output {} {}", lab.runs()[5].0, fleet.client))
+        .says("said");
 }
 
 #[test]
@@ -153,12 +189,16 @@ fn a_new_bisect_takes_a_slot_from_speculation_and_a_halted_one_holds_none() {
     let (lab, history) = Lab::planted(100, 33);
     let fleet = Fleet::start(&lab);
     let _agent = fleet.agent("a1", "--slots 3");
-    lab.run(&format!("{} --test 'exit 255'", fleet.client)).halted("exit-code");
+    lab.run(&format!("{} --test 'exit 255'", fleet.client))
+        .halted("exit-code");
     let slow = fleet.detach(&lab.test("sleep 3000"));
     wait_until("every slot to be taken", || lab.runs().len() == 3);
-    lab.run(&format!("{} --test '{JUDGE}'", fleet.client)).found(&history[33]);
+    lab.run(&format!("{} --test '{JUDGE}'", fleet.client))
+        .found(&history[33]);
     assert_eq!(fleet.ask(&format!("cancel --id {slow}"))["state"], "cancelled");
-    wait_until("the slots to be free", || fleet.ask("workers")[0]["steps"] == serde_json::json!([]));
+    wait_until("the slots to be free", || {
+        fleet.ask("workers")[0]["steps"] == serde_json::json!([])
+    });
     assert_eq!(fleet.ask("list").as_array().unwrap().len(), 3);
 }
 
@@ -168,7 +208,8 @@ fn a_drained_worker_gets_nothing_until_it_is_restored_also_after_a_restart() {
     let mut fleet = Fleet::start(&lab);
     let _agent = fleet.agent("a1", "");
     assert_eq!(fleet.ask("workers drain a1")[0]["state"], "drained");
-    lab.call(&format!("workers drain nobody {}", fleet.client)).refused("nobody");
+    lab.call(&format!("workers drain nobody {}", fleet.client))
+        .refused("nobody");
     let job = lab.start_run(&format!("{} {}", fleet.client, lab.test(JUDGE)));
     wait_until("the bisect to wait", || job.stderr().contains("Waiting"));
     fleet.restart();
@@ -186,7 +227,11 @@ fn a_blind_agent_is_set_aside() {
     let fleet = Fleet::start(&lab);
     let _agents = [fleet.agent("blind", ""), fleet.agent("seeing", "")];
     let result = lab
-        .run(&format!("{} {}", fleet.client, lab.test(&format!("[ $BISECT_WORKER = blind ] || {JUDGE}"))))
+        .run(&format!(
+            "{} {}",
+            fleet.client,
+            lab.test(&format!("[ $BISECT_WORKER = blind ] || {JUDGE}"))
+        ))
         .found(&history[33]);
     assert!(
         result["probes"]
@@ -230,7 +275,9 @@ fn the_webhook_is_retried_across_a_restart_and_a_subject_stays_text() {
     .halted("exit-code");
     wait_until("the notification", || !read(lab.at("told")).is_empty());
     fleet.coordinator = None;
-    let receiver = Server::start(port, |number, _| (if number == 0 { "503 -" } else { "200 -" }, String::new()));
+    let receiver = Server::start(port, |number, _| {
+        (if number == 0 { "503 -" } else { "200 -" }, String::new())
+    });
     fleet.restart();
     let body = |number: usize| {
         wait_until("a post", || receiver.requests().len() > number);
@@ -238,8 +285,15 @@ fn the_webhook_is_retried_across_a_restart_and_a_subject_stays_text() {
     };
     assert_eq!([&body(0)["state"], &body(1)["state"]], ["halted", "halted"]);
     fleet.ask("mark bad");
-    assert!(body(2)["text"].as_str().unwrap().ends_with("&lt;!channel&gt; @\u{200b}all"));
-    wait_until("the second notification", || read(lab.at("told")).ends_with("halted\nfound\n"));
+    assert!(
+        body(2)["text"]
+            .as_str()
+            .unwrap()
+            .ends_with("&lt;!channel&gt; @\u{200b}all")
+    );
+    wait_until("the second notification", || {
+        read(lab.at("told")).ends_with("halted\nfound\n")
+    });
 }
 
 #[test]
@@ -269,8 +323,13 @@ fn a_clone_of_another_name_borrows_no_artifact_that_would_land_beside_its_checko
     let _agent = fleet.agent("a1", "");
     sh(&lab.root, "git clone -q repo other");
     for clone in ["repo", "other"] {
-        lab.run(&format!("{} --repo {} {BUILD} {}", fleet.client, lab.at(clone), lab.test(JUDGE_BUILD)))
-            .found(&history[9]);
+        lab.run(&format!(
+            "{} --repo {} {BUILD} {}",
+            fleet.client,
+            lab.at(clone),
+            lab.test(JUDGE_BUILD)
+        ))
+        .found(&history[9]);
     }
 }
 

@@ -28,7 +28,10 @@ pub struct History {
 impl Plan {
     pub fn new() -> Self {
         let mut plan = Self::default();
-        plan.commit(&[], &[("state", "fine\n"), ("library", &library()), (".gitignore", "/out/\n")]);
+        plan.commit(
+            &[],
+            &[("state", "fine\n"), ("library", &library()), (".gitignore", "/out/\n")],
+        );
         plan
     }
 
@@ -44,8 +47,10 @@ impl Plan {
         for (place, parent) in parents.iter().enumerate() {
             self.stream += &format!("{} :{}\n", if place == 0 { "from" } else { "merge" }, parent + 1);
         }
-        for (path, text) in
-            files.iter().copied().chain([("notes", message.as_str())].into_iter().filter(|_| files.is_empty()))
+        for (path, text) in files
+            .iter()
+            .copied()
+            .chain([("notes", message.as_str())].into_iter().filter(|_| files.is_empty()))
         {
             self.stream += &match text.strip_prefix("commit ") {
                 _ if text.is_empty() => format!("D {path}\n"),
@@ -64,7 +69,11 @@ impl Plan {
     /// Adds commits in a row up to number `last`, with changes at some numbers.
     pub fn line(mut self, last: usize, changes: &[(usize, (&str, &str))]) -> Self {
         for number in self.size..=last {
-            let files: Vec<_> = changes.iter().filter(|(at, _)| *at == number).map(|(_, file)| *file).collect();
+            let files: Vec<_> = changes
+                .iter()
+                .filter(|(at, _)| *at == number)
+                .map(|(_, file)| *file)
+                .collect();
             self.commit(&[number - 1], &files);
         }
         self
@@ -89,11 +98,20 @@ impl Plan {
         std::fs::create_dir_all(path).unwrap();
         git(path, "init -q -b main");
         std::fs::write(path.join(".git/stream"), self.stream).unwrap();
-        git(path, "fast-import --quiet --force --export-marks=.git/marks <.git/stream");
+        git(
+            path,
+            "fast-import --quiet --force --export-marks=.git/marks <.git/stream",
+        );
         let marks = std::fs::read_to_string(path.join(".git/marks")).unwrap();
-        let hashes: Vec<String> = marks.lines().map(|line| line.split_once(' ').unwrap().1.to_owned()).collect();
+        let hashes: Vec<String> = marks
+            .lines()
+            .map(|line| line.split_once(' ').unwrap().1.to_owned())
+            .collect();
         git(path, &format!("tag good {} && git reset -q --hard", hashes[0]));
-        History { path: path.to_owned(), hashes }
+        History {
+            path: path.to_owned(),
+            hashes,
+        }
     }
 }
 

@@ -25,21 +25,41 @@ pub struct Server {
 
 fn read(stream: &TcpStream) -> Option<Request> {
     let mut stream = BufReader::new(stream);
-    let head: Vec<String> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let mut body = vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: "))?.parse().ok()?];
+    let head: Vec<String> = stream
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let mut body = vec![
+        0;
+        head.iter()
+            .find_map(|line| line.strip_prefix("content-length: "))?
+            .parse()
+            .ok()?
+    ];
     stream.read_exact(&mut body).ok()?;
-    Some(Request { head: head.join("\n"), body: serde_json::from_slice(&body).unwrap(), at: Instant::now() })
+    Some(Request {
+        head: head.join("\n"),
+        body: serde_json::from_slice(&body).unwrap(),
+        at: Instant::now(),
+    })
 }
 
 impl Server {
     /// `answer` gets each request with its number, from 0. With port 0, any port is taken.
     pub fn start(port: u16, answer: impl Fn(usize, &Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let server = Self {
+            port: listener.local_addr().unwrap().port(),
+            requests: Arc::default(),
+        };
         let (requests, answer) = (server.requests.clone(), Arc::new(answer));
         std::thread::spawn(move || {
-            for (request, mut stream) in
-                listener.incoming().flatten().filter_map(|stream| Some((read(&stream)?, stream)))
+            for (request, mut stream) in listener
+                .incoming()
+                .flatten()
+                .filter_map(|stream| Some((read(&stream)?, stream)))
             {
                 let (number, answer) = (requests.lock().unwrap().len(), answer.clone());
                 requests.lock().unwrap().push(request.clone());

@@ -29,7 +29,14 @@ fn list(value: &Value) -> &[Value] {
 impl<'a> Cluster<'a> {
     fn start(lab: &'a Lab) -> Self {
         let (home, [clients, peers, port]) = (lab.at("cluster"), [(); 3].map(|()| free_port()));
-        let (mut cluster, token) = (Self { lab, port, daemons: Vec::new() }, format!("{:x}", fastrand::u128(..)));
+        let (mut cluster, token) = (
+            Self {
+                lab,
+                port,
+                daemons: Vec::new(),
+            },
+            format!("{:x}", fastrand::u128(..)),
+        );
         spy_on(lab, "kubectl");
         lab.write("cluster/users", format!("{token},admin,admin,system:masters\n"));
         sh(&lab.root, "openssl genrsa -out cluster/accounts.key 2048");
@@ -52,7 +59,9 @@ impl<'a> Cluster<'a> {
             wait_for_port(&mut daemon, port);
             cluster.daemons.push(daemon);
         }
-        wait_until("the API server", || cluster.call("admin", "sleep 0.5; kubectl get --raw /readyz").code == 0);
+        wait_until("the API server", || {
+            cluster.call("admin", "sleep 0.5; kubectl get --raw /readyz").code == 0
+        });
         cluster.daemons.push(lab.spawn(&format!(
             "exec kube-controller-manager --kubeconfig {home}/admin --secure-port 0 --leader-elect=false \
              --controllers deployment,garbagecollector,job,replicaset,serviceaccount"
@@ -78,7 +87,10 @@ impl<'a> Cluster<'a> {
 
     fn spawn(&self, user: &str, line: &str) -> Job {
         let (home, bin) = (self.lab.at("cluster"), self.lab.at("bin"));
-        let exports = format!("KUBECONFIG={home}/{user} KUBECACHEDIR={home}/cache PATH={bin}:{}:$PATH", binaries());
+        let exports = format!(
+            "KUBECONFIG={home}/{user} KUBECACHEDIR={home}/cache PATH={bin}:{}:$PATH",
+            binaries()
+        );
         self.lab.spawn(&format!("export {exports}; {line}"))
     }
 
@@ -88,33 +100,55 @@ impl<'a> Cluster<'a> {
 
     /// Pauses first, since it is called in loops.
     fn get(&self, words: &str) -> Value {
-        self.call("admin", &format!("sleep 0.3; kubectl get --output json {words}")).exits(0).json()
+        self.call("admin", &format!("sleep 0.3; kubectl get --output json {words}"))
+            .exits(0)
+            .json()
     }
 
     /// Does a kubelet's job: lays out the pod's volumes below `pods/NAME`, and returns the line that starts it there.
     fn mount(&self, pod: &Value, secret: Option<&Value>) -> String {
-        let (container, root) = (&pod["spec"]["containers"][0], format!("pods/{}", text(&pod["metadata"]["name"])));
+        let (container, root) = (
+            &pod["spec"]["containers"][0],
+            format!("pods/{}", text(&pod["metadata"]["name"])),
+        );
         for mount in list(&container["volumeMounts"]) {
-            let volume = list(&pod["spec"]["volumes"]).iter().find(|volume| volume["name"] == mount["name"]).unwrap();
+            let volume = list(&pod["spec"]["volumes"])
+                .iter()
+                .find(|volume| volume["name"] == mount["name"])
+                .unwrap();
             let folder = format!("{root}{}", text(&mount["mountPath"]));
             std::fs::create_dir_all(self.lab.at(&folder)).unwrap();
             if let Some(name) = volume["configMap"]["name"].as_str() {
-                for (file, data) in self.get(&format!("--namespace polysect cm/{name}"))["data"].as_object().unwrap() {
+                for (file, data) in self.get(&format!("--namespace polysect cm/{name}"))["data"]
+                    .as_object()
+                    .unwrap()
+                {
                     self.lab.write(&format!("{folder}/{file}"), text(data));
                 }
             } else if let Some(secret) = secret.filter(|it| it["metadata"]["name"] == volume["secret"]["secretName"]) {
                 for (file, data) in secret["data"].as_object().unwrap() {
-                    self.lab.write(&format!("{folder}/{file}"), BASE64_STANDARD.decode(text(data)).unwrap());
+                    self.lab
+                        .write(&format!("{folder}/{file}"), BASE64_STANDARD.decode(text(data)).unwrap());
                 }
             }
         }
         let variable = |variable: &Value| {
             let (name, value) = (text(&variable["name"]), text(&variable["value"]));
-            let prefix = if value.starts_with('/') { self.lab.at(&root) } else { String::new() };
+            let prefix = if value.starts_with('/') {
+                self.lab.at(&root)
+            } else {
+                String::new()
+            };
             format!("{name}={prefix}{}", quoted(value))
         };
         let command = list(&container["command"]).iter().map(|word| quoted(text(word)));
-        list(&container["env"]).iter().map(variable).chain(["exec".into()]).chain(command).collect::<Vec<_>>().join(" ")
+        list(&container["env"])
+            .iter()
+            .map(variable)
+            .chain(["exec".into()])
+            .chain(command)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
@@ -123,10 +157,15 @@ impl<'a> Cluster<'a> {
 fn the_coordinator_launches_jobs_with_the_rights_of_its_role_and_leaves_nothing() {
     let (lab, history) = Lab::planted(16, 11);
     let cluster = Cluster::start(&lab);
-    let applied = cluster.call("admin", &format!("kubectl apply --kustomize {DEPLOY}/kubernetes")).exits(0);
+    let applied = cluster
+        .call("admin", &format!("kubectl apply --kustomize {DEPLOY}/kubernetes"))
+        .exits(0);
     assert!(!applied.stderr.contains("Warning"), "{}", applied.stderr);
 
-    let token = cluster.call("admin", "kubectl create token coordinator --namespace polysect").exits(0).stdout;
+    let token = cluster
+        .call("admin", "kubectl create token coordinator --namespace polysect")
+        .exits(0)
+        .stdout;
     cluster.add_user("coordinator", token.trim());
     for words in [
         "get secrets --namespace polysect-agents",
@@ -135,7 +174,10 @@ fn the_coordinator_launches_jobs_with_the_rights_of_its_role_and_leaves_nothing(
         "get secret any --namespace polysect",
         "create job any --image any --namespace polysect",
     ] {
-        cluster.call("coordinator", &format!("kubectl {words}")).exits(1).says("forbidden");
+        cluster
+            .call("coordinator", &format!("kubectl {words}"))
+            .exits(1)
+            .says("forbidden");
     }
 
     // That a pod exists shows that it meets its namespace's restricted policy.
@@ -152,7 +194,10 @@ fn the_coordinator_launches_jobs_with_the_rights_of_its_role_and_leaves_nothing(
     let mut coordinator = cluster.spawn("coordinator", &line);
     wait_for_port(&mut coordinator, metrics);
     let probe = text(&pod["spec"]["containers"][0]["livenessProbe"]["httpGet"]["path"]);
-    sh(&lab.root, &format!("curl --fail --silent --noproxy '*' http://127.0.0.1:{metrics}{probe}"));
+    sh(
+        &lab.root,
+        &format!("curl --fail --silent --noproxy '*' http://127.0.0.1:{metrics}{probe}"),
+    );
     let admin = format!("{root}/var/lib/polysect/state/admin.token");
     wait_until("the tokens", || !read(&admin).is_empty());
 
@@ -161,24 +206,41 @@ fn the_coordinator_launches_jobs_with_the_rights_of_its_role_and_leaves_nothing(
         lab.test(JUDGE_BUILD)
     ));
     let script = |name: &str, agent: &str| {
-        cluster.call("coordinator", &format!("POLYSECT_NAME={agent} {root}/etc/polysect/{name}.sh"))
+        cluster.call(
+            "coordinator",
+            &format!("POLYSECT_NAME={agent} {root}/etc/polysect/{name}.sh"),
+        )
     };
     let mut agents = BTreeMap::new();
     wait_until("the Jobs, their pods and their Secrets to come and go", || {
-        assert!(coordinator.child.try_wait().unwrap().is_none(), "{}", coordinator.stderr());
+        assert!(
+            coordinator.child.try_wait().unwrap().is_none(),
+            "{}",
+            coordinator.stderr()
+        );
         let found = cluster.get(&format!("jobs,pods,secrets {AGENTS}"));
         let of_kind = |kind| list(&found["items"]).iter().filter(move |item| item["kind"] == kind);
         for pod in of_kind("Pod") {
             let (name, spec) = (text(&pod["metadata"]["labels"]["job-name"]), &pod["spec"]);
             let secret = of_kind("Secret").find(|secret| secret["metadata"]["name"] == name);
-            let Some(secret) = secret.filter(|_| !agents.contains_key(name)) else { continue };
+            let Some(secret) = secret.filter(|_| !agents.contains_key(name)) else {
+                continue;
+            };
             if agents.is_empty() {
                 script("alive", name).exits(0);
             }
-            assert!(list(&spec["volumes"]).iter().all(|volume| volume["projected"].is_null()), "{spec}");
+            assert!(
+                list(&spec["volumes"])
+                    .iter()
+                    .all(|volume| volume["projected"].is_null()),
+                "{spec}"
+            );
             let gpus = spec["containers"][0]["resources"]["limits"]["nvidia.com/gpu"].as_str();
             assert_eq!(gpus, name.starts_with("gpu-").then_some("1"));
-            agents.insert(name.to_owned(), cluster.spawn("nobody", &cluster.mount(pod, Some(secret))));
+            agents.insert(
+                name.to_owned(),
+                cluster.spawn("nobody", &cluster.mount(pod, Some(secret))),
+            );
 
             let encoded = text(&secret["data"]["token"]);
             let token = String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap();
@@ -197,7 +259,12 @@ fn the_coordinator_launches_jobs_with_the_rights_of_its_role_and_leaves_nothing(
     let agent = "POLYSECT_NAME=late POLYSECT_COORDINATOR=127.0.0.1:1 POLYSECT_SLOTS=1 POLYSECT_IDLE_EXIT=1m \
                  POLYSECT_PREEMPTIBLE=true IMAGE=any CPU=1 MEMORY=1Gi LIMIT_SECONDS=1";
     let file = lab.write("late.token", "none");
-    cluster.call("coordinator", &format!("{agent} POLYSECT_TOKEN_FILE={file} {root}/etc/polysect/launch.sh")).exits(0);
+    cluster
+        .call(
+            "coordinator",
+            &format!("{agent} POLYSECT_TOKEN_FILE={file} {root}/etc/polysect/launch.sh"),
+        )
+        .exits(0);
     wait_until("the time limit", || {
         cluster.get(&format!("job/late {AGENTS}"))["status"]["conditions"][1]["type"] == "Failed"
     });

@@ -25,7 +25,10 @@ fn shell(folder: &Path, line: &str) -> Command {
         command.env_remove(name);
     }
     command.envs([
-        ("GIT_CONFIG_GLOBAL", concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/gitconfig")),
+        (
+            "GIT_CONFIG_GLOBAL",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/gitconfig"),
+        ),
         ("GIT_CONFIG_NOSYSTEM", "1"),
     ]);
     command
@@ -34,7 +37,11 @@ fn shell(folder: &Path, line: &str) -> Command {
 /// Runs a shell line that must succeed.
 pub fn sh(folder: &Path, line: &str) -> String {
     let output = shell(folder, line).output().unwrap();
-    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{line}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
@@ -150,7 +157,11 @@ impl Job {
             assert!(Instant::now() < deadline, "still running:\n{}", self.stderr());
             std::thread::sleep(Duration::from_millis(10));
         }
-        Ended { code: self.child.wait().unwrap().code().unwrap_or(-1), stdout: self.stdout(), stderr: self.stderr() }
+        Ended {
+            code: self.child.wait().unwrap().code().unwrap_or(-1),
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 }
 
@@ -175,7 +186,12 @@ impl Lab {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        Self { repo: root.join("repo"), root, jobs: Cell::new(0), _folder: folder }
+        Self {
+            repo: root.join("repo"),
+            root,
+            jobs: Cell::new(0),
+            _folder: folder,
+        }
     }
 
     pub fn of(plan: Plan) -> (Self, History) {
@@ -210,7 +226,10 @@ impl Lab {
     pub fn test(&self, body: &str) -> String {
         format!(
             "--test {}",
-            quoted(&format!("LAB={}; echo \"$BISECT_COMMIT $BISECT_WORKER\" >>$LAB/runs\n{body}", self.root.display()))
+            quoted(&format!(
+                "LAB={}; echo \"$BISECT_COMMIT $BISECT_WORKER\" >>$LAB/runs\n{body}",
+                self.root.display()
+            ))
         )
     }
 
@@ -228,7 +247,9 @@ impl Lab {
     }
 
     pub fn spawn(&self, line: &str) -> Job {
-        let output = self.root.join(format!("job-{}", self.jobs.replace(self.jobs.get() + 1)));
+        let output = self
+            .root
+            .join(format!("job-{}", self.jobs.replace(self.jobs.get() + 1)));
         let [out, err] = ["out", "err"].map(|name| File::create(output.with_extension(name)).unwrap());
         let mut command = shell(if self.repo.exists() { &self.repo } else { &self.root }, line);
         command
@@ -237,7 +258,10 @@ impl Lab {
             .stdout(out)
             .stderr(err)
             .process_group(0);
-        Job { child: command.spawn().unwrap(), output }
+        Job {
+            child: command.spawn().unwrap(),
+            output,
+        }
     }
 
     /// `words` are read by a shell.
@@ -260,5 +284,10 @@ impl Lab {
 
 /// The kinds of a result's notes.
 pub fn notes(result: &Value) -> Vec<&str> {
-    result["notes"].as_array().unwrap().iter().map(|note| note["kind"].as_str().unwrap()).collect()
+    result["notes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|note| note["kind"].as_str().unwrap())
+        .collect()
 }

@@ -12,9 +12,13 @@ fn metrics_and_json_logs_tell_of_the_work_and_a_stop_loses_none() {
     let ((lab, history), port) = (Lab::planted(16, 5), free_port());
     let mut fleet = Fleet::with(&lab, &format!("--log-format json --metrics-listen 127.0.0.1:{port}"));
     let has = |line: &str| {
-        sh(&lab.root, &format!("curl -s --noproxy '*' 127.0.0.1:{port}/metrics")).lines().any(|other| other == line)
+        sh(&lab.root, &format!("curl -s --noproxy '*' 127.0.0.1:{port}/metrics"))
+            .lines()
+            .any(|other| other == line)
     };
-    let test = lab.test(&format!("[ $(wc -l <$LAB/runs) = 3 ] && until [ -e $LAB/go ]; do sleep 0.1; done; {JUDGE}"));
+    let test = lab.test(&format!(
+        "[ $(wc -l <$LAB/runs) = 3 ] && until [ -e $LAB/go ]; do sleep 0.1; done; {JUDGE}"
+    ));
     let job = lab.start_run(&format!("{} --deterministic {test}", fleet.client));
     wait_until("the bisect to wait", || has(r#"polysect_bisects{state="waiting"} 1"#));
     let _agent = fleet.agent("a1", "");
@@ -30,9 +34,20 @@ fn metrics_and_json_logs_tell_of_the_work_and_a_stop_loses_none() {
 
     let coordinator = fleet.coordinator.take().unwrap();
     coordinator.signal(Signal::SIGTERM);
-    let logged: Vec<Value> =
-        coordinator.wait().exits(0).stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(logged.iter().filter(|line| line["worker"] == "a1" && line["end"] == "done").count(), 2);
+    let logged: Vec<Value> = coordinator
+        .wait()
+        .exits(0)
+        .stderr
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(
+        logged
+            .iter()
+            .filter(|line| line["worker"] == "a1" && line["end"] == "done")
+            .count(),
+        2
+    );
     assert_eq!(
         (&logged[logged.len() - 1]["message"], read(lab.at("hub/journal-wal"))),
         (&"stopped".into(), String::new())
@@ -53,21 +68,31 @@ fn a_backup_of_a_running_coordinator_is_restored_and_its_bisect_goes_on() {
     wait_until("four runs", || lab.runs().len() == 4);
     let (hub, file, token) = (lab.at("hub"), lab.at("saved"), read(lab.at("hub/admin.token")));
     lab.call(&format!("backup --state-dir {hub} {file}")).exits(0);
-    lab.call(&format!("restore --state-dir {hub} {file}")).refused("not empty");
-    lab.call(&format!("backup --state-dir {hub} {hub}/journal")).refused("outside the state folder");
+    lab.call(&format!("restore --state-dir {hub} {file}"))
+        .refused("not empty");
+    lab.call(&format!("backup --state-dir {hub} {hub}/journal"))
+        .refused("outside the state folder");
     assert_eq!(sh(&lab.root, "stat -c %a saved"), "600\n");
 
     (fleet.coordinator, _) = (None, drop(agent));
-    sh(&lab.root, "rm -rf hub a1 repo state; head -c -3 saved >cut; echo text >other");
+    sh(
+        &lab.root,
+        "rm -rf hub a1 repo state; head -c -3 saved >cut; echo text >other",
+    );
     for damaged in ["cut", "other"] {
-        lab.call(&format!("restore --state-dir {hub} {damaged}")).refused("not a whole backup");
+        lab.call(&format!("restore --state-dir {hub} {damaged}"))
+            .refused("not a whole backup");
     }
-    lab.call(&format!("restore --state-dir {hub} {file}")).exits(0).says("1 bisect");
+    lab.call(&format!("restore --state-dir {hub} {file}"))
+        .exits(0)
+        .says("1 bisect");
     fleet.restart();
     let _agent = fleet.agent("a1", "");
-    lab.call(&format!("resume --json --id {id} {}", fleet.client)).found(&history[21]);
+    lab.call(&format!("resume --json --id {id} {}", fleet.client))
+        .found(&history[21]);
     assert_eq!((lab.runs().len(), read(lab.at("hub/admin.token"))), (9, token));
-    lab.call(&format!("output {} --id {id} {}", lab.runs()[0].0, fleet.client)).says("said");
+    lab.call(&format!("output {} --id {id} {}", lab.runs()[0].0, fleet.client))
+        .says("said");
 }
 
 #[test]
@@ -75,11 +100,16 @@ fn old_logs_artifacts_and_mirrors_go_but_not_those_of_an_unfinished_bisect() {
     let (lab, history) = Lab::planted(8, 5);
     let fleet = Fleet::with(&lab, "--keep-logs 1h --keep-mirrors 1h --keep-artifacts 2s");
     let _agent = fleet.agent("a1", "");
-    let id = lab.run(&format!("{} {BUILD} --test 'echo said; {JUDGE_BUILD}'", fleet.client)).found(&history[5])["id"]
+    let id = lab
+        .run(&format!("{} {BUILD} --test 'echo said; {JUDGE_BUILD}'", fleet.client))
+        .found(&history[5])["id"]
         .clone();
-    lab.run(&format!("{} --test 'echo asked; exit 255'", fleet.client)).halted("exit-code");
-    let (listed, done) =
-        (|folder: &str| sh(&lab.root, &format!("ls hub/{folder}")).lines().count(), id.as_str().unwrap());
+    lab.run(&format!("{} --test 'echo asked; exit 255'", fleet.client))
+        .halted("exit-code");
+    let (listed, done) = (
+        |folder: &str| sh(&lab.root, &format!("ls hub/{folder}")).lines().count(),
+        id.as_str().unwrap(),
+    );
     wait_until("the artifacts to go", || listed("artifacts") == 0);
     assert_eq!(listed(&format!("bisects/{done}")), 1);
     sh(&lab.root, "touch -d '2 hours ago' hub/mirrors/* hub/bisects/*/steps");
@@ -96,7 +126,8 @@ fn old_logs_artifacts_and_mirrors_go_but_not_those_of_an_unfinished_bisect() {
 #[test]
 fn what_format_2_stored_still_opens_and_a_later_format_is_refused_untouched() {
     let (lab, fixtures) = (Lab::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures"));
-    lab.call(&format!("restore --state-dir hub {fixtures}/journal-2.tar.zst")).exits(0);
+    lab.call(&format!("restore --state-dir hub {fixtures}/journal-2.tar.zst"))
+        .exits(0);
     let mut fleet = Fleet::start(&lab);
     let expected: Value = serde_json::from_str(&read(format!("{fixtures}/journal-2.json"))).unwrap();
     let id = |name: &str| expected[name]["id"].as_str().unwrap();
@@ -113,7 +144,8 @@ fn what_format_2_stored_still_opens_and_a_later_format_is_refused_untouched() {
             assert_eq!(now[field], *value, "{name}: {field}");
         }
     }
-    lab.call(&format!("output --id {} {}", id("found"), fleet.client)).says("the state is broken");
+    lab.call(&format!("output --id {} {}", id("found"), fleet.client))
+        .says("the state is broken");
     assert_eq!(fleet.ask("label list --all"), expected["labels"]);
     let _agent = fleet.agent("a1", "");
     fleet.ask(&format!("mark good --id {}", id("halted")));
@@ -124,9 +156,14 @@ fn what_format_2_stored_still_opens_and_a_later_format_is_refused_untouched() {
     coordinator.signal(Signal::SIGTERM);
     coordinator.wait().exits(0);
     // SQLite's header has the version at this place.
-    sh(&lab.root, "printf '\\143' | dd of=hub/journal bs=1 seek=63 conv=notrunc");
+    sh(
+        &lab.root,
+        "printf '\\143' | dd of=hub/journal bs=1 seek=63 conv=notrunc",
+    );
     let before = sh(&lab.root, "cksum hub/journal");
-    lab.call("coordinator --listen 127.0.0.1:0 --state-dir hub").exits(1).says("format 99, from a later polysect");
+    lab.call("coordinator --listen 127.0.0.1:0 --state-dir hub")
+        .exits(1)
+        .says("format 99, from a later polysect");
     assert_eq!(sh(&lab.root, "cksum hub/journal"), before);
 }
 
@@ -134,9 +171,11 @@ fn what_format_2_stored_still_opens_and_a_later_format_is_refused_untouched() {
 fn it_is_a_git_subcommand_with_completions_and_man_pages() {
     let (lab, history) = Lab::planted(4, 2);
     let folder = std::path::Path::new(BINARY).parent().unwrap().display();
-    lab.spawn(&format!("PATH={folder}:$PATH git polysect run --json --good good --test '{JUDGE}'"))
-        .wait()
-        .found(&history[2]);
+    lab.spawn(&format!(
+        "PATH={folder}:$PATH git polysect run --json --good good --test '{JUDGE}'"
+    ))
+    .wait()
+    .found(&history[2]);
     lab.call("completions bash").exits(0).says("--verify-revert");
     lab.call("man pages").exits(0);
     assert!(

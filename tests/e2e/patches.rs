@@ -11,7 +11,9 @@ fn steps(lab: &Lab) -> String {
 fn patches_are_taken_as_each_tool_writes_them() {
     let (lab, history) = Lab::of(Plan::unbuildable(4, 10, 5));
     let (before, fix) = (&history[9], &history[10]);
-    history.git(&format!("show {before}:library >../library.orig && git show {fix}:library >../library"));
+    history.git(&format!(
+        "show {before}:library >../library.orig && git show {fix}:library >../library"
+    ));
     let plain = history.git(&format!("diff {before} {fix}"));
     let forms: [Vec<u8>; 7] = [
         history.git(&format!("show {fix}")).into(),
@@ -19,13 +21,20 @@ fn patches_are_taken_as_each_tool_writes_them() {
         history.git(&format!("diff --no-prefix {before} {fix}")).into(),
         sh(&lab.root, "diff -u library.orig library || true").into(),
         format!("\u{feff}{}", plain.trim_end().replace('\n', "\r\n")).into(),
-        format!("\u{feff}{}", plain.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{}", plain.replace('\n', "\r\n"))
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
         plain.into(),
     ];
     for form in forms {
         let patch = lab.write("fix.patch", form);
-        lab.run(&format!("--no-repair --deterministic --patch {}^..{before}={patch} {}", history[4], steps(&lab)))
-            .found(&history[5]);
+        lab.run(&format!(
+            "--no-repair --deterministic --patch {}^..{before}={patch} {}",
+            history[4],
+            steps(&lab)
+        ))
+        .found(&history[5]);
     }
 }
 
@@ -36,16 +45,27 @@ fn picks_and_patches_apply_in_the_order_given() {
         "after.patch",
         "--- a/library\n+++ b/library\n@@ -19,3 +19,3 @@\n line 19\n-line 20\n+patched\n line 21\n",
     );
-    let fixes = format!("--no-repair --pick {}:{} --patch good..main={patch}", history[4], history[10]);
+    let fixes = format!(
+        "--no-repair --pick {}:{} --patch good..main={patch}",
+        history[4], history[10]
+    );
     lab.run(&format!("{fixes} {}", steps(&lab))).found(&history[7]);
 }
 
 #[test]
 fn a_patch_that_does_not_apply_halts_until_it_is_mended() {
     let (lab, history) = Lab::of(Plan::unbuildable(4, 10, 7));
-    let patch = lab.write("fix.patch", "--- a/library\n+++ b/library\n@@ -1,2 +1,2 @@\n nowhere\n-to be\n+found\n");
+    let patch = lab.write(
+        "fix.patch",
+        "--- a/library\n+++ b/library\n@@ -1,2 +1,2 @@\n nowhere\n-to be\n+found\n",
+    );
     let halt = lab
-        .run(&format!("--no-repair --patch {}..{}={patch} {}", history[3], history[9], steps(&lab)))
+        .run(&format!(
+            "--no-repair --patch {}..{}={patch} {}",
+            history[3],
+            history[9],
+            steps(&lab)
+        ))
         .halted("patch-fails");
     assert!(read(format!("{}/library", halt["checkout"].as_str().unwrap())).contains("syntax error"));
     lab.write("fix.patch", history.git(&format!("show {}", history[10])));
@@ -56,7 +76,10 @@ fn a_patch_that_does_not_apply_halts_until_it_is_mended() {
 fn untestable_commits_give_exactly_the_candidates() {
     let (lab, history) = Lab::of(Plan::unbuildable(4, 10, 7));
     let result = lab.run(&format!("--no-repair {}", steps(&lab))).exits(3).json();
-    assert_eq!(result["candidates"], serde_json::json!((4..=10).map(|number| &history[number]).collect::<Vec<_>>()));
+    assert_eq!(
+        result["candidates"],
+        serde_json::json!((4..=10).map(|number| &history[number]).collect::<Vec<_>>())
+    );
     lab.call("resume --json --no-repair=no").found(&history[7]);
 }
 
@@ -66,8 +89,13 @@ fn a_repair_is_found_for_a_build_or_an_exit_125_and_its_flag_repeats_it() {
     lab.run(&steps(&lab)).found(&history[22]);
     let test = lab.test(&format!("{BUILD} || exit 125\n{JUDGE}"));
     let repairs = lab.run(&test).found(&history[22])["repairs"].clone();
-    assert_eq!((repairs.as_array().unwrap().len(), &repairs[0]["fix"]), (1, &history[40].as_str().into()));
-    let again = lab.run(&format!("--no-repair {} {test}", repairs[0]["flag"].as_str().unwrap())).found(&history[22]);
+    assert_eq!(
+        (repairs.as_array().unwrap().len(), &repairs[0]["fix"]),
+        (1, &history[40].as_str().into())
+    );
+    let again = lab
+        .run(&format!("--no-repair {} {test}", repairs[0]["flag"].as_str().unwrap()))
+        .found(&history[22]);
     assert_eq!(again["repairs"], serde_json::json!([]));
 }
 
@@ -82,8 +110,12 @@ fn overlapping_breakages_are_repaired_one_after_the_other() {
         (24, ("library", &*library())),
     ];
     let (lab, history) = Lab::of(Plan::new().line(30, &changes));
-    let result =
-        lab.run(&format!("-j 2 --build '! grep -rn \"syntax error\" *' {}", lab.test(JUDGE))).found(&history[14]);
+    let result = lab
+        .run(&format!(
+            "-j 2 --build '! grep -rn \"syntax error\" *' {}",
+            lab.test(JUDGE)
+        ))
+        .found(&history[14]);
     assert_eq!(result["repairs"].as_array().unwrap().len(), 2);
 }
 
@@ -94,14 +126,22 @@ fn a_fix_that_holds_the_bug_gets_no_other_commit_blamed() {
     lab.run(&steps(&lab)).found(&history[10]);
     lab.run(&format!("{pick} {}", steps(&lab))).found(&history[10]);
     let result = lab.run(&format!("--no-repair {pick} {}", steps(&lab))).exits(3).json();
-    assert!(result["candidates"].as_array().unwrap().contains(&history[10].as_str().into()));
+    assert!(
+        result["candidates"]
+            .as_array()
+            .unwrap()
+            .contains(&history[10].as_str().into())
+    );
     assert_eq!(notes(&result), ["patch-distrusted"]);
 }
 
 #[test]
 fn a_fix_that_cannot_be_told_from_the_bug_leaves_the_answer_ambiguous() {
     let (lab, history) = Lab::of(Plan::new().line(16, &[(4, ("state", "syntax error\n")), (10, BUG)]));
-    let result = lab.run(&format!("--build '! grep \"syntax error\" state' {}", lab.test(JUDGE))).exits(3).json();
+    let result = lab
+        .run(&format!("--build '! grep \"syntax error\" state' {}", lab.test(JUDGE)))
+        .exits(3)
+        .json();
     assert_eq!(result["candidates"].as_array().unwrap().len(), 7);
     assert_eq!(result["candidates"][6], history[10]);
 }
@@ -110,26 +150,56 @@ fn a_fix_that_cannot_be_told_from_the_bug_leaves_the_answer_ambiguous() {
 fn a_patch_that_hides_the_bug_gets_no_other_commit_blamed() {
     let (lab, history) = Lab::planted(32, 6);
     let patch = lab.write("hide.patch", "--- a/state\n+++ b/state\n@@ -1 +1 @@\n-broken\n+fine\n");
-    lab.run(&format!("--patch {}..{}={patch} {}", history[8], history[24], lab.test(JUDGE))).found(&history[6]);
+    lab.run(&format!(
+        "--patch {}..{}={patch} {}",
+        history[8],
+        history[24],
+        lab.test(JUDGE)
+    ))
+    .found(&history[6]);
 }
 
 #[test]
 fn verify_revert_tells_one_cause_from_two() {
-    let (lab, history) =
-        Lab::of(Plan::new().line(30, &[(8, BUG), (19, ("second", "broken\n")), (25, ("state", "broken for good\n"))]));
-    let run = |bad: usize| lab.run(&format!("--verify-revert --bad {} --test '! grep -qr broken *'", history[bad]));
+    let (lab, history) = Lab::of(Plan::new().line(
+        30,
+        &[
+            (8, BUG),
+            (19, ("second", "broken\n")),
+            (25, ("state", "broken for good\n")),
+        ],
+    ));
+    let run = |bad: usize| {
+        lab.run(&format!(
+            "--verify-revert --bad {} --test '! grep -qr broken *'",
+            history[bad]
+        ))
+    };
     assert_eq!(run(15).found(&history[8])["revert"], "mends");
     assert_eq!(run(30).found(&history[8])["revert"], "does-not-apply");
     let ended = run(22);
-    let offer = ended.stderr.lines().find_map(|line| line.trim().strip_prefix("polysect resume")).unwrap().to_owned();
+    let offer = ended
+        .stderr
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("polysect resume"))
+        .unwrap()
+        .to_owned();
     assert_eq!(ended.found(&history[8])["revert"], "does-not-mend");
-    assert_eq!(lab.call(&format!("resume --json {offer}")).found(&history[19])["revert"], "mends");
+    assert_eq!(
+        lab.call(&format!("resume --json {offer}")).found(&history[19])["revert"],
+        "mends"
+    );
 }
 
 #[test]
 fn a_leftover_does_not_keep_a_patch_from_adding_its_file() {
     let (lab, history) = Lab::planted(16, 6);
     let patch = lab.write("add.patch", "--- /dev/null\n+++ b/config.h\n@@ -0,0 +1 @@\n+fixed\n");
-    lab.run(&format!("--patch {}..{}={patch} --build 'touch config.h' {}", history[3], history[10], lab.test(JUDGE)))
-        .found(&history[6]);
+    lab.run(&format!(
+        "--patch {}..{}={patch} --build 'touch config.h' {}",
+        history[3],
+        history[10],
+        lab.test(JUDGE)
+    ))
+    .found(&history[6]);
 }

@@ -10,9 +10,14 @@ use crate::lab::{BINARY, Lab, quoted, read, wait_until};
 #[test]
 fn a_halt_says_how_to_go_on_and_a_mark_outranks_the_test() {
     let (lab, history) = Lab::planted(40, 17);
-    let test = lab.test(&format!("[ $BISECT_COMMIT = {} ] && {{ echo on fire; exit 255; }}\n{JUDGE}", history[17]));
-    let ended =
-        lab.run(&format!("-j 3 {test}")).says("on fire").says(&format!("polysect mark good {}", &history[17][..10]));
+    let test = lab.test(&format!(
+        "[ $BISECT_COMMIT = {} ] && {{ echo on fire; exit 255; }}\n{JUDGE}",
+        history[17]
+    ));
+    let ended = lab
+        .run(&format!("-j 3 {test}"))
+        .says("on fire")
+        .says(&format!("polysect mark good {}", &history[17][..10]));
     assert_eq!(ended.halted("exit-code")["commit"], history[17]);
     lab.call("mark good").exits(0);
     lab.call("undo").exits(0).says("taken back");
@@ -21,9 +26,17 @@ fn a_halt_says_how_to_go_on_and_a_mark_outranks_the_test() {
     lab.forget_runs();
     let result = lab.call("resume --json").found(&history[17]);
     assert!(lab.runs().iter().all(|(commit, _)| *commit != history[17]));
-    assert!(result["probes"].as_array().unwrap().iter().any(|probe| probe["source"] == "human"));
+    assert!(
+        result["probes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|probe| probe["source"] == "human")
+    );
 
-    lab.call(&format!("mark bad {}", history[16])).exits(0).says("contradicts");
+    lab.call(&format!("mark bad {}", history[16]))
+        .exits(0)
+        .says("contradicts");
     lab.call("resume --json").found(&history[16]);
     lab.call("mark bad no-such-commit").refused("no-such-commit");
 }
@@ -38,7 +51,8 @@ fn a_resume_with_no_answer_runs_the_halted_step_again() {
         ("exit 125", "end-untestable"),
     ] {
         lab.write("breakage", breakage);
-        lab.run(&format!("-j 3 {}", lab.test(&format!(". $LAB/breakage; {JUDGE}")))).halted(reason);
+        lab.run(&format!("-j 3 {}", lab.test(&format!(". $LAB/breakage; {JUDGE}"))))
+            .halted(reason);
         lab.write("breakage", "");
         lab.call("resume --json").found(&history[6]);
     }
@@ -47,14 +61,30 @@ fn a_resume_with_no_answer_runs_the_halted_step_again() {
 #[test]
 fn a_changed_rule_judges_stored_outcomes_again_and_a_changed_command_retires_them() {
     let (lab, history) = Lab::planted(64, 30);
-    lab.run(&format!("--deterministic {}", lab.test(&format!("{JUDGE} || exit 200")))).halted("exit-code");
-    lab.call("resume --json --exit 200=bad").says("judged anew").found(&history[30]);
-    assert_eq!(lab.runs().iter().filter(|(commit, _)| *commit == history[64]).count(), 1);
+    lab.run(&format!(
+        "--deterministic {}",
+        lab.test(&format!("{JUDGE} || exit 200"))
+    ))
+    .halted("exit-code");
+    lab.call("resume --json --exit 200=bad")
+        .says("judged anew")
+        .found(&history[30]);
+    assert_eq!(
+        lab.runs().iter().filter(|(commit, _)| *commit == history[64]).count(),
+        1
+    );
 
     lab.forget_runs();
-    lab.run(&format!("--deterministic {}", lab.test(&format!("{JUDGE} || echo oops; true")))).halted("bad-end-passes");
+    lab.run(&format!(
+        "--deterministic {}",
+        lab.test(&format!("{JUDGE} || echo oops; true"))
+    ))
+    .halted("bad-end-passes");
     lab.call("resume --json --bad-if oops").found(&history[30]);
-    assert_eq!(lab.runs().iter().filter(|(commit, _)| *commit == history[64]).count(), 1);
+    assert_eq!(
+        lab.runs().iter().filter(|(commit, _)| *commit == history[64]).count(),
+        1
+    );
 
     history.git("commit -q --allow-empty -m 'HEAD moves on'");
     let result = lab
@@ -67,25 +97,32 @@ fn a_changed_rule_judges_stored_outcomes_again_and_a_changed_command_retires_the
 #[test]
 fn on_halt_continue_goes_round_a_question_until_it_needs_the_answer() {
     let (lab, history) = Lab::of(Plan::new().line(64, &[(31, ("odd", "x")), (34, ("odd", "")), (50, BUG)]));
-    lab.run(&format!("--on-halt continue {}", lab.test(&format!("[ -e odd ] && exit 255; {JUDGE}"))))
-        .found(&history[50]);
+    lab.run(&format!(
+        "--on-halt continue {}",
+        lab.test(&format!("[ -e odd ] && exit 255; {JUDGE}"))
+    ))
+    .found(&history[50]);
     for asked in [49, 64] {
         let test = lab.test(&format!("[ $BISECT_COMMIT = {} ] && exit 255; {JUDGE}", history[asked]));
         assert_eq!(
-            lab.run(&format!("--on-halt continue --deterministic {test}")).halted("exit-code")["commit"],
+            lab.run(&format!("--on-halt continue --deterministic {test}"))
+                .halted("exit-code")["commit"],
             history[asked]
         );
         assert!(lab.call("status --json").json()["candidates_left"].as_u64().unwrap() <= 2);
     }
     lab.forget_runs();
-    lab.run(&format!("--on-halt continue {}", lab.test("exit 255"))).halted("exit-code");
+    lab.run(&format!("--on-halt continue {}", lab.test("exit 255")))
+        .halted("exit-code");
     assert_eq!(lab.runs().len(), 3);
 }
 
 #[test]
 fn ctrl_c_and_kill_lose_only_the_running_step() {
     let (lab, history) = Lab::planted(256, 99);
-    let test = lab.test(&format!("case $(wc -l <$LAB/runs) in 4 | 8) sleep 300 ;; esac; {JUDGE}"));
+    let test = lab.test(&format!(
+        "case $(wc -l <$LAB/runs) in 4 | 8) sleep 300 ;; esac; {JUDGE}"
+    ));
     let job = lab.start_run(&format!("--deterministic {test}"));
     wait_until("the fourth run", || lab.runs().len() == 4);
     job.signal(Signal::SIGINT);
@@ -124,10 +161,17 @@ fn at_a_terminal_run_asks_and_goes_on() {
         history[5]
     ));
     let line = format!("{} run --good good {test}", quoted(BINARY));
-    let mut job = lab.spawn(&format!("TERM=xterm NO_COLOR=1 script -qec {} {}", quoted(&line), lab.at("typescript")));
+    let mut job = lab.spawn(&format!(
+        "TERM=xterm NO_COLOR=1 script -qec {} {}",
+        quoted(&line),
+        lab.at("typescript")
+    ));
     wait_until("the question", || job.stdout().contains("[g]ood, [b]ad"));
     job.child.stdin.as_mut().unwrap().write_all(b"b\n").unwrap();
-    let ended = job.wait().exits(0).says(&format!("{} is the first bad commit", history[5]));
+    let ended = job
+        .wait()
+        .exits(0)
+        .says(&format!("{} is the first bad commit", history[5]));
     assert!(!ended.stdout.contains("\x1b]0;") && !ended.stdout.contains("\x1b[31m"));
 }
 
@@ -137,16 +181,24 @@ fn logs_go_both_ways_between_git_and_polysect() {
     let replayed = |log: String| history.git(&format!("bisect replay {} && git bisect reset", lab.write("log", log)));
     lab.run(&format!("-j 4 {}", lab.test(JUDGE))).found(&history[37]);
     assert!(replayed(lab.call("log").stdout).contains(&format!("{} is the first bad", history[37])));
-    lab.call("run --json --find fix --bad good --good main -j 4 --test 'grep -q broken state'").found(&history[37]);
+    lab.call("run --json --find fix --bad good --good main -j 4 --test 'grep -q broken state'")
+        .found(&history[37]);
     assert!(replayed(lab.call("log").stdout).contains(&format!("{} is the first fixed", history[37])));
 
     history.git(
         "bisect start HEAD good && git bisect bad && git bisect good && git bisect log >../log && git bisect reset",
     );
     lab.forget_runs();
-    lab.call(&format!("run --json --deterministic --replay {} {}", lab.at("log"), lab.test(JUDGE))).found(&history[37]);
+    lab.call(&format!(
+        "run --json --deterministic --replay {} {}",
+        lab.at("log"),
+        lab.test(JUDGE)
+    ))
+    .found(&history[37]);
     assert!(
-        lab.runs().iter().all(|(commit, _)| matches!(history.number(commit), 0 | 26..50 | 100)),
+        lab.runs()
+            .iter()
+            .all(|(commit, _)| matches!(history.number(commit), 0 | 26..50 | 100)),
         "{}",
         read(lab.at("log"))
     );
@@ -155,14 +207,20 @@ fn logs_go_both_ways_between_git_and_polysect() {
 #[test]
 fn a_spent_budget_ranks_the_candidates_and_can_be_raised() {
     let (lab, history) = Lab::planted(200, 120);
-    let ended = lab.run(&format!("-j 2 --max-runs 6 {}", lab.test(JUDGE))).says("The likeliest commits");
+    let ended = lab
+        .run(&format!("-j 2 --max-runs 6 {}", lab.test(JUDGE)))
+        .says("The likeliest commits");
     assert_eq!(
-        (ended.json()["candidates"].as_array().unwrap().len(), ended.json()["probes"].as_array().unwrap().len()),
+        (
+            ended.json()["candidates"].as_array().unwrap().len(),
+            ended.json()["probes"].as_array().unwrap().len()
+        ),
         (10, 6)
     );
     ended.halted("budget-spent");
     lab.call("resume --json --max-runs 100").found(&history[120]);
-    lab.run(&format!("--max-time 1ms {}", lab.test(JUDGE))).halted("budget-spent");
+    lab.run(&format!("--max-time 1ms {}", lab.test(JUDGE)))
+        .halted("budget-spent");
     lab.call("resume --json --max-time 1h").found(&history[120]);
 }
 
@@ -170,7 +228,8 @@ fn a_spent_budget_ranks_the_candidates_and_can_be_raised() {
 fn notify_hears_of_each_halt_and_of_the_end_once() {
     let (lab, history) = Lab::planted(16, 5);
     let test = lab.test(&format!("[ $BISECT_COMMIT = {} ] && exit 255; {JUDGE}", history[5]));
-    lab.run(&format!("--notify 'cat >>{}; echo chatter' {test}", lab.at("told"))).halted("exit-code");
+    lab.run(&format!("--notify 'cat >>{}; echo chatter' {test}", lab.at("told")))
+        .halted("exit-code");
     lab.call("status").exits(0);
     lab.call("mark bad").exits(0);
     lab.call("resume --json").found(&history[5]);

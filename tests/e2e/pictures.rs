@@ -35,7 +35,10 @@ fn a_rendering_change_is_found_through_noise_and_an_unknown_picture_is_asked_abo
         (ended, questions) = (lab.call("resume --json"), questions + 1);
     }
     let result = ended.found(&history[41]);
-    assert_eq!(questions, 2, "a mark also stands for the pictures that are like its own");
+    assert_eq!(
+        questions, 2,
+        "a mark also stands for the pictures that are like its own"
+    );
     assert!(
         result["probes"]
             .as_array()
@@ -43,22 +46,39 @@ fn a_rendering_change_is_found_through_noise_and_an_unknown_picture_is_asked_abo
             .iter()
             .all(|probe| (probe["verdict"] == "bad") == (history.number(probe["commit"].as_str().unwrap()) >= 41))
     );
-    lab.call(&format!("check {}", history[50])).exits(0).says("like the bad end's");
+    lab.call(&format!("check {}", history[50]))
+        .exits(0)
+        .says("like the bad end's");
 }
 
 #[test]
 fn an_unrelated_break_is_gone_round_and_an_old_picture_is_never_judged() {
     let (lab, history) = Lab::of(Plan::new().line(
         64,
-        &[(30, ("stripe", "x")), (35, ("stripe", "")), (47, ("blank", "x")), (50, ("blank", "")), (55, BUG)],
+        &[
+            (30, ("stripe", "x")),
+            (35, ("stripe", "")),
+            (47, ("blank", "x")),
+            (50, ("blank", "")),
+            (55, BUG),
+        ],
     ));
     lab.write("repo/render.sh", RENDER.replacen('\n', "\n[ -e blank ] && exit\n", 1));
     for flags in ["-j 3", "--deterministic"] {
-        let result = lab.run(&format!("--on-halt continue {flags} {FLAGS}")).found(&history[55]);
-        assert!(result["probes"].as_array().unwrap().iter().all(|probe| (probe["verdict"] == "skip")
-            == (47..50).contains(&history.number(probe["commit"].as_str().unwrap()))));
+        let result = lab
+            .run(&format!("--on-halt continue {flags} {FLAGS}"))
+            .found(&history[55]);
+        assert!(
+            result["probes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|probe| (probe["verdict"] == "skip")
+                    == (47..50).contains(&history.number(probe["commit"].as_str().unwrap())))
+        );
     }
-    lab.run(&format!("--bad {} {FLAGS}", history[20])).halted("bad-end-passes");
+    lab.run(&format!("--bad {} {FLAGS}", history[20]))
+        .halted("bad-end-passes");
 }
 
 #[test]
@@ -80,10 +100,18 @@ fn while_a_person_judges_the_builds_for_either_answer_are_made() {
                 halt["reason"] == "exit-code" && !said.stderr.contains("building ahead")
             });
             let asked = halt["commit"].as_str().unwrap();
-            assert!(built.is_none_or(|built| built.contains(asked)), "the person waited for a build");
+            assert!(
+                built.is_none_or(|built| built.contains(asked)),
+                "the person waited for a build"
+            );
             built = Some(read(lab.at("builds")));
             assert_eq!(built.as_ref().unwrap().matches(asked).count(), 1);
-            lab.call(if history.number(asked) < 11 { "mark good" } else { "mark bad" }).exits(0);
+            lab.call(if history.number(asked) < 11 {
+                "mark good"
+            } else {
+                "mark bad"
+            })
+            .exits(0);
         }
         job.wait().found(&history[11]);
     }

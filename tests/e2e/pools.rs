@@ -19,7 +19,10 @@ fn cluster(lab: &Lab, pools: &[(&str, &str)]) -> String {
     );
     let commands =
         "launch = 'sh launch.sh'\ncancel = 'kill $(cat $POLYSECT_NAME.pid); echo $POLYSECT_NAME >>cancelled'";
-    let text: String = pools.iter().map(|(name, more)| format!("[pools.{name}]\n{commands}\n{more}\n")).collect();
+    let text: String = pools
+        .iter()
+        .map(|(name, more)| format!("[pools.{name}]\n{commands}\n{more}\n"))
+        .collect();
     format!("--pools {}", lab.write("pools.toml", text))
 }
 
@@ -35,25 +38,37 @@ fn pid(lab: &Lab, name: &str) -> String {
 
 fn nothing_is_left(lab: &Lab, fleet: &Fleet) {
     wait_until("every agent to be given back", || {
-        names(lab, "launched").iter().all(|name| names(lab, "cancelled").contains(name) && !is_alive(&pid(lab, name)))
+        names(lab, "launched")
+            .iter()
+            .all(|name| names(lab, "cancelled").contains(name) && !is_alive(&pid(lab, name)))
             && fleet.ask("tokens").as_array().unwrap().len() == 2
     });
-    assert_eq!((sh(&lab.root, "ls hub/launches"), fleet.ask("workers")), (String::new(), serde_json::json!([])));
+    assert_eq!(
+        (sh(&lab.root, "ls hub/launches"), fleet.ask("workers")),
+        (String::new(), serde_json::json!([]))
+    );
 }
 
 #[test]
 fn agents_come_by_label_up_to_the_maximum_and_leave_when_idle() {
     let (lab, history) = Lab::planted(60, 33);
-    let pools = [("cpu", "max = 2\nidle = '3s'"), ("gpu", "labels = 'gpu'\nmax = 1\nidle = '1s'")];
+    let pools = [
+        ("cpu", "max = 2\nidle = '3s'"),
+        ("gpu", "labels = 'gpu'\nmax = 1\nidle = '1s'"),
+    ];
     let fleet = Fleet::with(&lab, &cluster(&lab, &pools));
     let waiting = fleet.detach(&format!("--build-on arm --test-on gpu {BUILD} --test false"));
-    lab.run(&format!("{} --deterministic {}", fleet.client, lab.test(JUDGE))).found(&history[33]);
+    lab.run(&format!("{} --deterministic {}", fleet.client, lab.test(JUDGE)))
+        .found(&history[33]);
     assert!(names(&lab, "launched").iter().all(|name| name.starts_with("cpu-")) && names(&lab, "launched").len() >= 2);
     fleet.ask(&format!("cancel --id {waiting}"));
 
     lab.forget_runs();
-    let job =
-        lab.start_run(&format!("{} --deterministic --test-on gpu {BUILD} {}", fleet.client, lab.test(JUDGE_BUILD)));
+    let job = lab.start_run(&format!(
+        "{} --deterministic --test-on gpu {BUILD} {}",
+        fleet.client,
+        lab.test(JUDGE_BUILD)
+    ));
     wait_until("the answer", || {
         let pools = fleet.ask("workers pools");
         let count = |pool: &serde_json::Value| pool["running"].as_u64().unwrap() + pool["starting"].as_u64().unwrap();
@@ -71,7 +86,9 @@ fn a_restart_launches_nothing_twice_and_leaves_nothing_behind() {
     lab.write("hold", "");
     let mut fleet = Fleet::with(&lab, &cluster(&lab, &[("cpu", "max = 2\nidle = '1h'")]));
     let job = lab.start_run(&format!("{} --deterministic --test '{JUDGE}'", fleet.client));
-    wait_until("two jobs", || job.stderr().contains("pool cpu is starting 2") && names(&lab, "launched").len() == 2);
+    wait_until("two jobs", || {
+        job.stderr().contains("pool cpu is starting 2") && names(&lab, "launched").len() == 2
+    });
     fleet.restart();
     sh(&lab.root, "rm hold");
     job.wait().found(&history[12]);
@@ -79,7 +96,10 @@ fn a_restart_launches_nothing_twice_and_leaves_nothing_behind() {
     let secrets = sh(&lab.root, "cut -d. -f5 hub/launches/* hub/agent.token");
     lab.write("secrets", &secrets);
     assert_eq!(
-        (secrets.lines().count(), sh(&lab.root, "grep -lasFf secrets /proc/[0-9]*/cmdline *.log || true")),
+        (
+            secrets.lines().count(),
+            sh(&lab.root, "grep -lasFf secrets /proc/[0-9]*/cmdline *.log || true")
+        ),
         (3, String::new())
     );
 
@@ -94,7 +114,9 @@ fn a_launch_that_keeps_failing_backs_off_and_shows_why() {
     lab.write("down", "");
     let fleet = Fleet::with(&lab, &cluster(&lab, &[("cpu", "max = 3\nidle = '1s'")]));
     let job = lab.start_run(&format!("{} --deterministic --test '{JUDGE}'", fleet.client));
-    wait_until("a second failure", || job.stderr().contains("no such partition (try 2, pausing 4s)"));
+    wait_until("a second failure", || {
+        job.stderr().contains("no such partition (try 2, pausing 4s)")
+    });
     assert!(names(&lab, "tried").len() <= 6);
     lab.call(&format!("workers {}", fleet.client)).says("no such partition");
     sh(&lab.root, "rm down");
@@ -102,8 +124,16 @@ fn a_launch_that_keeps_failing_backs_off_and_shows_why() {
     assert_eq!(fleet.ask("workers pools")[0]["fault"], "");
     nothing_is_left(&lab, &fleet);
 
-    for (text, word) in [("max = 1\nidel = 3", "idel"), ("slots = 2", "max"), ("max = 1\nidle = 'soon'", "soon")] {
-        lab.call(&format!("coordinator --listen 127.0.0.1:0 {}", cluster(&lab, &[("cpu", text)]))).refused(word);
+    for (text, word) in [
+        ("max = 1\nidel = 3", "idel"),
+        ("slots = 2", "max"),
+        ("max = 1\nidle = 'soon'", "soon"),
+    ] {
+        lab.call(&format!(
+            "coordinator --listen 127.0.0.1:0 {}",
+            cluster(&lab, &[("cpu", text)])
+        ))
+        .refused(word);
     }
 }
 
@@ -124,7 +154,11 @@ fn a_preempted_agent_is_no_verdict_even_if_its_test_is_signalled_first() {
         "[ $BISECT_COMMIT = {} ] && mkdir $LAB/once && {{ trap 'exit 1' TERM; sleep 300 & echo $$ $BISECT_WORKER >$LAB/victim; wait; }}",
         history[0]
     );
-    let job = lab.start_run(&format!("{} --deterministic {}", fleet.client, lab.test(&format!("{trap}; {JUDGE}"))));
+    let job = lab.start_run(&format!(
+        "{} --deterministic {}",
+        fleet.client,
+        lab.test(&format!("{trap}; {JUDGE}"))
+    ));
     wait_until("the test", || read(lab.at("victim")).ends_with('\n'));
     let victim = read(lab.at("victim"));
     let (test, agent) = victim.trim().split_once(' ').unwrap();
@@ -139,7 +173,14 @@ fn a_preempted_agent_is_no_verdict_even_if_its_test_is_signalled_first() {
 fn an_idle_agent_leaves_by_itself_also_when_it_has_no_coordinator() {
     let lab = Lab::new();
     let mut fleet = Fleet::start(&lab);
-    fleet.agent_with("hub/agent.token", "a1", "--idle-exit 1s").wait().exits(0).says("nothing to do");
+    fleet
+        .agent_with("hub/agent.token", "a1", "--idle-exit 1s")
+        .wait()
+        .exits(0)
+        .says("nothing to do");
     fleet.coordinator = None;
-    fleet.agent_with("hub/agent.token", "a1", "--idle-exit 1s").wait().exits(0);
+    fleet
+        .agent_with("hub/agent.token", "a1", "--idle-exit 1s")
+        .wait()
+        .exits(0);
 }

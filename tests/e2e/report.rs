@@ -9,8 +9,12 @@ pub const HOSTILE: &str = "<img src=x onerror=document.title=1337> `` ` [a](b) @
 fn a_report_has_the_evidence_and_a_command_that_repeats_the_bisect() {
     let (lab, history) = Lab::of(Plan::unbuildable(4, 12, 7));
     let test = format!("{JUDGE} || {{ echo 'it broke <b>\n```'; exit 1; }}");
-    lab.run(&format!("-j 2 --notify 'true secret' --build {} --test {}", quoted(BUILD), quoted(&test)))
-        .found(&history[7]);
+    lab.run(&format!(
+        "-j 2 --notify 'true secret' --build {} --test {}",
+        quoted(BUILD),
+        quoted(&test)
+    ))
+    .found(&history[7]);
     let markdown = lab
         .call("report")
         .exits(0)
@@ -20,7 +24,12 @@ fn a_report_has_the_evidence_and_a_command_that_repeats_the_bisect() {
         .says("` local `")
         .stdout;
     assert!(markdown.contains("````text\nit broke <b>\n```\n````") && !markdown.contains("secret"));
-    let command = markdown.split_once("`sh\npolysect run").unwrap().1.trim_end().trim_end_matches('`');
+    let command = markdown
+        .split_once("`sh\npolysect run")
+        .unwrap()
+        .1
+        .trim_end()
+        .trim_end_matches('`');
     lab.call(&format!("run --json {command}")).found(&history[7]);
 
     let html = lab
@@ -30,17 +39,36 @@ fn a_report_has_the_evidence_and_a_command_that_repeats_the_bisect() {
         .says("it broke &lt;b&gt;")
         .says("-syntax error")
         .stdout;
-    assert!(["<script", "<form", "href=\"/", "src=\"/", "http:"].iter().all(|outside| !html.contains(outside)));
+    assert!(
+        ["<script", "<form", "href=\"/", "src=\"/", "http:"]
+            .iter()
+            .all(|outside| !html.contains(outside))
+    );
 }
 
 #[test]
 fn a_hostile_subject_stays_text_and_a_cosmetic_culprit_is_warned_of() {
     let (lab, history) = Lab::of(Plan::new().line(
         8,
-        &[(1, ("a.c", "int x; // fine\n")), (8, ("a.c", "int  x; // broken\n")), (8, ("README.md", "words\n"))],
+        &[
+            (1, ("a.c", "int x; // fine\n")),
+            (8, ("a.c", "int  x; // broken\n")),
+            (8, ("README.md", "words\n")),
+        ],
     ));
     history.git(&format!("commit -q --amend -m {}", quoted(HOSTILE)));
-    assert_eq!(notes(&lab.run("--test '! grep -qs broken a.c'").exits(0).json()), ["cosmetic-culprit"]);
-    lab.call("report").says(&format!("``` {HOSTILE} ```")).says("only comments");
-    assert!(!lab.call("report --format html").says("&lt;img src=x").says("only comments").stdout.contains("<img"));
+    assert_eq!(
+        notes(&lab.run("--test '! grep -qs broken a.c'").exits(0).json()),
+        ["cosmetic-culprit"]
+    );
+    lab.call("report")
+        .says(&format!("``` {HOSTILE} ```"))
+        .says("only comments");
+    assert!(
+        !lab.call("report --format html")
+            .says("&lt;img src=x")
+            .says("only comments")
+            .stdout
+            .contains("<img")
+    );
 }

@@ -9,7 +9,11 @@ fn bisect_both_ways(lab: &Lab, location: &str, flags: &str, culprit: &str) {
     let fleet = Fleet::start(lab);
     let _agent = fleet.agent("a1", "--slots 2");
     for place in ["-j 2", &fleet.client] {
-        lab.call(&format!("run --json --deterministic --repo {} {place} {flags}", quoted(location))).found(culprit);
+        lab.call(&format!(
+            "run --json --deterministic --repo {} {place} {flags}",
+            quoted(location)
+        ))
+        .found(culprit);
     }
 }
 
@@ -17,16 +21,21 @@ fn bisect_both_ways(lab: &Lab, location: &str, flags: &str, culprit: &str) {
 fn bare_linked_partial_and_spaced_checkouts_and_urls() {
     let (lab, history) = Lab::planted(20, 9);
     let url = format!("file://{}", lab.at("repo"));
-    for line in
-        ["clone -q --bare repo bare.git", "clone -q repo 'with spaces'", "-C repo worktree add -q --detach ../linked"]
-    {
+    for line in [
+        "clone -q --bare repo bare.git",
+        "clone -q repo 'with spaces'",
+        "-C repo worktree add -q --detach ../linked",
+    ] {
         git(&lab.root, line);
     }
     git(
         &lab.root,
         &format!("clone -q --filter=blob:none {url} blobless && git clone -q --filter=tree:0 {url} treeless"),
     );
-    git(&lab.root, "clone -q repo sparse && git -C sparse sparse-checkout set --no-cone /notes");
+    git(
+        &lab.root,
+        "clone -q repo sparse && git -C sparse sparse-checkout set --no-cone /notes",
+    );
     for name in ["bare.git", "with spaces", "linked", "blobless", "treeless", "sparse"] {
         bisect_both_ways(
             &lab,
@@ -36,7 +45,10 @@ fn bare_linked_partial_and_spaced_checkouts_and_urls() {
         );
     }
     bisect_both_ways(&lab, &url, &format!("--good good {}", lab.test(JUDGE)), &history[9]);
-    assert_eq!(lab.call(&format!("status --json --repo {url}")).json()["culprit"], history[9]);
+    assert_eq!(
+        lab.call(&format!("status --json --repo {url}")).json()["culprit"],
+        history[9]
+    );
 }
 
 #[test]
@@ -57,12 +69,17 @@ fn a_shallow_clone_works_as_far_as_it_goes_and_sha256_is_refused() {
     let (lab, history) = Lab::planted(30, 25);
     git(
         &lab.root,
-        &format!("clone -q --depth 10 file://{} shallow && git init -q --object-format=sha256 long", lab.at("repo")),
+        &format!(
+            "clone -q --depth 10 file://{} shallow && git init -q --object-format=sha256 long",
+            lab.at("repo")
+        ),
     );
     let test = lab.test(&format!("git log --oneline >/dev/null || exit 255; {JUDGE}"));
     bisect_both_ways(&lab, &lab.at("shallow"), &format!("--good main~9 {test}"), &history[25]);
-    lab.call(&format!("run --repo ../shallow --good main~15 {test}")).refused("--unshallow");
-    lab.call(&format!("run --repo ../long --good main {test}")).refused("sha256");
+    lab.call(&format!("run --repo ../shallow --good main~15 {test}"))
+        .refused("--unshallow");
+    lab.call(&format!("run --repo ../long --good main {test}"))
+        .refused("sha256");
 }
 
 #[test]
@@ -75,12 +92,21 @@ fn lfs_files_and_the_users_filters_are_in_place() {
             "git init -q -b main repo; cd repo; printf '*.bin filter=lfs -text\\n*.up filter=up\\n' >.gitattributes; {commits}"
         ),
     );
-    git(&lab.repo, "config filter.up.smudge 'tr a-z A-Z' && git config filter.up.clean 'tr A-Z a-z'");
+    git(
+        &lab.repo,
+        "config filter.up.smudge 'tr a-z A-Z' && git config filter.up.clean 'tr A-Z a-z'",
+    );
     let test = "--good main~5 --test 'grep -q picture a.bin && grep -q TEXT a.up || exit 255; grep -q [012] a.bin'";
     let culprit = git(&lab.repo, "rev-parse main~2");
     bisect_both_ways(&lab, &lab.at("repo"), test, culprit.trim());
     // This clone has the content of only the newest commit.
-    git(&lab.root, &format!("clone -q -c filter.up.smudge='tr a-z A-Z' file://{} clone", lab.at("repo")));
+    git(
+        &lab.root,
+        &format!(
+            "clone -q -c filter.up.smudge='tr a-z A-Z' file://{} clone",
+            lab.at("repo")
+        ),
+    );
     bisect_both_ways(&lab, &lab.at("clone"), test, culprit.trim());
 }
 
@@ -107,6 +133,10 @@ fn submodules_are_in_place_and_a_guilty_bump_is_explained() {
     // A commit that was never pushed is only in the user's own checkout.
     history.git("submodule -q update --init && rm -rf ../inner ../state/mirrors");
     let ended = lab.call(&format!("run {flags}")).exits(0).says("cannot be had");
-    let inside = ended.stdout.lines().find_map(|line| line.trim().strip_prefix("polysect run")).unwrap();
+    let inside = ended
+        .stdout
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("polysect run"))
+        .unwrap();
     lab.call(&format!("run --json {inside}")).found(&inner[4]);
 }

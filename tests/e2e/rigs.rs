@@ -13,12 +13,18 @@ impl<'a> Sshd<'a> {
         let server = format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {home}/host\nAuthorizedKeysFile {home}/user.pub\nSetEnv HOME={home}\n"
         );
-        lab.write("ssh/server", server + "StrictModes no\nUsePAM no\nPasswordAuthentication no\nPidFile none\n");
+        lab.write(
+            "ssh/server",
+            server + "StrictModes no\nUsePAM no\nPasswordAuthentication no\nPidFile none\n",
+        );
         let client = format!(
             "Host dead\nPort {}\nHost *\nHostName 127.0.0.1\nPort {port}\nIdentityFile {home}/user\n",
             free_port()
         );
-        lab.write("ssh/config", client + &format!("UserKnownHostsFile {home}/known\nIdentitiesOnly yes\n"));
+        lab.write(
+            "ssh/config",
+            client + &format!("UserKnownHostsFile {home}/known\nIdentitiesOnly yes\n"),
+        );
         sh(
             &lab.root,
             "for key in host user; do ssh-keygen -q -t ed25519 -N '' -f ssh/$key; done; [ $(id -u) != 0 ] || mkdir -p /run/sshd",
@@ -27,17 +33,20 @@ impl<'a> Sshd<'a> {
     }
 
     fn start(&self) -> Job {
-        let job = self
-            .0
-            .spawn(&format!("exec \"$(PATH=$PATH:/usr/sbin command -v sshd)\" -D -e -f {}", self.0.at("ssh/server")));
+        let job = self.0.spawn(&format!(
+            "exec \"$(PATH=$PATH:/usr/sbin command -v sshd)\" -D -e -f {}",
+            self.0.at("ssh/server")
+        ));
         wait_until("sshd", || std::net::TcpStream::connect(("127.0.0.1", self.1)).is_ok());
         job
     }
 
     fn flags(&self, hosts: &[&str]) -> String {
-        hosts.iter().fold(format!("--ssh-config {}", self.0.at("ssh/config")), |flags, host| {
-            format!("{flags} --ssh '{host}:{} rig'", self.0.at(host))
-        })
+        hosts
+            .iter()
+            .fold(format!("--ssh-config {}", self.0.at("ssh/config")), |flags, host| {
+                format!("{flags} --ssh '{host}:{} rig'", self.0.at(host))
+            })
     }
 }
 
@@ -45,16 +54,22 @@ impl<'a> Sshd<'a> {
 fn builds_are_tested_on_the_rigs_that_answer_with_the_script_and_the_right_bytes() {
     let script = "#!/bin/sh\n[ -n \"$SSH_CONNECTION\" ] && [ ! -e .git ] && [ ! -e library ] && [ -e extra ] || exit 255\ncp out/rev \"$BISECT_OUT\"\n";
     let mut plan = Plan::default();
-    plan.commit(&[], &[("state", "flawless\n"), ("library", "x"), ("prepare.sh", script)]);
+    plan.commit(
+        &[],
+        &[("state", "flawless\n"), ("library", "x"), ("prepare.sh", script)],
+    );
     let (lab, history) = Lab::of(plan.line(60, &[(21, ("state", "isbroken\n"))]));
     let sshd = Sshd::new(&lab);
     let _running = sshd.start();
     lab.write("repo/extra", "carried");
     let build = BUILD.replace(">out/rev", ">out/rev && touch -d 2020-01-01 out/*");
     let test = lab.test(&format!("./prepare.sh || exit; {JUDGE_BUILD}"));
-    lab.run(&format!("-j 2 --carry extra {} {build} {test}", sshd.flags(&["rig1", "dead", "rig2"])))
-        .says("dead:")
-        .found(&history[21]);
+    lab.run(&format!(
+        "-j 2 --carry extra {} {build} {test}",
+        sshd.flags(&["rig1", "dead", "rig2"])
+    ))
+    .says("dead:")
+    .found(&history[21]);
     assert!(lab.runs().iter().all(|(_, worker)| worker.starts_with("rig")));
     lab.call(&format!("output --save {}", lab.at("kept"))).exits(0);
     assert_eq!(read(lab.at("kept/rev")).trim(), history[21]);
@@ -65,10 +80,18 @@ fn a_tests_own_255_or_127_is_told_from_a_dead_link() {
     let (lab, history) = Lab::planted(10, 4);
     let sshd = Sshd::new(&lab);
     let flags = format!("{} {BUILD}", sshd.flags(&["rig1"]));
-    lab.run(&format!("{flags} {}", lab.test(&format!("{JUDGE_BUILD} || no-such-command")))).halted("rigs-unreachable");
+    lab.run(&format!(
+        "{flags} {}",
+        lab.test(&format!("{JUDGE_BUILD} || no-such-command"))
+    ))
+    .halted("rigs-unreachable");
     let _running = sshd.start();
     lab.call("resume --json").found(&history[4]);
-    assert_eq!(lab.run(&format!("{flags} --test 'echo mine; exit 255'")).halted("exit-code")["output"], "mine");
+    assert_eq!(
+        lab.run(&format!("{flags} --test 'echo mine; exit 255'"))
+            .halted("exit-code")["output"],
+        "mine"
+    );
 }
 
 #[test]
@@ -79,10 +102,17 @@ fn a_link_that_breaks_in_a_test_is_no_verdict_unless_the_user_says_so() {
     // Ends the sshd of the test's own connection, which is its nearest ancestor of that kind.
     let cut = "up() { cut -d' ' -f4 /proc/$1/stat; }; p=$$; until grep -q ^sshd /proc/$p/comm; do p=$(up $p); done; kill -9 $p; sleep 30";
     let flags = format!("{} {BUILD} --deterministic", sshd.flags(&["rig1"]));
-    lab.run(&format!("{flags} {}", lab.test(&format!("[ $(wc -l <$LAB/runs) = 2 ] && {{ {cut}; }}; {JUDGE_BUILD}"))))
-        .says("went away")
-        .found(&history[4]);
-    lab.run(&format!("{flags} {}", lab.test(&format!("{JUDGE_BUILD} || {{ {cut}; }}")))).halted("commit-kills-rigs");
+    lab.run(&format!(
+        "{flags} {}",
+        lab.test(&format!("[ $(wc -l <$LAB/runs) = 2 ] && {{ {cut}; }}; {JUDGE_BUILD}"))
+    ))
+    .says("went away")
+    .found(&history[4]);
+    lab.run(&format!(
+        "{flags} {}",
+        lab.test(&format!("{JUDGE_BUILD} || {{ {cut}; }}"))
+    ))
+    .halted("commit-kills-rigs");
     lab.call("resume --json --on-rig-lost bad").found(&history[4]);
 }
 
@@ -109,9 +139,15 @@ fn two_runs_that_name_one_rig_take_turns() {
     let (lab, history) = Lab::planted(16, 6);
     let sshd = Sshd::new(&lab);
     let _running = sshd.start();
-    let test = lab.test(&format!("mkdir $LAB/busy || exit 255; sleep 0.2; rmdir $LAB/busy; {JUDGE_BUILD}"));
+    let test = lab.test(&format!(
+        "mkdir $LAB/busy || exit 255; sleep 0.2; rmdir $LAB/busy; {JUDGE_BUILD}"
+    ));
     let jobs = ["one", "other"].map(|user| {
-        lab.start_run(&format!("--deterministic --state-dir {} {} {BUILD} {test}", lab.at(user), sshd.flags(&["rig1"])))
+        lab.start_run(&format!(
+            "--deterministic --state-dir {} {} {BUILD} {test}",
+            lab.at(user),
+            sshd.flags(&["rig1"])
+        ))
     });
     for job in jobs {
         job.wait().found(&history[6]);
@@ -126,12 +162,18 @@ fn an_agents_sick_rig_is_set_aside_and_tried_again() {
     let health = format!("--rig-health '[ $BISECT_WORKER = rig1 ] || cat {}'", lab.at("mended"));
     let _agents = [
         fleet.agent("builder", "--slots 2"),
-        fleet.agent("bench", &format!("--slots 0 --label gpu {health} {}", sshd.flags(&["rig1", "rig2"]))),
+        fleet.agent(
+            "bench",
+            &format!("--slots 0 --label gpu {health} {}", sshd.flags(&["rig1", "rig2"])),
+        ),
     ];
     let test = lab.test(&format!(
         "[ -e installed ] || exit 255; until grep -q rig2 $LAB/runs; do sleep 0.1; done; {JUDGE_BUILD}"
     ));
-    let job = lab.start_run(&format!("{} --test-on gpu --install 'touch installed' {BUILD} {test}", fleet.client));
+    let job = lab.start_run(&format!(
+        "{} --test-on gpu --install 'touch installed' {BUILD} {test}",
+        fleet.client
+    ));
     wait_until("the rig to be sick", || {
         fleet
             .ask("workers")

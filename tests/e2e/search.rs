@@ -17,7 +17,8 @@ fn merges_first_parent_and_several_good_ends() {
     lab.run(&format!("-j 3 {test}")).found(&history[16]);
     lab.run(&format!("-j 3 --first-parent {test}")).found(&history[merge]);
     assert_eq!(
-        lab.run(&format!("--good {} --good {} {test}", history[10], history[side])).found(&history[16])["commits"],
+        lab.run(&format!("--good {} --good {} {test}", history[10], history[side]))
+            .found(&history[16])["commits"],
         19
     );
 }
@@ -29,7 +30,11 @@ fn a_good_end_on_another_branch_has_its_merge_base_tested() {
         let release = plan.commit(&[12], &[("state", "fine on the release branch\n")]);
         plan.commit(&[30], &[]);
         let (lab, history) = Lab::of(plan);
-        let ended = lab.call(&format!("run --json -j 2 --good {} {}", history[release], lab.test(JUDGE)));
+        let ended = lab.call(&format!(
+            "run --json -j 2 --good {} {}",
+            history[release],
+            lab.test(JUDGE)
+        ));
         if culprit == 5 {
             assert_eq!(ended.halted("merge-base-bad")["commit"], history[12])
         } else {
@@ -47,7 +52,8 @@ fn an_unrelated_root_is_not_blamed_for_lacking_the_project() {
         plan.commit(&[8, 19], &[("vendor", if inside { "broken\n" } else { "fine\n" })]);
         let (lab, history) = Lab::of(plan.line(28, &[(culprit, BUG)]));
         for slots in [1, 4] {
-            lab.run(&format!("-j {slots} --test '[ -e state ] && ! grep -qr broken *'")).found(&history[culprit]);
+            lab.run(&format!("-j {slots} --test '[ -e state ] && ! grep -qr broken *'"))
+                .found(&history[culprit]);
         }
     }
 }
@@ -55,19 +61,33 @@ fn an_unrelated_root_is_not_blamed_for_lacking_the_project() {
 #[test]
 fn a_path_says_where_to_look_first_and_hides_nothing() {
     let (lab, history) = Lab::of(Plan::new().line(500, &[(100, ("library", "new")), (333, BUG)]));
-    lab.run(&format!("--deterministic --path state {}", lab.test(JUDGE))).found(&history[333]);
+    lab.run(&format!("--deterministic --path state {}", lab.test(JUDGE)))
+        .found(&history[333]);
     assert!(lab.runs().len() <= 5);
-    lab.run(&format!("--path library {}", lab.test(JUDGE))).found(&history[333]);
+    lab.run(&format!("--path library {}", lab.test(JUDGE)))
+        .found(&history[333]);
 }
 
 #[test]
 fn skipped_commits_are_never_tested() {
     let (lab, history) = Lab::planted(40, 30);
-    lab.run(&format!("--skip {}..{} --skip {} {}", history[10], history[25], history[35], lab.test(JUDGE)))
-        .found(&history[30]);
-    assert!(lab.runs().iter().all(|(commit, _)| !matches!(history.number(commit), 11..=25 | 35)));
+    lab.run(&format!(
+        "--skip {}..{} --skip {} {}",
+        history[10],
+        history[25],
+        history[35],
+        lab.test(JUDGE)
+    ))
+    .found(&history[30]);
+    assert!(
+        lab.runs()
+            .iter()
+            .all(|(commit, _)| !matches!(history.number(commit), 11..=25 | 35))
+    );
     assert_eq!(
-        lab.run(&format!("--skip {} {}", history[29], lab.test(JUDGE))).exits(3).json()["candidates"]
+        lab.run(&format!("--skip {} {}", history[29], lab.test(JUDGE)))
+            .exits(3)
+            .json()["candidates"]
             .as_array()
             .unwrap()
             .len(),
@@ -78,16 +98,21 @@ fn skipped_commits_are_never_tested() {
 #[test]
 fn good_auto_steps_back_no_further_than_it_must() {
     let (lab, history) = Lab::planted(3000, 2960);
-    lab.call(&format!("run --json --good auto {}", lab.test(JUDGE))).found(&history[2960]);
+    lab.call(&format!("run --json --good auto {}", lab.test(JUDGE)))
+        .found(&history[2960]);
     assert!(lab.runs().iter().all(|(commit, _)| history.number(commit) > 2500));
-    lab.call("run --json --good auto -j 4 --test false").halted("good-end-fails");
+    lab.call("run --json --good auto -j 4 --test false")
+        .halted("good-end-fails");
 }
 
 #[test]
 fn a_flaky_test_is_found_out_with_no_flag() {
     let (lab, history) = Lab::planted(100, 41);
     let result = lab
-        .run(&format!("--confidence 0.9999 {}", lab.test(&format!("{JUDGE} || [ {DIE} -ge 50 ]"))))
+        .run(&format!(
+            "--confidence 0.9999 {}",
+            lab.test(&format!("{JUDGE} || [ {DIE} -ge 50 ]"))
+        ))
         .says("The test is flaky")
         .found(&history[41]);
     assert!(
@@ -101,7 +126,9 @@ fn a_stale_build_is_found_out() {
     let (lab, history) = Lab::planted(60, 41);
     for slots in [1, 3] {
         let result = lab
-            .run(&format!("-j {slots} --build '[ -e built ] || cp state built' --test '! grep -q broken built'"))
+            .run(&format!(
+                "-j {slots} --build '[ -e built ] || cp state built' --test '! grep -q broken built'"
+            ))
             .found(&history[41]);
         assert!(slots > 1 || notes(&result) == ["stale-build"]);
     }
@@ -111,31 +138,47 @@ fn a_stale_build_is_found_out() {
 fn an_older_breakage_is_mentioned_and_the_lasting_one_blamed() {
     let (lab, history) = Lab::of(Plan::new().line(80, &[(10, BUG), (30, ("state", "fine\n")), (70, BUG)]));
     // Failures wait for a pass, which they could otherwise rightly cancel.
-    let test =
-        lab.test(&format!("{JUDGE} && {{ sleep 1; exit 0; }}; [ $(wc -l <$LAB/runs) -gt 7 ] || sleep 4; exit 1"));
+    let test = lab.test(&format!(
+        "{JUDGE} && {{ sleep 1; exit 0; }}; [ $(wc -l <$LAB/runs) -gt 7 ] || sleep 4; exit 1"
+    ));
     lab.run(&format!("-j 7 {test}")).found(&history[70]);
 }
 
 #[test]
 fn a_number_is_bisected_and_its_step_reported() {
     let (lab, history) = Lab::planted(64, 23);
-    let test = lab.test(&format!("base=800; {JUDGE} && base=1000; echo \"took $((base + {DIE})) ms\""));
-    let step =
-        lab.run(&format!("--metric 'took ([0-9]+)' {test}")).says("The number goes from").found(&history[23])["step"]
-            .clone();
-    assert!(step["interval"][0].as_f64().unwrap() < -170.0 && step["interval"][1].as_f64().unwrap() > -230.0, "{step}");
-    lab.run(&format!("-j 2 --metric 'took ([0-9]+)' {}", lab.test(&format!("echo took $((500 + {DIE}))"))))
-        .says("do not differ")
-        .halted("bad-end-passes");
+    let test = lab.test(&format!(
+        "base=800; {JUDGE} && base=1000; echo \"took $((base + {DIE})) ms\""
+    ));
+    let step = lab
+        .run(&format!("--metric 'took ([0-9]+)' {test}"))
+        .says("The number goes from")
+        .found(&history[23])["step"]
+        .clone();
+    assert!(
+        step["interval"][0].as_f64().unwrap() < -170.0 && step["interval"][1].as_f64().unwrap() > -230.0,
+        "{step}"
+    );
+    lab.run(&format!(
+        "-j 2 --metric 'took ([0-9]+)' {}",
+        lab.test(&format!("echo took $((500 + {DIE}))"))
+    ))
+    .says("do not differ")
+    .halted("bad-end-passes");
 }
 
 #[test]
 fn a_second_bisect_reuses_the_builds() {
     let (lab, history) = Lab::planted(64, 23);
-    let build = format!("--artifact out --build 'mkdir -p out; cp state out; echo >>{}'", lab.at("builds"));
-    lab.run(&format!("{build} --test '! grep -q broken out/state'")).found(&history[23]);
+    let build = format!(
+        "--artifact out --build 'mkdir -p out; cp state out; echo >>{}'",
+        lab.at("builds")
+    );
+    lab.run(&format!("{build} --test '! grep -q broken out/state'"))
+        .found(&history[23]);
     let first = read(lab.at("builds")).len();
-    lab.run(&format!("{build} --test 'grep -q fine out/state'")).found(&history[23]);
+    lab.run(&format!("{build} --test 'grep -q fine out/state'"))
+        .found(&history[23]);
     assert_eq!(read(lab.at("builds")).len(), first);
 }
 
@@ -151,5 +194,9 @@ fn a_probe_that_can_no_longer_matter_is_cancelled() {
         history[90]
     ));
     lab.run(&format!("-j 5 {test}")).found(&history[90]);
-    assert!(lab.runs().iter().any(|(commit, _)| (1..40).contains(&history.number(commit))));
+    assert!(
+        lab.runs()
+            .iter()
+            .any(|(commit, _)| (1..40).contains(&history.number(commit)))
+    );
 }

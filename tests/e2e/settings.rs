@@ -14,11 +14,23 @@ fn flags_beat_the_environment_which_beats_the_file() {
         ),
     );
     let commits = |environment: &str, flags: &str| {
-        lab.spawn(&format!("{environment} {BINARY} run --json {flags}")).wait().found(&history[12])["commits"].clone()
+        lab.spawn(&format!("{environment} {BINARY} run --json {flags}"))
+            .wait()
+            .found(&history[12])["commits"]
+            .clone()
     };
-    let environment =
-        format!("POLYSECT_OTHER=x POLYSECT_JOBS=3 POLYSECT_DETERMINISTIC=true POLYSECT_BAD={}", history[25]);
-    assert_eq!([commits("", ""), commits(&environment, ""), commits(&environment, "--bad main")], [20, 25, 30]);
+    let environment = format!(
+        "POLYSECT_OTHER=x POLYSECT_JOBS=3 POLYSECT_DETERMINISTIC=true POLYSECT_BAD={}",
+        history[25]
+    );
+    assert_eq!(
+        [
+            commits("", ""),
+            commits(&environment, ""),
+            commits(&environment, "--bad main")
+        ],
+        [20, 25, 30]
+    );
 }
 
 #[test]
@@ -33,7 +45,10 @@ fn mistakes_are_refused_by_name_before_anything_runs() {
         ("--bad-if '(open'".to_owned(), "(open"),
         ("--metric took".to_owned(), "group"),
         ("--patch good..main=missing.patch".to_owned(), "missing.patch"),
-        (format!("--patch good..main={}", lab.write("prose", "no patch\n")), "not a patch"),
+        (
+            format!("--patch good..main={}", lab.write("prose", "no patch\n")),
+            "not a patch",
+        ),
         ("--pick main".to_owned(), "BREAK:FIX"),
         ("--skip=--all".to_owned(), "--all"),
         ("--exit 3=maybe".to_owned(), "3=maybe"),
@@ -52,7 +67,8 @@ fn mistakes_are_refused_by_name_before_anything_runs() {
     for (flags, named) in mistakes {
         lab.run(&format!("{flags} {test}")).refused(named);
     }
-    lab.call(&format!("run --good main --bad good {test}")).refused("--find fix");
+    lab.call(&format!("run --good main --bad good {test}"))
+        .refused("--find fix");
     lab.run("").refused("--test");
     lab.call("status").refused("no bisect");
     lab.call("status --id 0000").refused("0000");

@@ -17,8 +17,17 @@ impl<'a> Slurm<'a> {
     fn start(lab: &'a Lab) -> Self {
         let [host, user] = ["hostname -s", "id -un"].map(|line| sh(&lab.root, line).trim().to_owned());
         // The daemons listen on the address of this machine's name.
-        let address = (host.as_str(), 0).to_socket_addrs().unwrap().find(|found| found.is_ipv4()).unwrap().ip();
-        assert_eq!(address.to_string(), "127.0.0.1", "this test needs {host} to resolve to 127.0.0.1");
+        let address = (host.as_str(), 0)
+            .to_socket_addrs()
+            .unwrap()
+            .find(|found| found.is_ipv4())
+            .unwrap()
+            .ip();
+        assert_eq!(
+            address.to_string(),
+            "127.0.0.1",
+            "this test needs {host} to resolve to 127.0.0.1"
+        );
         let (home, ports) = (lab.at("slurm"), [free_port(), free_port()]);
         let settings = format!(
             "ClusterName=test
@@ -56,23 +65,33 @@ impl<'a> Slurm<'a> {
             lab.at("bin"),
             binaries()
         );
-        let mut slurm = Self { lab, exports, daemons: Vec::new() };
+        let mut slurm = Self {
+            lab,
+            exports,
+            daemons: Vec::new(),
+        };
 
         slurm
-            .call(&format!("mkdir {home}/state {home}/spool && mungekey --create --keyfile {home}/munge.key"))
+            .call(&format!(
+                "mkdir {home}/state {home}/spool && mungekey --create --keyfile {home}/munge.key"
+            ))
             .exits(0);
-        let files = ["key", "log", "pid", "seed"].map(|name| format!("--{name}-file {home}/munge.{name}")).join(" ");
+        let files = ["key", "log", "pid", "seed"]
+            .map(|name| format!("--{name}-file {home}/munge.{name}"))
+            .join(" ");
         // It would refuse a folder that other users cannot enter.
-        slurm
-            .daemons
-            .push(slurm.spawn(&format!("exec munged --foreground --force --socket {home}/munge.sock {files}")));
+        slurm.daemons.push(slurm.spawn(&format!(
+            "exec munged --foreground --force --socket {home}/munge.sock {files}"
+        )));
         wait_until("munged", || lab.root.join("slurm/munge.sock").exists());
         for (program, port) in ["slurmctld", "slurmd"].into_iter().zip(ports) {
             let mut daemon = slurm.spawn(&format!("exec {program} -D"));
             wait_for_port(&mut daemon, port);
             slurm.daemons.push(daemon);
         }
-        wait_until("the node", || slurm.call("sinfo --noheader --format=%t").stdout.trim() == "idle");
+        wait_until("the node", || {
+            slurm.call("sinfo --noheader --format=%t").stdout.trim() == "idle"
+        });
         slurm
     }
 
@@ -123,8 +142,13 @@ fn slurm_launches_agents_and_a_cancelled_job_is_no_verdict() {
          fi
          {JUDGE_BUILD}"
     ));
-    let client = format!("--coordinator 127.0.0.1:{port} --token-file {}", lab.at("hub/admin.token"));
-    let mut job = lab.start_run(&format!("{client} --deterministic --build-on cpu --test-on gpu {BUILD} {test}"));
+    let client = format!(
+        "--coordinator 127.0.0.1:{port} --token-file {}",
+        lab.at("hub/admin.token")
+    );
+    let mut job = lab.start_run(&format!(
+        "{client} --deterministic --build-on cpu --test-on gpu {BUILD} {test}"
+    ));
     wait_until("the test that waits", || {
         assert!(job.child.try_wait().unwrap().is_none(), "{}", job.stderr());
         read(lab.at("doomed")).ends_with('\n')
@@ -133,7 +157,12 @@ fn slurm_launches_agents_and_a_cancelled_job_is_no_verdict() {
     let script = |name: &str| slurm.call(&format!("POLYSECT_NAME={doomed} ../pools/{name}.sh"));
     script("alive").exits(0);
 
-    let shown = slurm.call("scontrol --details show job").exits(0).says("Requeue=0").says("TimeLimit=01:00:00").stdout;
+    let shown = slurm
+        .call("scontrol --details show job")
+        .exits(0)
+        .says("Requeue=0")
+        .says("TimeLimit=01:00:00")
+        .stdout;
     // A builder may be leaving just now, but the doomed agent's token is there.
     let tokens = slurm.call("cat ../scratch/*/token").stdout;
     assert!(!tokens.trim().is_empty());
@@ -145,7 +174,9 @@ fn slurm_launches_agents_and_a_cancelled_job_is_no_verdict() {
         let is_good = history.number(probe["commit"].as_str().unwrap()) < 11;
         assert_eq!(probe["verdict"], if is_good { "good" } else { "bad" }, "{probe}");
     }
-    wait_until("an empty queue", || slurm.call("sleep 0.3; squeue --noheader").exits(0).stdout.is_empty());
+    wait_until("an empty queue", || {
+        slurm.call("sleep 0.3; squeue --noheader").exits(0).stdout.is_empty()
+    });
     assert_eq!(sh(&lab.root, "ls -A scratch"), "");
     script("alive").exits(1);
     script("cancel").exits(0);

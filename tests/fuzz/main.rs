@@ -99,16 +99,53 @@ fn ranges(text: &str) {
 /// What is read without git: times, sizes, rigs, URLs, RANGE=FILE, CODE=VERDICT and artifacts.
 fn values(text: &str) {
     let (one, many) = (|| Some(text.to_owned()), || vec![text.to_owned()]);
-    let plain = Options { test: Some("true".to_owned()), llm_model: Some("m".to_owned()), ..Options::default() };
-    drop((values::millis("--timeout", &one()), values::size(text), repo::origin(text)));
-    drop(Options { patch: many(), ..plain.clone() }.anchor(Path::new("/base")));
-    drop(advice::model(&Options { llm_url: one(), ..plain.clone() }));
-    drop(rules::read(&Options { exit: many(), ..plain.clone() }, false));
-    if let Ok((steps, ..)) = rules::read(&Options { artifact: many(), ..plain }, false) {
-        assert!(steps.artifacts.iter().all(|path| path == "." || polysect_common::files::is_plain(Path::new(path))));
+    let plain = Options {
+        test: Some("true".to_owned()),
+        llm_model: Some("m".to_owned()),
+        ..Options::default()
+    };
+    drop((
+        values::millis("--timeout", &one()),
+        values::size(text),
+        repo::origin(text),
+    ));
+    drop(
+        Options {
+            patch: many(),
+            ..plain.clone()
+        }
+        .anchor(Path::new("/base")),
+    );
+    drop(advice::model(&Options {
+        llm_url: one(),
+        ..plain.clone()
+    }));
+    drop(rules::read(
+        &Options {
+            exit: many(),
+            ..plain.clone()
+        },
+        false,
+    ));
+    if let Ok((steps, ..)) = rules::read(
+        &Options {
+            artifact: many(),
+            ..plain
+        },
+        false,
+    ) {
+        assert!(
+            steps
+                .artifacts
+                .iter()
+                .all(|path| path == "." || polysect_common::files::is_plain(Path::new(path)))
+        );
     }
     if let Ok(rig) = text.parse::<ssh::RigAddress>() {
-        assert!(!rig.host.starts_with('-') && rig.folder.starts_with(['.', '/']), "ssh would take it for a flag");
+        assert!(
+            !rig.host.starts_with('-') && rig.folder.starts_with(['.', '/']),
+            "ssh would take it for a flag"
+        );
     }
 }
 

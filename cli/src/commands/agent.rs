@@ -67,16 +67,30 @@ pub async fn run(args: Args) -> Result<()> {
         return Err(usage("an agent with no --slots needs a rig; name one with --ssh"));
     }
     let connection = session::connect(&args.coordinator, Some(&args.token_file))?;
-    let name =
-        args.name.unwrap_or_else(|| nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned());
+    let name = args.name.unwrap_or_else(|| {
+        nix::unistd::gethostname()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    });
     let state_dir = settings::state_dir(args.state_dir)?;
     let home = state_dir.join("agents").join(key([&name]));
     files::private_dir(&home)
         .map_err(|error| usage(format!("cannot make the state folder {}: {error}", state_dir.display())))?;
-    let _lock = files::try_lock(&home.join("lock"))?
-        .ok_or_else(|| usage(format!("an agent named {name} is running here already; give another --name")))?;
-    let limits = Limits { mirrors: args.keep_mirrors, artifacts: args.keep_mirrors, logs: None };
-    tokio::spawn(retention::keep_sweeping(polysect_coordinator::StateDir(state_dir.clone()), limits));
+    let _lock = files::try_lock(&home.join("lock"))?.ok_or_else(|| {
+        usage(format!(
+            "an agent named {name} is running here already; give another --name"
+        ))
+    })?;
+    let limits = Limits {
+        mirrors: args.keep_mirrors,
+        artifacts: args.keep_mirrors,
+        logs: None,
+    };
+    tokio::spawn(retention::keep_sweeping(
+        polysect_coordinator::StateDir(state_dir.clone()),
+        limits,
+    ));
     let config = polysect_agent::Config {
         name,
         slots: args.slots,

@@ -48,7 +48,12 @@ pub fn make_loadable(session: &Session, status: &Status) {
 /// Stays until whoever is to be notified has been, and prints the result object if it was asked for.
 pub async fn finish(session: &Session, status: Status) -> Result<()> {
     if session.reach == Reach::Own {
-        let mut statuses = session.connection.bisects().watch(BisectId { id: status.id.clone() }).await?.into_inner();
+        let mut statuses = session
+            .connection
+            .bisects()
+            .watch(BisectId { id: status.id.clone() })
+            .await?
+            .into_inner();
         while statuses.message().await?.is_some_and(|status| status.busy) {}
     }
     if session.place.json {
@@ -63,12 +68,31 @@ async fn answer(target: &Target, kind: Kind, revision: Option<&str>) -> Result<(
     // The commit that the person was shown, even if the bisect moves on this very moment.
     let halted = status.halt.as_ref().map(|halt| halt.commit.clone()).unwrap_or_default();
     let commit = revision.map_or(Ok(halted), |revision| resolve(&session, &status, revision))?;
-    let request =
-        AnswerRequest { id: status.id.clone(), answer: Some(Answer { kind: kind.into(), commit: commit.clone() }) };
-    let status = match session.connection.bisects().answer(request).await.map_err(anyhow::Error::from) {
+    let request = AnswerRequest {
+        id: status.id.clone(),
+        answer: Some(Answer {
+            kind: kind.into(),
+            commit: commit.clone(),
+        }),
+    };
+    let status = match session
+        .connection
+        .bisects()
+        .answer(request)
+        .await
+        .map_err(anyhow::Error::from)
+    {
         // A mark may be given twice, and an undo may not.
         Err(error) if session.has_ended(&error) && kind != Kind::Undo => {
-            return Box::pin(answer(&Target { id: Some(status.id), ..target.clone() }, kind, Some(&commit))).await;
+            return Box::pin(answer(
+                &Target {
+                    id: Some(status.id),
+                    ..target.clone()
+                },
+                kind,
+                Some(&commit),
+            ))
+            .await;
         }
         answered => answered?.into_inner(),
     };
@@ -81,7 +105,10 @@ async fn answer(target: &Target, kind: Kind, revision: Option<&str>) -> Result<(
 }
 
 pub async fn mark(args: MarkArgs) -> Result<()> {
-    let kind = [Kind::Good, Kind::Bad].into_iter().find(|kind| kind.word() == args.verdict).unwrap_or(Kind::Skip);
+    let kind = [Kind::Good, Kind::Bad]
+        .into_iter()
+        .find(|kind| kind.word() == args.verdict)
+        .unwrap_or(Kind::Skip);
     answer(&args.commit.target, kind, args.commit.commit.as_deref()).await
 }
 

@@ -19,11 +19,20 @@ pub struct Args {
 }
 
 pub fn save(args: Args) -> Result<()> {
-    let (state, file) = (StateDir(settings::state_dir(args.state_dir)?), settings::here()?.join(args.file));
+    let (state, file) = (
+        StateDir(settings::state_dir(args.state_dir)?),
+        settings::here()?.join(args.file),
+    );
     if !state.journal().is_file() {
-        return Err(usage(format!("{} has no journal that you may read; check --state-dir", state.0.display())));
+        return Err(usage(format!(
+            "{} has no journal that you may read; check --state-dir",
+            state.0.display()
+        )));
     }
-    let inside = file.parent().and_then(|folder| folder.canonicalize().ok()).zip(state.0.canonicalize().ok());
+    let inside = file
+        .parent()
+        .and_then(|folder| folder.canonicalize().ok())
+        .zip(state.0.canonicalize().ok());
     if file.exists() && !file.is_file() || inside.is_none_or(|(folder, state)| folder.starts_with(state)) {
         return Err(usage(format!(
             "{} must be a plain file in a folder that exists, outside the state folder",

@@ -31,7 +31,12 @@ fn explain(page: &mut Vec<String>, status: &Status, probe: &Probe) -> bool {
         spec.good.contains(&probe.commit).then_some(Verdict::Good)
     };
     let role = expected.map_or(String::new(), |verdict| format!(", the {} end", verdict.word()));
-    page.push(format!("\n{} {} {}{role}", show::verdict(probe.verdict()), short(&probe.commit), line(&probe.subject)));
+    page.push(format!(
+        "\n{} {} {}{role}",
+        show::verdict(probe.verdict()),
+        short(&probe.commit),
+        line(&probe.subject)
+    ));
     page.push(format!(
         "     {}, after {} on {}",
         show::text(&probe.reason),
@@ -74,7 +79,13 @@ pub async fn run(args: Args) -> Result<u8> {
             options = settings::options(&mut request, flags)?;
         }
     }
-    let options = Options { detach: false, wait: false, notify: None, webhook: None, ..options };
+    let options = Options {
+        detach: false,
+        wait: false,
+        notify: None,
+        webhook: None,
+        ..options
+    };
     let draft = run::prepare(&session, &options, request, repo, Some(args.commit.as_slice())).await?;
     if !draft.spec.steps().carried_paths.is_empty() {
         say!("Carrying {}", line(&draft.spec.steps().carried_paths.join(", ")));
@@ -86,7 +97,11 @@ pub async fn run(args: Args) -> Result<u8> {
         // Nobody will resume a check.
         session.connection.bisects().cancel(id).await?;
         ended.iter().for_each(|status| {
-            if session.place.json { result::print(&session, status) } else { out!("{}", result::halt(status)) }
+            if session.place.json {
+                result::print(&session, status)
+            } else {
+                out!("{}", result::halt(status))
+            }
         });
         return Ok(if ended.is_some() { 4 } else { 130 });
     };
@@ -94,7 +109,12 @@ pub async fn run(args: Args) -> Result<u8> {
     let (mut page, mut fine) = (Vec::new(), true);
     for probe in status.probes.iter().filter(|probe| probe.counts) {
         fine &= explain(&mut page, &status, probe);
-        page.extend(output::tail(&session, &status, probe, 10).await?.lines().map(|said| format!("     | {said}")));
+        page.extend(
+            output::tail(&session, &status, probe, 10)
+                .await?
+                .lines()
+                .map(|said| format!("     | {said}")),
+        );
     }
     let whole = if session.reach == Reach::Fleet || !fine {
         format!("\n\nAll of the output: {}", session.command("output REV", &status.id))

@@ -17,7 +17,12 @@ use crate::{follow, options, pools, settings, values, web};
 #[command(after_help = "Example:\n  polysect coordinator --listen 0.0.0.0:7311 --state-dir ~/polysect")]
 pub struct Args {
     /// Where agents and clients connect
-    #[arg(long, value_name = "HOST:PORT", env = "POLYSECT_LISTEN", default_value = "127.0.0.1:7311")]
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        env = "POLYSECT_LISTEN",
+        default_value = "127.0.0.1:7311"
+    )]
     listen: String,
     /// For the journal and the source. admin.token and agent.token are written here on the first start
     #[arg(long, value_name = "DIR", env = "POLYSECT_STATE_DIR")]
@@ -54,12 +59,16 @@ pub struct Args {
 }
 
 async fn listen(address: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| usage(format!("cannot listen on {address}: {error}")))
+    TcpListener::bind(address)
+        .await
+        .map_err(|error| usage(format!("cannot listen on {address}: {error}")))
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let config =
-        Config { state_dir: StateDir(settings::state_dir(args.state_dir)?), artifact_budget: args.artifact_budget };
+    let config = Config {
+        state_dir: StateDir(settings::state_dir(args.state_dir)?),
+        artifact_budget: args.artifact_budget,
+    };
     // Each agent takes one, and the usual soft limit is 1,024.
     if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most))
@@ -73,13 +82,35 @@ pub async fn run(args: Args) -> Result<()> {
     };
     tracing::info!("state and tokens are in {}", config.state_dir.0.display());
     let (own, port) = (listener.local_addr()?, listener.local_addr()?.port());
-    let pools = args.pools.map(|file| pools::read(&settings::here()?.join(file), own)).transpose()?.unwrap_or_default();
-    let address = if own.ip().is_unspecified() { format!("localhost:{port}") } else { own.to_string() };
+    let pools = args
+        .pools
+        .map(|file| pools::read(&settings::here()?.join(file), own))
+        .transpose()?
+        .unwrap_or_default();
+    let address = if own.ip().is_unspecified() {
+        format!("localhost:{port}")
+    } else {
+        own.to_string()
+    };
     tracing::info!("the dashboard is at https://{address}/");
     let named = args.listen.rsplit_once(':').map(|(host, _)| host.to_owned());
-    let pages = web::router(web::Backend::Hub { address }, port, args.ui_host.into_iter().chain(named).collect());
-    let limits = Limits { mirrors: args.keep_mirrors, artifacts: args.keep_artifacts, logs: args.keep_logs };
+    let pages = web::router(
+        web::Backend::Hub { address },
+        port,
+        args.ui_host.into_iter().chain(named).collect(),
+    );
+    let limits = Limits {
+        mirrors: args.keep_mirrors,
+        artifacts: args.keep_artifacts,
+        logs: args.keep_logs,
+    };
     tokio::spawn(retention::keep_sweeping(config.state_dir.clone(), limits));
-    let site = Site { listener, certificate: args.tls_cert.zip(args.tls_key), pages, metrics, pools };
+    let site = Site {
+        listener,
+        certificate: args.tls_cert.zip(args.tls_key),
+        pages,
+        metrics,
+        pools,
+    };
     polysect_coordinator::serve_fleet(&config, site, follow::on_interrupt()).await
 }

@@ -40,12 +40,20 @@ pub struct Args {
 /// It follows from the hash alone, so a culprit keeps its side in every bisect and every export.
 fn side(culprit: &str, test_share: f64) -> &'static str {
     let drawn = u32::from_str_radix(&key([culprit])[..8], 16).expect("a key is hex");
-    if f64::from(drawn) < test_share * 2f64.powi(32) { "test" } else { "train" }
+    if f64::from(drawn) < test_share * 2f64.powi(32) {
+        "test"
+    } else {
+        "train"
+    }
 }
 
 fn row(example: &Example, bisect: Option<&str>, split: &str) -> Value {
     let chat = example.chat.clone().unwrap_or_default();
-    let turns = [("system", &chat.system), ("user", &chat.user), ("assistant", &example.answer)];
+    let turns = [
+        ("system", &chat.system),
+        ("user", &chat.user),
+        ("assistant", &example.answer),
+    ];
     json!({
         "messages": turns.map(|(role, content)| json!({"role": role, "content": content})),
         "commit": example.commit,
@@ -59,55 +67,109 @@ fn row(example: &Example, bisect: Option<&str>, split: &str) -> Value {
 
 pub async fn run(args: Args) -> Result<()> {
     if !(0.0..=1.0).contains(&args.test_share) {
-        return Err(usage(format!("--test-share must be from 0 to 1, not {}", args.test_share)));
+        return Err(usage(format!(
+            "--test-share must be from 0 to 1, not {}",
+            args.test_share
+        )));
     }
     let (brief, prompt_tokens) = (args.form.llm_brief, args.form.llm_context);
-    prompt_tokens.map(|tokens| crate::spec::advice::check_context(tokens, brief.unwrap_or(false))).transpose()?;
+    prompt_tokens
+        .map(|tokens| crate::spec::advice::check_context(tokens, brief.unwrap_or(false)))
+        .transpose()?;
     let session = Session::open(&args.place, false)?;
     let location = |given: &str| {
-        if repo::is_url(given) { Ok(given.to_owned()) } else { Repo::find(given).map(|repo| repo.location) }
+        if repo::is_url(given) {
+            Ok(given.to_owned())
+        } else {
+            Repo::find(given).map(|repo| repo.location)
+        }
     };
-    let origin = session.place.repo.as_deref().map(location).transpose()?.map(|location| repo::origin(&location));
+    let origin = session
+        .place
+        .repo
+        .as_deref()
+        .map(location)
+        .transpose()?
+        .map(|location| repo::origin(&location));
     let is_wanted = |other: &String| origin.as_ref().is_none_or(|origin| origin == other);
     let mut bisects = session.list().await?;
     for id in &args.id {
         match bisects.iter().find(|status| status.id == *id) {
             None => return Err(usage(format!("there is no bisect {id}; `polysect list` shows them"))),
             Some(status) if status.culprit.is_none() => {
-                return Err(usage(format!("bisect {id} has found no culprit, so it proves no label")));
+                return Err(usage(format!(
+                    "bisect {id} has found no culprit, so it proves no label"
+                )));
             }
             Some(_) => {}
         }
     }
     bisects.retain(|status| {
-        if args.id.is_empty() { is_wanted(&status.spec().source().origin) } else { args.id.contains(&status.id) }
+        if args.id.is_empty() {
+            is_wanted(&status.spec().source().origin)
+        } else {
+            args.id.contains(&status.id)
+        }
     });
 
     let mut examples = Vec::new();
-    for (status, culprit) in bisects.iter().rev().filter_map(|status| Some((status, status.culprit.as_ref()?))) {
+    for (status, culprit) in bisects
+        .iter()
+        .rev()
+        .filter_map(|status| Some((status, status.culprit.as_ref()?)))
+    {
         if session.reach != Reach::Fleet {
             // `gc` may have freed the mirror. If the repository is gone too, the export says so.
             drop(session.repo_of(status).and_then(|repo| repo.mirror(&session.state.0)));
         }
-        let request = ExportRequest { id: status.id.clone(), brief, prompt_tokens };
-        match session.call(async |coordinator| coordinator.learning().export(request.clone()).await).await {
-            Ok(list) => examples
-                .extend(list.examples.into_iter().map(|example| (example, Some(&*status.id), culprit.hash.clone()))),
+        let request = ExportRequest {
+            id: status.id.clone(),
+            brief,
+            prompt_tokens,
+        };
+        match session
+            .call(async |coordinator| coordinator.learning().export(request.clone()).await)
+            .await
+        {
+            Ok(list) => examples.extend(
+                list.examples
+                    .into_iter()
+                    .map(|example| (example, Some(&*status.id), culprit.hash.clone())),
+            ),
             Err(error) if args.id.is_empty() => {
-                say!("warning: bisect {} is left out: {}", status.id, show::line(&explain(&error).1))
+                say!(
+                    "warning: bisect {} is left out: {}",
+                    status.id,
+                    show::line(&explain(&error).1)
+                )
             }
             Err(error) => return Err(error),
         }
     }
-    let mut labels =
-        if args.id.is_empty() { super::label::list(&session.connection, false).await? } else { Vec::new() };
+    let mut labels = if args.id.is_empty() {
+        super::label::list(&session.connection, false).await?
+    } else {
+        Vec::new()
+    };
     labels.retain(|label| is_wanted(&label.origin) && !matches!(label.state(), State::Queued | State::Discarded));
     let labelled = labels.len();
-    labels.retain(|label| label.model.as_ref().is_some_and(|model| brief.is_none_or(|brief| brief == model.brief)));
+    labels.retain(|label| {
+        label
+            .model
+            .as_ref()
+            .is_some_and(|model| brief.is_none_or(|brief| brief == model.brief))
+    });
     if labels.len() < labelled {
-        say!("warning: left out {} asked for in the other form", count(labelled - labels.len(), "label"));
+        say!(
+            "warning: left out {} asked for in the other form",
+            count(labelled - labels.len(), "label")
+        );
     }
-    examples.extend(labels.iter().map(|label| (label.example().clone(), None, label.example().commit.clone())));
+    examples.extend(
+        labels
+            .iter()
+            .map(|label| (label.example().clone(), None, label.example().commit.clone())),
+    );
 
     // Of two labels for one prompt, the model's gives way.
     examples.sort_by_key(|(example, ..)| example.source == "llm");

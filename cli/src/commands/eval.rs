@@ -59,10 +59,16 @@ impl Args {
             ));
         }
         let model = |place: usize| {
-            let (llm_url, llm_model) =
-                (Some(self.llm_url[place % urls].clone()), Some(self.llm_model[place % names].clone()));
-            advice::model(&Options { llm_url, llm_model, ..self.model.clone().options() })?
-                .ok_or_else(|| usage("--llm-url is empty"))
+            let (llm_url, llm_model) = (
+                Some(self.llm_url[place % urls].clone()),
+                Some(self.llm_model[place % names].clone()),
+            );
+            advice::model(&Options {
+                llm_url,
+                llm_model,
+                ..self.model.clone().options()
+            })?
+            .ok_or_else(|| usage("--llm-url is empty"))
         };
         (0..names.max(urls)).map(model).collect()
     }
@@ -92,9 +98,14 @@ async fn write(args: &Args, session: &Session, folder: &Path) -> Result<()> {
     }
     let (cases, base) = args.cases(session, folder).await?;
     if base != folder {
-        return Err(usage("--write is for the sets `bundled`, `training` and `own`; a file can be copied as it is"));
+        return Err(usage(
+            "--write is for the sets `bundled`, `training` and `own`; a file can be copied as it is",
+        ));
     }
-    let lines = cases.iter().map(|case| Ok(serde_json::to_string(case)? + "\n")).collect::<Result<String>>()?;
+    let lines = cases
+        .iter()
+        .map(|case| Ok(serde_json::to_string(case)? + "\n"))
+        .collect::<Result<String>>()?;
     fs::write(folder.join("cases.jsonl"), lines)?;
     say!("Wrote {} into {}.", count(cases.len(), "case"), folder.display());
     Ok(())
@@ -105,18 +116,45 @@ async fn measure(model: &Model, cases: &mut [Ready], folder: &Path, scratch: &Pa
     let file = |ready: &Ready| folder.join(ready.key());
     let kept = |ready: &Ready| serde_json::from_slice::<Score>(&fs::read(file(ready)).ok()?).ok();
     let (all, mut scores) = (cases.len(), Vec::new());
-    let (to_do, mut done, started) = (cases.iter().filter(|ready| kept(ready).is_none()).count(), 0, Instant::now());
-    let earlier = if to_do < all { format!(", of which {} were done earlier", all - to_do) } else { String::new() };
-    say!("{} at {}: {}{earlier}", line(&model.name), line(&model.url), count(all, "case"));
+    let (to_do, mut done, started) = (
+        cases.iter().filter(|ready| kept(ready).is_none()).count(),
+        0,
+        Instant::now(),
+    );
+    let earlier = if to_do < all {
+        format!(", of which {} were done earlier", all - to_do)
+    } else {
+        String::new()
+    };
+    say!(
+        "{} at {}: {}{earlier}",
+        line(&model.name),
+        line(&model.url),
+        count(all, "case")
+    );
     for ready in cases {
         if let Some(score) = kept(ready) {
             scores.push(score);
             continue;
         }
-        let (spec, case) = (Spec { model: Some(model.clone()), ..ready.spec.clone() }, ready.case.clone());
+        let (spec, case) = (
+            Spec {
+                model: Some(model.clone()),
+                ..ready.spec.clone()
+            },
+            ready.case.clone(),
+        );
         let mut check = |commit: &str| ready.test(commit);
         let test = (!case.test.is_empty()).then_some(&mut check as trial::Test);
-        let score = trial::run(scratch, &spec, &advice::key(model, true), &case.culprit, &case.output, test).await;
+        let score = trial::run(
+            scratch,
+            &spec,
+            &advice::key(model, true),
+            &case.culprit,
+            &case.output,
+            test,
+        )
+        .await;
         let score = score.with_context(|| format!("stopped at {}, where the same command goes on", case.name))?;
         // Ctrl-C may have ended a test, which must not be kept as its result.
         tokio::time::sleep(std::time::Duration::from_millis(10)).await;
@@ -132,9 +170,18 @@ async fn measure(model: &Model, cases: &mut [Ready], folder: &Path, scratch: &Pa
             }
         };
         let left = started.elapsed().as_secs_f64() / done as f64 * (to_do - done) as f64;
-        let ways =
-            format!("plain {}, alone {}, merged {}", word(&score.plain), word(&score.alone), word(&score.merged));
-        say!("{:>4}/{all} {}: {ways}; {} left", all - to_do + done, line(&case.name), duration(1000 * left as u64));
+        let ways = format!(
+            "plain {}, alone {}, merged {}",
+            word(&score.plain),
+            word(&score.alone),
+            word(&score.merged)
+        );
+        say!(
+            "{:>4}/{all} {}: {ways}; {} left",
+            all - to_do + done,
+            line(&case.name),
+            duration(1000 * left as u64)
+        );
         if !score.tests_only.right {
             say!(
                 "warning: with no model, the test of {} does not lead to its culprit; check the case",
@@ -161,19 +208,40 @@ async fn evaluate(args: &Args, session: &Session, scratch: &Path) -> Result<()> 
     let mut cases = cases.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
     // A longer timeout must not lose what was done.
     let (set, kept) = (key(cases.iter().map(Ready::key)), session.state.0.join("evaluations"));
-    let folder = |model: &Model| kept.join(key([&set, &format!("{:?}", Model { timeout_ms: 0, ..model.clone() })]));
+    let folder = |model: &Model| {
+        kept.join(key([
+            &set,
+            &format!(
+                "{:?}",
+                Model {
+                    timeout_ms: 0,
+                    ..model.clone()
+                }
+            ),
+        ]))
+    };
     // Other weights may answer to the same name by now.
-    for folder in models.iter().map(folder).filter(|folder| !args.reuse && folder.join("finished").exists()) {
+    for folder in models
+        .iter()
+        .map(folder)
+        .filter(|folder| !args.reuse && folder.join("finished").exists())
+    {
         files::remove(&folder)?;
     }
     let mut scores = Vec::new();
     for model in &models {
         files::private_dir(&folder(model))?;
         let namesakes = models.iter().filter(|other| other.name == model.name).count() > 1;
-        let name = if namesakes { format!("{} at {}", model.name, model.url) } else { model.name.clone() };
+        let name = if namesakes {
+            format!("{} at {}", model.name, model.url)
+        } else {
+            model.name.clone()
+        };
         scores.push((name, measure(model, &mut cases, &folder(model), scratch).await?));
     }
-    models.iter().try_for_each(|model| fs::write(folder(model).join("finished"), ""))?;
+    models
+        .iter()
+        .try_for_each(|model| fs::write(folder(model).join("finished"), ""))?;
     let report = Report::new(&cases.iter().map(|ready| &ready.case).collect::<Vec<_>>(), scores);
     if session.place.json {
         out!("{}", serde_json::to_string_pretty(&report)?)
@@ -186,7 +254,9 @@ async fn evaluate(args: &Args, session: &Session, scratch: &Path) -> Result<()> 
 pub async fn run(args: Args) -> Result<u8> {
     let session = Session::open(&args.place, false)?;
     if let Some(folder) = &args.write {
-        return write(&args, &session, &settings::here()?.join(folder)).await.map(|()| 0);
+        return write(&args, &session, &settings::here()?.join(folder))
+            .await
+            .map(|()| 0);
     }
     let scratch = tempfile::tempdir()?;
     tokio::select! {

@@ -30,8 +30,16 @@ pub struct Args {
 /// Says what a finished bisect leaves behind, if that is much.
 pub fn announce(session: &Session, status: &Status) {
     let (state, key) = (&session.state, &status.spec().source().key);
-    let others = [state.0.join("artifacts"), state.0.join("clones").join(key), state.mirrors().join(key)];
-    let size: u64 = retention::checkouts(state, key).iter().chain(&others).map(|folder| files::size(folder)).sum();
+    let others = [
+        state.0.join("artifacts"),
+        state.0.join("clones").join(key),
+        state.mirrors().join(key),
+    ];
+    let size: u64 = retention::checkouts(state, key)
+        .iter()
+        .chain(&others)
+        .map(|folder| files::size(folder))
+        .sum();
     if size >= WORTH_A_WORD {
         say!(
             "\nCheckouts and builds take {} in {}. They speed up the next bisect; `polysect gc` frees them.",
@@ -50,7 +58,14 @@ pub fn run(args: Args) -> Result<()> {
     }
     let state = StateDir(settings::state_dir(place.state_dir)?);
     let time = args.older_than;
-    let freed = retention::sweep(&state, Limits { mirrors: time, artifacts: time, logs: args.logs.then_some(time) })?;
+    let freed = retention::sweep(
+        &state,
+        Limits {
+            mirrors: time,
+            artifacts: time,
+            logs: args.logs.then_some(time),
+        },
+    )?;
     if place.json {
         out!("{}", serde_json::json!({"freed": freed}))
     } else {

@@ -79,8 +79,14 @@ enum Action {
 }
 
 pub async fn list(connection: &Connection, queued: bool) -> Result<Vec<Label>> {
-    let (mut stream, mut labels) =
-        (connection.learning().list_labels(LabelFilter { queued }).await?.into_inner(), Vec::new());
+    let (mut stream, mut labels) = (
+        connection
+            .learning()
+            .list_labels(LabelFilter { queued })
+            .await?
+            .into_inner(),
+        Vec::new(),
+    );
     while let Some(label) = stream.message().await? {
         labels.push(label);
     }
@@ -89,16 +95,38 @@ pub async fn list(connection: &Connection, queued: bool) -> Result<Vec<Label>> {
 
 /// No mark discards it.
 pub async fn decide(connection: &Connection, id: &str, mark: Option<Verdict>) -> Result<Label> {
-    let what = mark.map_or(decision::What::Discard(Empty {}), |mark| decision::What::Mark(mark.into()));
-    Ok(connection.learning().decide(Decision { id: id.to_owned(), what: Some(what) }).await?.into_inner())
+    let what = mark.map_or(decision::What::Discard(Empty {}), |mark| {
+        decision::What::Mark(mark.into())
+    });
+    Ok(connection
+        .learning()
+        .decide(Decision {
+            id: id.to_owned(),
+            what: Some(what),
+        })
+        .await?
+        .into_inner())
 }
 
 /// A key goes only to a URL that this user gave it to before. A fleet's labels may be anyone's.
 pub async fn ask_again(connection: &Connection, local: bool) -> Result<Streaming<Label>> {
-    let queue = if local { list(connection, true).await? } else { Vec::new() };
-    let keyed = queue.iter().filter(|label| label.keyed).filter_map(|label| label.model.as_ref());
-    let model_keys = keyed.map(|model| (model.url.clone(), crate::spec::advice::key(model, true))).collect();
-    Ok(connection.learning().ask_again(AskAgainRequest { model_keys }).await?.into_inner())
+    let queue = if local {
+        list(connection, true).await?
+    } else {
+        Vec::new()
+    };
+    let keyed = queue
+        .iter()
+        .filter(|label| label.keyed)
+        .filter_map(|label| label.model.as_ref());
+    let model_keys = keyed
+        .map(|model| (model.url.clone(), crate::spec::advice::key(model, true)))
+        .collect();
+    Ok(connection
+        .learning()
+        .ask_again(AskAgainRequest { model_keys })
+        .await?
+        .into_inner())
 }
 
 /// How sure the model was, in words.
@@ -109,7 +137,9 @@ pub fn sureness(label: &Label) -> String {
 }
 
 fn mark(label: &Label) -> Option<String> {
-    Some(label.example().mark()).filter(|mark| *mark != Verdict::Unspecified).map(Verdict::word)
+    Some(label.example().mark())
+        .filter(|mark| *mark != Verdict::Unspecified)
+        .map(Verdict::word)
 }
 
 fn to_json(label: &Label) -> serde_json::Value {
@@ -128,8 +158,17 @@ fn to_json(label: &Label) -> serde_json::Value {
 }
 
 fn row(label: &Label) -> Vec<String> {
-    let (mark, commit) = (mark(label).unwrap_or("-".to_owned()), short(&label.example().commit).to_owned());
-    vec![label.id.clone(), format!("{:9}", label.state().word()), format!("{mark:4}"), commit, line(&label.subject)]
+    let (mark, commit) = (
+        mark(label).unwrap_or("-".to_owned()),
+        short(&label.example().commit).to_owned(),
+    );
+    vec![
+        label.id.clone(),
+        format!("{:9}", label.state().word()),
+        format!("{mark:4}"),
+        commit,
+        line(&label.subject),
+    ]
 }
 
 fn describe(label: &Label) -> String {
@@ -178,14 +217,22 @@ async fn review(session: &Session) -> Result<()> {
     let (mut lines, mut skipped) = (follow::read_lines(), Vec::new());
     loop {
         let queue = list(&session.connection, true).await?;
-        let Some(label) = queue.iter().find(|label| !skipped.contains(&label.id)) else { return Ok(()) };
+        let Some(label) = queue.iter().find(|label| !skipped.contains(&label.id)) else {
+            return Ok(());
+        };
         say!("\n{}", describe(label));
         let accept = if mark(label).is_some() { "[a]ccept, " } else { "" };
         let mark = loop {
-            eprint!("\n({} queued) {accept}[g]ood, [b]ad, [d]iscard, [l]ater or [q]uit? ", queue.len());
+            eprint!(
+                "\n({} queued) {accept}[g]ood, [b]ad, [d]iscard, [l]ater or [q]uit? ",
+                queue.len()
+            );
             let typed = lines.recv().await.unwrap_or("quit".to_owned()).to_lowercase();
             let words = ["accept", "good", "bad", "discard", "later", "quit"];
-            match words.into_iter().find(|word| !typed.is_empty() && word.starts_with(&typed)) {
+            match words
+                .into_iter()
+                .find(|word| !typed.is_empty() && word.starts_with(&typed))
+            {
                 Some("quit") => return Ok(()),
                 Some("later") => break None,
                 Some("discard") => break Some(None),
@@ -202,10 +249,27 @@ async fn review(session: &Session) -> Result<()> {
 }
 
 async fn add(session: &Session, args: Args) -> Result<()> {
-    let Args { good, bad, symptom, llm_url, llm_model, samples, .. } = args;
+    let Args {
+        good,
+        bad,
+        symptom,
+        llm_url,
+        llm_model,
+        samples,
+        ..
+    } = args;
     let (mut request, repo) = run::request(session)?;
-    let all =
-        settings::options(&mut request, Options { good, bad, symptom, llm_url, llm_model, ..args.model.options() })?;
+    let all = settings::options(
+        &mut request,
+        Options {
+            good,
+            bad,
+            symptom,
+            llm_url,
+            llm_model,
+            ..args.model.options()
+        },
+    )?;
     if all.llm_url.is_none() || all.symptom.is_none() {
         return Err(usage("labels need --symptom, --llm-url and --llm-model"));
     }
@@ -216,7 +280,11 @@ async fn add(session: &Session, args: Args) -> Result<()> {
         ..all.without_steps()
     };
     let draft = run::prepare(session, &options, request, repo, None).await?;
-    let request = AddLabelsRequest { spec: Some(draft.spec), model_key: draft.model_key, samples };
+    let request = AddLabelsRequest {
+        spec: Some(draft.spec),
+        model_key: draft.model_key,
+        samples,
+    };
     watch(session.connection.learning().add_labels(request).await?.into_inner()).await
 }
 
@@ -225,18 +293,25 @@ async fn find(session: &Session, id: &str) -> Result<Label> {
     found.retain(|label| !id.is_empty() && label.id.starts_with(id));
     match found.len() {
         1 => Ok(found.remove(0)),
-        0 => Err(usage(format!("there is no label {id}; `polysect label list --all` shows them"))),
+        0 => Err(usage(format!(
+            "there is no label {id}; `polysect label list --all` shows them"
+        ))),
         _ => Err(usage(format!("several labels start with {id}; give more of it"))),
     }
 }
 
 async fn sum_up(session: &Session) -> Result<()> {
     let (labels, mut tally) = (list(&session.connection, false).await?, BTreeMap::<_, usize>::new());
-    labels.iter().for_each(|label| *tally.entry(label.state().word()).or_default() += 1);
+    labels
+        .iter()
+        .for_each(|label| *tally.entry(label.state().word()).or_default() += 1);
     if session.place.json {
         out!("{:#}", labels.iter().map(to_json).collect::<serde_json::Value>());
     }
-    let parts: Vec<String> = tally.iter().map(|(state, labels)| format!(", {labels} {state}")).collect();
+    let parts: Vec<String> = tally
+        .iter()
+        .map(|(state, labels)| format!(", {labels} {state}"))
+        .collect();
     let next = match tally.get("queued") {
         _ if labels.is_empty() => " `polysect label --good REV` has a model label a range.",
         Some(_) => " `polysect label review` or the dashboard goes through the queue.",
@@ -249,11 +324,16 @@ async fn sum_up(session: &Session) -> Result<()> {
 pub async fn run(mut args: Args) -> Result<()> {
     let session = Session::open(&args.place, false)?;
     let no_mark = |label: &Label| {
-        usage(format!("the model gave no mark; give yours, as in `polysect label correct {} bad`", label.id))
+        usage(format!(
+            "the model gave no mark; give yours, as in `polysect label correct {} bad`",
+            label.id
+        ))
     };
     let label = match args.action.take() {
         Some(Action::Review) if !follow::is_attended() => {
-            return Err(usage("a review needs a terminal; use `polysect label list`, then accept, correct or discard"));
+            return Err(usage(
+                "a review needs a terminal; use `polysect label list`, then accept, correct or discard",
+            ));
         }
         None | Some(Action::Review) => {
             if !args.good.is_empty() {

@@ -23,7 +23,11 @@ pub async fn run(target: Target) -> Result<()> {
         Verdict::Bad if spec.find_fix => "broken".to_owned(),
         other => other.word(),
     };
-    out!("# polysect {}: {}", status.id, line(&status.headline()).replace(": [", ": ("));
+    out!(
+        "# polysect {}: {}",
+        status.id,
+        line(&status.headline()).replace(": [", ": (")
+    );
     // git reads these words only if each is in quotes.
     let start = terms
         .iter()
@@ -31,11 +35,21 @@ pub async fn run(target: Target) -> Result<()> {
         .chain(spec.first_parent.then_some("--first-parent"))
         .chain([newer])
         .chain(older.iter().map(String::as_str));
-    out!("git bisect start {}", start.map(|word| format!("'{word}'")).collect::<Vec<_>>().join(" "));
+    out!(
+        "git bisect start {}",
+        start.map(|word| format!("'{word}'")).collect::<Vec<_>>().join(" ")
+    );
 
-    let mut probes: Vec<&Probe> = status.probes.iter().filter(|probe| probe.counts && probe.has_verdict()).collect();
-    let settled: HashSet<&str> =
-        probes.iter().filter(|probe| probe.agrees).map(|probe| probe.commit.as_str()).collect();
+    let mut probes: Vec<&Probe> = status
+        .probes
+        .iter()
+        .filter(|probe| probe.counts && probe.has_verdict())
+        .collect();
+    let settled: HashSet<&str> = probes
+        .iter()
+        .filter(|probe| probe.agrees)
+        .map(|probe| probe.commit.as_str())
+        .collect();
     // git keeps only the last commit of the new kind, so that must be the nearest.
     probes.sort_by_key(|probe| {
         probe.verdict() == new && status.candidates.iter().any(|candidate| candidate.hash == probe.commit)
@@ -43,7 +57,11 @@ pub async fn run(target: Target) -> Result<()> {
     let mut written: HashSet<&str> = older.iter().map(String::as_str).chain([newer]).collect();
     for probe in probes {
         let stands = probe.agrees || probe.verdict() == Verdict::Skip && !settled.contains(probe.commit.as_str());
-        let by = if probe.source == "test" { format!("on {}", line(&probe.worker)) } else { line(&probe.reason) };
+        let by = if probe.source == "test" {
+            format!("on {}", line(&probe.worker))
+        } else {
+            line(&probe.reason)
+        };
         out!(
             "# {}: [{}] {} ({by}{})",
             term(probe.verdict()),

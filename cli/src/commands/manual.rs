@@ -19,5 +19,7 @@ pub fn pages(command: clap::Command, folder: &Path) -> Result<()> {
         .and_then(|()| clap_mangen::generate_to(command, folder))
         // `git polysect --help` opens this one.
         .and_then(|()| std::fs::copy(folder.join("polysect.1"), folder.join("git-polysect.1")));
-    written.map(drop).map_err(|error| usage(format!("cannot write the man pages into {}: {error}", folder.display())))
+    written
+        .map(drop)
+        .map_err(|error| usage(format!("cannot write the man pages into {}: {error}", folder.display())))
 }

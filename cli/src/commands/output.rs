@@ -43,12 +43,20 @@ pub async fn tail(session: &Session, status: &Status, probe: &Probe, lines: usiz
         session,
         status,
         probe,
-        if probe.phase() == polysect_proto::Phase::Test { "test.log" } else { "build.log" },
+        if probe.phase() == polysect_proto::Phase::Test {
+            "test.log"
+        } else {
+            "build.log"
+        },
         &mut log,
     )
     .await?;
     let text = show::text(&String::from_utf8_lossy(&log[log.len().saturating_sub(4096)..]));
-    Ok(text.lines().skip(text.lines().count().saturating_sub(lines)).collect::<Vec<_>>().join("\n"))
+    Ok(text
+        .lines()
+        .skip(text.lines().count().saturating_sub(lines))
+        .collect::<Vec<_>>()
+        .join("\n"))
 }
 
 /// The latest run that tells of the commit, after the build that it tested.
@@ -58,8 +66,13 @@ fn steps<'a>(status: &'a Status, commit: &str, all: bool) -> Result<Vec<&'a Prob
         .iter()
         .filter(|probe| probe.commit.starts_with(commit) && probe.number > 0 && !probe.running)
         .collect();
-    let telling = here.iter().rfind(|probe| probe.counts && probe.agrees).or(here.iter().rfind(|probe| probe.counts));
-    let last = telling.or(here.iter().rfind(|probe| probe.reason != "cancelled")).or(here.last());
+    let telling = here
+        .iter()
+        .rfind(|probe| probe.counts && probe.agrees)
+        .or(here.iter().rfind(|probe| probe.counts));
+    let last = telling
+        .or(here.iter().rfind(|probe| probe.reason != "cancelled"))
+        .or(here.last());
     let last = last.ok_or_else(|| {
         usage(format!(
             "bisect {} has run nothing at {}; `polysect log` shows what it has run",
@@ -70,7 +83,11 @@ fn steps<'a>(status: &'a Status, commit: &str, all: bool) -> Result<Vec<&'a Prob
     let build = here
         .iter()
         .rfind(|probe| last.work() == Work::Test && probe.work() == Work::Build && probe.number < last.number);
-    Ok(if all { here.clone() } else { build.into_iter().chain([last]).copied().collect() })
+    Ok(if all {
+        here.clone()
+    } else {
+        build.into_iter().chain([last]).copied().collect()
+    })
 }
 
 /// The bytes go to stdout as they came, unless that is a terminal.
@@ -78,9 +95,14 @@ pub async fn print(session: &Session, status: &Status, commit: &str, all: bool) 
     for probe in steps(status, commit, all)? {
         say!(
             "{}",
-            console::style(format!("{} on {}: {}", short(&probe.commit), line(&probe.worker), line(&probe.reason)))
-                .for_stderr()
-                .bold()
+            console::style(format!(
+                "{} on {}: {}",
+                short(&probe.commit),
+                line(&probe.worker),
+                line(&probe.reason)
+            ))
+            .for_stderr()
+            .bold()
         );
         for name in ["build.log", "test.log"] {
             let mut log = Vec::new();
@@ -90,7 +112,11 @@ pub async fn print(session: &Session, status: &Status, commit: &str, all: bool) 
             } else {
                 log
             };
-            drop(std::io::stdout().write_all(&log).and_then(|()| std::io::stdout().flush()));
+            drop(
+                std::io::stdout()
+                    .write_all(&log)
+                    .and_then(|()| std::io::stdout().flush()),
+            );
         }
         if !probe.kept.is_empty() {
             say!("Kept, for --save DIR: {}", line(&probe.kept.join(", ")));
@@ -109,18 +135,32 @@ pub async fn run(args: Args) -> Result<()> {
         .filter(|hash| !hash.is_empty());
     let commit = match &args.commit {
         Some(revision) => super::answer::resolve(&session, &status, revision)?,
-        None => usual.cloned().ok_or_else(|| usage("name the commit whose output you want"))?,
+        None => usual
+            .cloned()
+            .ok_or_else(|| usage("name the commit whose output you want"))?,
     };
     print(&session, &status, &commit, args.all).await?;
-    for (folder, probe) in args
-        .save
-        .iter()
-        .flat_map(|folder| steps(&status, &commit, args.all).into_iter().flatten().map(move |probe| (folder, probe)))
-    {
+    for (folder, probe) in args.save.iter().flat_map(|folder| {
+        steps(&status, &commit, args.all)
+            .into_iter()
+            .flatten()
+            .map(move |probe| (folder, probe))
+    }) {
         for name in probe.kept.iter().filter(|name| files::is_plain(Path::new(name))) {
-            let path = folder.join(if args.all { format!("{}/{name}", probe.number) } else { name.clone() });
+            let path = folder.join(if args.all {
+                format!("{}/{name}", probe.number)
+            } else {
+                name.clone()
+            });
             std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            copy(&session, &status, probe, &format!("out/{name}"), &mut std::fs::File::create(path)?).await?;
+            copy(
+                &session,
+                &status,
+                probe,
+                &format!("out/{name}"),
+                &mut std::fs::File::create(path)?,
+            )
+            .await?;
         }
     }
     Ok(())

@@ -22,7 +22,12 @@ pub struct Args {
 
 /// More backticks than the text has in a row.
 fn fence(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(str::len).max().map_or(least, |most| least.max(most + 1)))
+    "`".repeat(
+        text.split(|c| c != '`')
+            .map(str::len)
+            .max()
+            .map_or(least, |most| least.max(most + 1)),
+    )
 }
 
 /// Other people's text goes into a code span, where it can neither link, mention anyone, nor become markup.
@@ -38,7 +43,13 @@ fn block(text: &str, language: &str) -> String {
 
 fn markdown(status: &Status, output: &str) -> String {
     let (spec, mut parts) = (status.spec(), Vec::new());
-    let list = |items: Vec<String>| items.iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n");
+    let list = |items: Vec<String>| {
+        items
+            .iter()
+            .map(|item| format!("- {item}"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
     match &status.culprit {
         Some(culprit) => {
             parts.push(format!("### {} is {}", culprit.hash, summary::role(status)));
@@ -72,7 +83,12 @@ fn markdown(status: &Status, output: &str) -> String {
         }
     }
     parts.extend(summary::findings(status).into_iter().chain(summary::remarks(status)));
-    parts.extend(status.notes.iter().map(|note| format!("> **Note:** {}", code(&note.message))));
+    parts.extend(
+        status
+            .notes
+            .iter()
+            .map(|note| format!("> **Note:** {}", code(&note.message))),
+    );
     if let Some(model) = status.model.as_ref().filter(|model| !model.explanation.is_empty()) {
         parts.push(format!(
             "In the model's opinion, which nothing has checked:\n\n{}",
@@ -89,8 +105,12 @@ fn markdown(status: &Status, output: &str) -> String {
             block(&String::from_utf8_lossy(&repair.patch), "diff")
         ));
     }
-    let patches: Vec<String> =
-        spec.fixes.iter().filter_map(|fix| fix.overlay.as_ref()).map(|overlay| code(&overlay.name)).collect();
+    let patches: Vec<String> = spec
+        .fixes
+        .iter()
+        .filter_map(|fix| fix.overlay.as_ref())
+        .map(|overlay| code(&overlay.name))
+        .collect();
     parts.extend((!patches.is_empty()).then(|| format!("Patched with {}.", patches.join(", "))));
     let machines: Vec<String> = summary::workers(&status.probes).into_iter().map(code).collect();
     parts.extend((!machines.is_empty()).then(|| format!("Run on {}.", machines.join(", "))));
@@ -105,9 +125,18 @@ fn markdown(status: &Status, output: &str) -> String {
 pub async fn run(args: Args) -> Result<()> {
     let (session, status) = Session::find(&args.target, false).await?;
     let status = session.as_shown(status);
-    let failed = || status.probes.iter().filter(|probe| probe.number > 0 && probe.verdict() == Verdict::Bad);
-    let at_culprit =
-        failed().rfind(|probe| status.culprit.as_ref().is_some_and(|culprit| culprit.hash == probe.commit));
+    let failed = || {
+        status
+            .probes
+            .iter()
+            .filter(|probe| probe.number > 0 && probe.verdict() == Verdict::Bad)
+    };
+    let at_culprit = failed().rfind(|probe| {
+        status
+            .culprit
+            .as_ref()
+            .is_some_and(|culprit| culprit.hash == probe.commit)
+    });
     let output = match at_culprit.or(failed().next()) {
         Some(probe) => output::tail(&session, &status, probe, OUTPUT_LINES).await?,
         None => String::new(),

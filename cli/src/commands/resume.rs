@@ -21,7 +21,12 @@ pub struct Args {
 /// Works the spec out again, so that a mended patch, script or `polysect.toml` takes effect.
 pub async fn resume(session: &Session, status: &Status, flags: Options) -> Result<(Status, Options)> {
     let mut request = Request::read(&status.spec().request);
-    let unchanged = flags == Options { detach: flags.detach, wait: flags.wait, ..Options::default() };
+    let unchanged = flags
+        == Options {
+            detach: flags.detach,
+            wait: flags.wait,
+            ..Options::default()
+        };
     let at_origin = repo::origin(&request.repo) == status.spec().source().origin
         && (repo::is_url(&request.repo) || std::path::Path::new(&request.repo).exists());
     // A restarted coordinator has lost the model's key, which comes with a spec.
@@ -34,12 +39,29 @@ pub async fn resume(session: &Session, status: &Status, flags: Options) -> Resul
         request.config = session.place.config.clone().filter(|_| at_origin).or(request.config);
         options = settings::options(&mut request, flags)?;
         let mut draft = run::prepare(session, &options, request, repo, None).await?;
-        draft.spec.source.get_or_insert_default().origin.clone_from(&status.spec().source().origin);
+        draft
+            .spec
+            .source
+            .get_or_insert_default()
+            .origin
+            .clone_from(&status.spec().source().origin);
         // Another person may have named the URL.
-        (spec, model_key) = (Some(draft.spec), if at_origin { draft.model_key } else { String::new() });
+        (spec, model_key) = (
+            Some(draft.spec),
+            if at_origin { draft.model_key } else { String::new() },
+        );
     }
-    let request = ResumeRequest { id: status.id.clone(), spec, model_key };
-    Ok((session.call(async |coordinator| coordinator.bisects().resume(request.clone()).await).await?, options))
+    let request = ResumeRequest {
+        id: status.id.clone(),
+        spec,
+        model_key,
+    };
+    Ok((
+        session
+            .call(async |coordinator| coordinator.bisects().resume(request.clone()).await)
+            .await?,
+        options,
+    ))
 }
 
 pub async fn run(args: Args) -> Result<u8> {

@@ -22,7 +22,11 @@ pub struct Args {
 pub fn request(session: &Session) -> Result<(Request, Repo)> {
     let repo = Repo::open(session.place.repo.as_deref().unwrap_or("."), &session.state.0, true)?;
     let mut request = Request::default();
-    request.repo = if repo::is_url(&repo.location) { repo::origin(&repo.location) } else { repo.location.clone() };
+    request.repo = if repo::is_url(&repo.location) {
+        repo::origin(&repo.location)
+    } else {
+        repo.location.clone()
+    };
     (request.folder, request.config) = (settings::here()?, session.place.config.clone());
     Ok((request, repo))
 }
@@ -41,7 +45,9 @@ pub async fn prepare(
         tokio::task::block_in_place(|| spec::draft(options, request, repo, &session.state.0, fleet, check))?;
     if fleet {
         // A refused token should not wait for a large history to be listed.
-        session.call(async |fleet| fleet.admin().list_tokens(polysect_proto::Empty {}).await).await?;
+        session
+            .call(async |fleet| fleet.admin().list_tokens(polysect_proto::Empty {}).await)
+            .await?;
         handover::hand_over(&mut draft, session).await?;
     }
     Ok(draft)
@@ -51,7 +57,11 @@ pub async fn start(session: &Session, draft: Draft) -> Result<Status> {
     Ok(session
         .connection
         .bisects()
-        .start(StartRequest { spec: Some(draft.spec), answers: draft.answers, model_key: draft.model_key })
+        .start(StartRequest {
+            spec: Some(draft.spec),
+            answers: draft.answers,
+            model_key: draft.model_key,
+        })
         .await?
         .into_inner())
 }

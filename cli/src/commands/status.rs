@@ -15,7 +15,12 @@ pub async fn show(target: Target) -> Result<()> {
 
 pub async fn list(place: Place) -> Result<()> {
     let session = Session::open(&place, false)?;
-    let bisects: Vec<_> = session.list().await?.into_iter().map(|status| session.as_shown(status)).collect();
+    let bisects: Vec<_> = session
+        .list()
+        .await?
+        .into_iter()
+        .map(|status| session.as_shown(status))
+        .collect();
     if session.place.json {
         let object = |status: &polysect_proto::Status| {
             let mut object = status.to_json();
@@ -55,10 +60,25 @@ pub async fn cancel(target: Target) -> Result<()> {
     let (session, status) = Session::find(&target, false).await?;
     super::answer::make_loadable(&session, &status);
     let id = BisectId { id: status.id };
-    let status = match session.call(async |coordinator| coordinator.bisects().cancel(id.clone()).await).await {
-        Err(error) if session.has_ended(&error) => return Box::pin(cancel(Target { id: Some(id.id), ..target })).await,
+    let status = match session
+        .call(async |coordinator| coordinator.bisects().cancel(id.clone()).await)
+        .await
+    {
+        Err(error) if session.has_ended(&error) => {
+            return Box::pin(cancel(Target {
+                id: Some(id.id),
+                ..target
+            }))
+            .await;
+        }
         cancelled => cancelled?,
     };
-    say!("{}", status.changes.first().map_or(format!("Bisect {} is cancelled.", status.id), |why| show::line(why)));
+    say!(
+        "{}",
+        status
+            .changes
+            .first()
+            .map_or(format!("Bisect {} is cancelled.", status.id), |why| show::line(why))
+    );
     super::answer::finish(&session, status).await
 }

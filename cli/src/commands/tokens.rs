@@ -37,7 +37,10 @@ enum Action {
 
 pub async fn run(args: Args) -> Result<()> {
     let session = super::workers::fleet(&args.place)?;
-    let tokens = session.call(async |fleet| fleet.admin().list_tokens(Empty {}).await).await?.tokens;
+    let tokens = session
+        .call(async |fleet| fleet.admin().list_tokens(Empty {}).await)
+        .await?
+        .tokens;
     match args.action.unwrap_or(Action::List) {
         Action::List if session.place.json => {
             out!(
@@ -48,13 +51,30 @@ pub async fn run(args: Args) -> Result<()> {
                     .collect::<serde_json::Value>()
             );
         }
-        Action::List => show::table(&tokens.into_iter().map(|token| vec![token.name, token.role]).collect::<Vec<_>>()),
+        Action::List => show::table(
+            &tokens
+                .into_iter()
+                .map(|token| vec![token.name, token.role])
+                .collect::<Vec<_>>(),
+        ),
         Action::Issue { name, role, out } => {
             let role = role
-                .or(tokens.into_iter().find(|token| token.name == name).map(|token| token.role))
+                .or(tokens
+                    .into_iter()
+                    .find(|token| token.name == name)
+                    .map(|token| token.role))
                 .unwrap_or("agent".to_owned());
-            let token = session.connection.admin().issue_token(TokenInfo { name, role }).await?.into_inner().token;
-            match out.map(|path| settings::here().map(|here| here.join(path))).transpose()? {
+            let token = session
+                .connection
+                .admin()
+                .issue_token(TokenInfo { name, role })
+                .await?
+                .into_inner()
+                .token;
+            match out
+                .map(|path| settings::here().map(|here| here.join(path)))
+                .transpose()?
+            {
                 // It cannot be asked for again.
                 Some(path) => files::replace(&path, format!("{token}\n").as_bytes())
                     .inspect_err(|_| out!("{token}"))
@@ -62,9 +82,16 @@ pub async fn run(args: Args) -> Result<()> {
                 None => out!("{token}"),
             }
         }
-        Action::Revoke { name } => {
-            drop(session.connection.admin().revoke_token(TokenInfo { name, role: String::new() }).await?)
-        }
+        Action::Revoke { name } => drop(
+            session
+                .connection
+                .admin()
+                .revoke_token(TokenInfo {
+                    name,
+                    role: String::new(),
+                })
+                .await?,
+        ),
     }
     Ok(())
 }

@@ -10,7 +10,12 @@ use crate::{follow, web};
 #[derive(clap::Args)]
 pub struct Args {
     /// Where browsers connect; only this machine may, since there is no TLS [default: a free port]
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        default_value = "127.0.0.1:0",
+        hide_default_value = true
+    )]
     listen: String,
     #[command(flatten)]
     place: Place,
@@ -33,7 +38,14 @@ pub async fn run(args: Args) -> Result<()> {
     let secret = hex::encode(secret);
     out!("http://{address}/?token={secret}");
     say!("Open that in a browser. Ctrl-C ends the dashboard, and any bisect that it has resumed.");
-    let pages = web::router(web::Backend::Own { session: session.into(), secret }, address.port(), Vec::new());
+    let pages = web::router(
+        web::Backend::Own {
+            session: session.into(),
+            secret,
+        },
+        address.port(),
+        Vec::new(),
+    );
     tokio::select! {
         failed = axum::serve(listener, pages) => Ok(failed?),
         () = follow::interrupted() => Ok(()),

@@ -60,33 +60,50 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
         ];
         match needed.iter().find(|(_, text)| text.trim().is_empty()) {
             Some((field, _)) => Err(wrong(format!("`{field}` is missing"))),
-            None if case.name.is_empty() => Ok(Case { name: format!("line {number}"), ..case }),
+            None if case.name.is_empty() => Ok(Case {
+                name: format!("line {number}"),
+                ..case
+            }),
             None => Ok(case),
         }
     };
-    text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(case).collect()
+    text.lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty())
+        .map(case)
+        .collect()
 }
 
 async fn of_bisect(session: &Session, status: &Status) -> Result<Case> {
-    let status =
-        session.call(async |coordinator| coordinator.bisects().get(BisectId { id: status.id.clone() }).await).await?;
+    let status = session
+        .call(async |coordinator| coordinator.bisects().get(BisectId { id: status.id.clone() }).await)
+        .await?;
     let (spec, culprit) = (status.spec(), status.culprit.clone().unwrap_or_default().hash);
     let repo = session.repo_of(&status)?;
     repo.commit("its culprit", &culprit)?;
     let with = |verdict: Verdict| {
-        status.probes.iter().filter(move |probe| probe.counts && probe.agrees && probe.verdict() == verdict)
+        status
+            .probes
+            .iter()
+            .filter(move |probe| probe.counts && probe.agrees && probe.verdict() == verdict)
     };
     let output = match with(Verdict::Bad).find(|probe| probe.commit == spec.bad && probe.number > 0) {
         Some(failed) => output::tail(session, &status, failed, usize::MAX).await?,
         None => String::new(),
     };
     // `--good auto` leaves no end in the spec.
-    let oldest = with(Verdict::Good).min_by_key(|probe| probe.place).map(|probe| probe.commit.clone());
+    let oldest = with(Verdict::Good)
+        .min_by_key(|probe| probe.place)
+        .map(|probe| probe.commit.clone());
     Ok(Case {
         name: status.id.clone(),
         category: spec.source().name.clone(),
         repo: repo.location,
-        good: if spec.good.is_empty() { oldest.into_iter().collect() } else { spec.good.clone() },
+        good: if spec.good.is_empty() {
+            oldest.into_iter().collect()
+        } else {
+            spec.good.clone()
+        },
         bad: spec.bad.clone(),
         find_fix: spec.find_fix,
         first_parent: spec.first_parent,
@@ -104,7 +121,11 @@ pub async fn own(session: &Session) -> Result<Vec<Case>> {
         match of_bisect(session, status).await {
             Ok(case) if cases.iter().any(|other| other.culprit == case.culprit) => {}
             Ok(case) => cases.push(case),
-            Err(error) => say!("warning: bisect {} is left out: {}", status.id, show::line(&explain(&error).1)),
+            Err(error) => say!(
+                "warning: bisect {} is left out: {}",
+                status.id,
+                show::line(&explain(&error).1)
+            ),
         }
     }
     Ok(cases)
@@ -119,12 +140,30 @@ impl Case {
             values::anchored(base, &self.repo).to_string_lossy().into_owned()
         };
         let repo = Repo::open(&location, state_dir, false)?;
-        let good = self.good.iter().map(|end| repo.commit("good", end)).collect::<Result<_>>()?;
+        let good = self
+            .good
+            .iter()
+            .map(|end| repo.commit("good", end))
+            .collect::<Result<_>>()?;
         let bad = repo.commit("bad", if self.bad.is_empty() { "HEAD" } else { &self.bad })?;
-        let category = if self.category.is_empty() { repo.name() } else { self.category.clone() };
-        let case = Self { good, bad, category, culprit: repo.commit("culprit", &self.culprit)?, ..self };
+        let category = if self.category.is_empty() {
+            repo.name()
+        } else {
+            self.category.clone()
+        };
+        let case = Self {
+            good,
+            bad,
+            category,
+            culprit: repo.commit("culprit", &self.culprit)?,
+            ..self
+        };
         let spec = Spec {
-            source: Some(Source { key: repo.key(), shallow: repo.shallow(), ..Source::default() }),
+            source: Some(Source {
+                key: repo.key(),
+                shallow: repo.shallow(),
+                ..Source::default()
+            }),
             good: case.good.clone(),
             bad: case.bad.clone(),
             find_fix: case.find_fix,
@@ -136,14 +175,24 @@ impl Case {
         };
         let mirror = repo.mirror(scratch)?.path().to_owned();
         polysect_coordinator::trial::check(scratch, &spec, &case.culprit).map_err(|error| usage(error.to_string()))?;
-        Ok(Ready { case, spec, mirror, results: HashMap::new() })
+        Ok(Ready {
+            case,
+            spec,
+            mirror,
+            results: HashMap::new(),
+        })
     }
 }
 
 impl Ready {
     /// Equal for cases that ask the same, wherever their repositories lie.
     pub fn key(&self) -> String {
-        let case = Case { name: String::new(), category: String::new(), repo: String::new(), ..self.case.clone() };
+        let case = Case {
+            name: String::new(),
+            category: String::new(),
+            repo: String::new(),
+            ..self.case.clone()
+        };
         key([serde_json::to_string(&case).expect("plain data")])
     }
 
@@ -159,10 +208,15 @@ impl Ready {
             )?;
             git(checkout.path(), ["checkout", "--quiet", "--detach", commit]).bytes()?;
             let mut command = Command::new("sh");
-            command.args(["-c", "--", &self.case.test]).current_dir(&checkout).env("BISECT_COMMIT", commit);
+            command
+                .args(["-c", "--", &self.case.test])
+                .current_dir(&checkout)
+                .env("BISECT_COMMIT", commit);
             let keys = crate::spec::advice::key_variables();
-            for name in
-                REPOSITORY_VARIABLES.into_iter().chain(["POLYSECT_LLM_KEY"]).chain(keys.iter().map(String::as_str))
+            for name in REPOSITORY_VARIABLES
+                .into_iter()
+                .chain(["POLYSECT_LLM_KEY"])
+                .chain(keys.iter().map(String::as_str))
             {
                 command.env_remove(name);
             }
@@ -172,9 +226,11 @@ impl Ready {
                 .stderr(log.as_file().try_clone()?)
                 .status()?;
             let output = String::from_utf8_lossy(&std::fs::read(&log)?).into_owned();
-            let status =
-                ended.code().or(std::os::unix::process::ExitStatusExt::signal(&ended).map(|signal| 128 + signal));
-            self.results.insert(commit.to_owned(), (status.unwrap_or(255) as u32, output));
+            let status = ended
+                .code()
+                .or(std::os::unix::process::ExitStatusExt::signal(&ended).map(|signal| 128 + signal));
+            self.results
+                .insert(commit.to_owned(), (status.unwrap_or(255) as u32, output));
         }
         Ok(self.results[commit].clone())
     }

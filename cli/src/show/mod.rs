@@ -28,7 +28,10 @@ pub fn text(text: &str) -> String {
     let is_harmful = |c: char| {
         c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    console::strip_ansi_codes(text).replace("\r\n", "\n").replace('\r', "\n").replace(is_harmful, "\u{fffd}")
+    console::strip_ansi_codes(text)
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace(is_harmful, "\u{fffd}")
 }
 
 /// The same, on one line.
@@ -42,13 +45,24 @@ pub fn verdict(verdict: Verdict) -> StyledObject<String> {
         Verdict::Bad => Style::new().red(),
         _ => Style::new().yellow(),
     };
-    style.apply_to(format!("{:4}", if verdict == Verdict::Unspecified { "-".to_owned() } else { verdict.word() }))
+    style.apply_to(format!(
+        "{:4}",
+        if verdict == Verdict::Unspecified {
+            "-".to_owned()
+        } else {
+            verdict.word()
+        }
+    ))
 }
 
 /// Rows in aligned columns.
 pub fn table(rows: &[Vec<String>]) {
-    let width =
-        |column: usize| rows.iter().map(|row| console::measure_text_width(&line(&row[column]))).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| console::measure_text_width(&line(&row[column])))
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     for row in rows {
         let cells = row

@@ -35,7 +35,11 @@ pub fn plan(status: &Status, options: &Options, fleet: bool) {
         say!("Patching with {}", line(&overlay.name));
     }
     if let Some(model) = &spec.model {
-        let alone = if spec.steps().test.is_empty() { "; with no test, it alone judges" } else { "" };
+        let alone = if spec.steps().test.is_empty() {
+            "; with no test, it alone judges"
+        } else {
+            ""
+        };
         say!("Sending diffs to {} at {}{alone}", line(&model.name), line(&model.url));
     }
     if spec.good.is_empty() || !spec.steps().metric.is_empty() || spec.steps().test.is_empty() {
@@ -47,7 +51,11 @@ pub fn plan(status: &Status, options: &Options, fleet: bool) {
         (((commits.max(2) as f64).ln() / (slots as f64 + 1.0).ln() + extra as f64 / slots as f64 - 0.3).ceil() as usize)
             .max(1)
     };
-    let slots = if options.ssh.is_empty() { options.jobs.unwrap_or(1) as usize } else { options.ssh.len() };
+    let slots = if options.ssh.is_empty() {
+        options.jobs.unwrap_or(1) as usize
+    } else {
+        options.ssh.len()
+    };
     let more = (2 * slots + 1).max(7);
     let saving = if options.ssh.is_empty() && !fleet && rounds(more) < rounds(slots) {
         format!("; -j {more} would take about {}", rounds(more))
@@ -56,10 +64,19 @@ pub fn plan(status: &Status, options: &Options, fleet: bool) {
     };
     match slots {
         _ if fleet => {
-            say!("Expect about {} if the test is steady, shared among the fleet", count(rounds(1), "test run"))
+            say!(
+                "Expect about {} if the test is steady, shared among the fleet",
+                count(rounds(1), "test run")
+            )
         }
-        1 => say!("Expect about {} in a row if the test is steady{saving}", count(rounds(1), "test run")),
-        _ => say!("Expect about {} of {slots} tests if the test is steady{saving}", count(rounds(slots), "round")),
+        1 => say!(
+            "Expect about {} in a row if the test is steady{saving}",
+            count(rounds(1), "test run")
+        ),
+        _ => say!(
+            "Expect about {} of {slots} tests if the test is steady{saving}",
+            count(rounds(slots), "round")
+        ),
     }
 }
 
@@ -82,18 +99,36 @@ fn is_news(probe: &Probe) -> bool {
 }
 
 fn title(probe: &Probe) -> String {
-    let patched =
-        if probe.overlays.is_empty() { String::new() } else { format!(" + {}", line(&probe.overlays.join(" + "))) };
-    format!("{} {}{patched}", short(&probe.commit), console::truncate_str(&line(&probe.subject), 50, "…"))
+    let patched = if probe.overlays.is_empty() {
+        String::new()
+    } else {
+        format!(" + {}", line(&probe.overlays.join(" + ")))
+    };
+    format!(
+        "{} {}{patched}",
+        short(&probe.commit),
+        console::truncate_str(&line(&probe.subject), 50, "…")
+    )
 }
 
 impl Progress {
     pub fn new(status: &Status, reach: Reach) -> Self {
-        let told =
-            status.probes.iter().filter(|probe| !probe.running).map(|probe| (probe.number, probe.started)).collect();
+        let told = status
+            .probes
+            .iter()
+            .filter(|probe| !probe.running)
+            .map(|probe| (probe.number, probe.started))
+            .collect();
         let bar =
             ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{msg}").expect("a valid template"));
-        Self { bar, told, said: HashSet::new(), waiting: String::new(), reach, heard: (0, Instant::now()) }
+        Self {
+            bar,
+            told,
+            said: HashSet::new(),
+            waiting: String::new(),
+            reach,
+            heard: (0, Instant::now()),
+        }
     }
 
     pub fn clear(&self) {
@@ -106,8 +141,10 @@ impl Progress {
             self.bar.reset();
         }
         let mut news = Vec::new();
-        for probe in
-            status.probes.iter().filter(|probe| is_news(probe) && self.told.insert((probe.number, probe.started)))
+        for probe in status
+            .probes
+            .iter()
+            .filter(|probe| is_news(probe) && self.told.insert((probe.number, probe.started)))
         {
             let plain = probe.reason == "the test exited with 0" || probe.reason == "the test exited with 1";
             let worker = Some(line(&probe.worker)).filter(|worker| !worker.is_empty() && worker != "local");
@@ -116,11 +153,22 @@ impl Progress {
                 worker,
                 (probe.number > 0).then(|| duration(probe.duration_ms)),
             ];
-            let details =
-                style(format!("({})", details.into_iter().flatten().collect::<Vec<_>>().join(", "))).for_stderr().dim();
-            news.push(format!("{} {} {details}", verdict(probe.verdict()).for_stderr(), title(probe)));
+            let details = style(format!(
+                "({})",
+                details.into_iter().flatten().collect::<Vec<_>>().join(", ")
+            ))
+            .for_stderr()
+            .dim();
+            news.push(format!(
+                "{} {} {details}",
+                verdict(probe.verdict()).for_stderr(),
+                title(probe)
+            ));
         }
-        if let Some(last) = news.last_mut().filter(|_| self.bar.is_hidden() && status.spec().check.is_empty()) {
+        if let Some(last) = news
+            .last_mut()
+            .filter(|_| self.bar.is_hidden() && status.spec().check.is_empty())
+        {
             *last += &format!(", {} left", status.candidates_left);
         }
         let notes = status
@@ -137,10 +185,19 @@ impl Progress {
             .as_ref()
             .filter(|model| model.explaining)
             .map(|_| format!("{}; asking the model why", line(&status.headline())));
-        news.extend(notes.chain(explaining).chain(flaky).chain(halted).filter(|note| self.said.insert(note.clone())));
+        news.extend(
+            notes
+                .chain(explaining)
+                .chain(flaky)
+                .chain(halted)
+                .filter(|note| self.said.insert(note.clone())),
+        );
         // A local run's agent is always on its way.
-        let waiting =
-            if self.reach != Reach::Fleet && status.waiting.starts_with("no agent") { "" } else { &status.waiting };
+        let waiting = if self.reach != Reach::Fleet && status.waiting.starts_with("no agent") {
+            ""
+        } else {
+            &status.waiting
+        };
         if self.waiting != waiting {
             news.extend((!waiting.is_empty()).then(|| format!("Waiting: {}", line(waiting))));
             waiting.clone_into(&mut self.waiting);

@@ -41,7 +41,15 @@ pub fn print(session: &Session, status: &Status) {
     }
     let repairs: Vec<String> = (1..)
         .zip(&status.repairs)
-        .map(|(number, repair)| patch_flag(session, status, &format!("repair-{number}"), &repair.range, &repair.patch))
+        .map(|(number, repair)| {
+            patch_flag(
+                session,
+                status,
+                &format!("repair-{number}"),
+                &repair.range,
+                &repair.patch,
+            )
+        })
         .collect();
     let page = page(session, status, &repairs);
     if !session.place.json {
@@ -49,14 +57,22 @@ pub fn print(session: &Session, status: &Status) {
     }
     say!("\n{}", page.trim_end());
     let mut object = status.to_json();
-    repairs.into_iter().enumerate().for_each(|(place, flag)| object["repairs"][place]["flag"] = flag.into());
+    repairs
+        .into_iter()
+        .enumerate()
+        .for_each(|(place, flag)| object["repairs"][place]["flag"] = flag.into());
     out!("{object:#}");
 }
 
 /// What happened, and where.
 pub fn halt(status: &Status) -> String {
     let (halt, mut page) = (status.halt.clone().unwrap_or_default(), String::new());
-    put!(page, "{} {}", style(format!("Halted ({}):", halt.reason)).yellow().bold(), text(&halt.message));
+    put!(
+        page,
+        "{} {}",
+        style(format!("Halted ({}):", halt.reason)).yellow().bold(),
+        text(&halt.message)
+    );
     if !halt.commit.is_empty() {
         put!(page, "  commit    {} {}", short(&halt.commit), line(&halt.subject));
     }
@@ -64,7 +80,11 @@ pub fn halt(status: &Status) -> String {
         put!(
             page,
             "  checkout  {}{}",
-            if halt.worker == "local" { String::new() } else { format!("{}:", line(&halt.worker)) },
+            if halt.worker == "local" {
+                String::new()
+            } else {
+                format!("{}:", line(&halt.worker))
+            },
             line(&halt.folder)
         );
     }
@@ -84,13 +104,21 @@ fn candidates(page: &mut String, status: &Status, chances: bool) {
         put!(
             page,
             "  {}{} {}",
-            if chances { format!("{:5.1}%  ", 100.0 * candidate.chance) } else { String::new() },
+            if chances {
+                format!("{:5.1}%  ", 100.0 * candidate.chance)
+            } else {
+                String::new()
+            },
             short(&candidate.hash),
             line(&candidate.subject)
         );
     }
     if status.candidates.len() > LISTED {
-        put!(page, "  and {} more; --json lists them all", status.candidates.len() - LISTED);
+        put!(
+            page,
+            "  and {} more; --json lists them all",
+            status.candidates.len() - LISTED
+        );
     }
 }
 
@@ -101,37 +129,77 @@ fn evidence(status: &Status, hash: &str) -> String {
 
 fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
     let spec = status.spec();
-    put!(page, "{}\n", style(format!("{} is {}", culprit.hash, summary::role(status))).bold());
-    put!(page, "  {}\n  {}, {}", line(&culprit.subject), line(&culprit.author), date(culprit.time.max(0) as u64));
-    culprit.files.iter().take(LISTED).for_each(|file| put!(page, "    {}", line(file)));
+    put!(
+        page,
+        "{}\n",
+        style(format!("{} is {}", culprit.hash, summary::role(status))).bold()
+    );
+    put!(
+        page,
+        "  {}\n  {}, {}",
+        line(&culprit.subject),
+        line(&culprit.author),
+        date(culprit.time.max(0) as u64)
+    );
+    culprit
+        .files
+        .iter()
+        .take(LISTED)
+        .for_each(|file| put!(page, "    {}", line(file)));
     if culprit.file_count as usize > LISTED {
         put!(page, "    and {} more", culprit.file_count as usize - LISTED);
     }
     put!(page, "\n{}:", summary::assurance(status));
-    put!(page, "  culprit  {}  {}", short(&culprit.hash), evidence(status, &culprit.hash));
+    put!(
+        page,
+        "  culprit  {}  {}",
+        short(&culprit.hash),
+        evidence(status, &culprit.hash)
+    );
     for parent in culprit.parents.iter().take(if spec.first_parent { 1 } else { LISTED }) {
         put!(page, "  parent   {}  {}", short(parent), evidence(status, parent));
     }
     if spec.steps().test.is_empty() && !status.verified {
-        let [new, old] = if spec.find_fix { ["good", "bad"] } else { ["bad", "good"] };
-        put!(page, "\nPlease try these commits, and confirm it or mark what you see instead:");
-        for (mark, hash) in [(new, &culprit.hash)].into_iter().chain(culprit.parents.iter().map(|parent| (old, parent)))
+        let [new, old] = if spec.find_fix {
+            ["good", "bad"]
+        } else {
+            ["bad", "good"]
+        };
+        put!(
+            page,
+            "\nPlease try these commits, and confirm it or mark what you see instead:"
+        );
+        for (mark, hash) in [(new, &culprit.hash)]
+            .into_iter()
+            .chain(culprit.parents.iter().map(|parent| (old, parent)))
         {
-            put!(page, "  {}", session.command(&format!("mark {mark} {}", short(hash)), &status.id));
+            put!(
+                page,
+                "  {}",
+                session.command(&format!("mark {mark} {}", short(hash)), &status.id)
+            );
         }
     }
     if let Some(model) = status.model.as_ref().filter(|model| !model.explanation.is_empty()) {
         put!(page, "\nIn the model's opinion, which nothing has checked:");
-        model.explanation.lines().for_each(|reason| put!(page, "  {}", line(reason)));
+        model
+            .explanation
+            .lines()
+            .for_each(|reason| put!(page, "  {}", line(reason)));
         if !model.fix.is_empty() && !spec.find_fix {
             put!(page, "  To mend it: {}", line(&model.fix));
         }
     }
-    summary::findings(status).iter().for_each(|finding| put!(page, "\n{finding}"));
+    summary::findings(status)
+        .iter()
+        .for_each(|finding| put!(page, "\n{finding}"));
     if let Some(revert) = &status.revert {
         let newer = short(spec.ends().0);
         if !revert.patch.is_empty() {
-            let range = format!("{}..{newer}", culprit.parents.first().map_or("", |parent| short(parent)));
+            let range = format!(
+                "{}..{newer}",
+                culprit.parents.first().map_or("", |parent| short(parent))
+            );
             let flag = patch_flag(session, status, "revert", &range, &revert.patch);
             let older = if spec.find_fix { "--bad" } else { "--good" };
             put!(
@@ -143,8 +211,11 @@ fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit
     }
     for bump in &culprit.bumps {
         let repo = std::path::Path::new(&Request::read(&spec.request).repo).join(&bump.path);
-        let (good, bad, find) =
-            if spec.find_fix { (&bump.to, &bump.from, " --find fix") } else { (&bump.from, &bump.to, "") };
+        let (good, bad, find) = if spec.find_fix {
+            (&bump.to, &bump.from, " --find fix")
+        } else {
+            (&bump.from, &bump.to, "")
+        };
         put!(
             page,
             "\nIt moves the submodule {} over {}..{}. To look inside, with a test that runs there:",
@@ -160,7 +231,12 @@ fn found(page: &mut String, session: &Session, status: &Status, culprit: &Commit
         );
     }
     if !spec.find_fix {
-        put!(page, "\nFixes: {} (\"{}\")", &culprit.hash[..12], line(&culprit.subject));
+        put!(
+            page,
+            "\nFixes: {} (\"{}\")",
+            &culprit.hash[..12],
+            line(&culprit.subject)
+        );
     }
 }
 
@@ -172,8 +248,11 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
             put!(
                 page,
                 "{}",
-                style(format!("Untestable commits hide the answer. It is one of these {}:", status.candidates.len()))
-                    .bold()
+                style(format!(
+                    "Untestable commits hide the answer. It is one of these {}:",
+                    status.candidates.len()
+                ))
+                .bold()
             );
             candidates(&mut page, status, false);
             let failed = |probe: &&Probe| {
@@ -184,7 +263,11 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
             match status.probes.iter().find(failed) {
                 Some(probe) => {
                     put!(page, "\nTo see why, and to go on with a fix for their build:");
-                    put!(page, "  {}", session.command(&format!("output {}", short(&probe.commit)), id));
+                    put!(
+                        page,
+                        "  {}",
+                        session.command(&format!("output {}", short(&probe.commit)), id)
+                    );
                     put!(page, "  {}", session.command("resume --patch RANGE=FILE", id));
                 }
                 None => put!(
@@ -196,17 +279,28 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
         }
         (_, _, Some(stop)) => {
             put!(page, "{}", halt(status));
-            for probe in
-                status.probes.iter().filter(|probe| probe.running && probe.work() == polysect_proto::Work::Build)
+            for probe in status
+                .probes
+                .iter()
+                .filter(|probe| probe.running && probe.work() == polysect_proto::Work::Build)
             {
-                put!(page, "  building ahead: {} {}", short(&probe.commit), line(&probe.subject));
+                put!(
+                    page,
+                    "  building ahead: {} {}",
+                    short(&probe.commit),
+                    line(&probe.subject)
+                );
             }
             if matches!(&*stop.reason, "budget-spent" | "undecided") {
                 put!(page, "\nThe likeliest commits:");
                 candidates(&mut page, status, true);
             }
             put!(page, "\nTo go on:");
-            let [likelier, other] = if stop.commit == status.spec().bad { ["bad", "good"] } else { ["good", "bad"] };
+            let [likelier, other] = if stop.commit == status.spec().bad {
+                ["bad", "good"]
+            } else {
+                ["good", "bad"]
+            };
             if matches!(
                 &*stop.reason,
                 "exit-code" | "picture-unknown" | "patch-fails" | "commit-kills-rigs" | "end-untestable" | "undecided"
@@ -240,7 +334,9 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
         }
         _ => put!(page, "Bisect {id} is {}.", status.state().word()),
     }
-    summary::remarks(status).iter().for_each(|remark| put!(page, "\n{remark}"));
+    summary::remarks(status)
+        .iter()
+        .for_each(|remark| put!(page, "\n{remark}"));
     for (repair, flag) in status.repairs.iter().zip(repairs) {
         put!(
             page,
@@ -251,7 +347,12 @@ fn page(session: &Session, status: &Status, repairs: &[String]) -> String {
         );
     }
     for (number, note) in status.notes.iter().enumerate() {
-        put!(page, "{}Note: {}", if number == 0 { "\n" } else { "" }, line(&note.message));
+        put!(
+            page,
+            "{}Note: {}",
+            if number == 0 { "\n" } else { "" },
+            line(&note.message)
+        );
     }
     page
 }

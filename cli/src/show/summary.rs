@@ -8,35 +8,61 @@ use crate::settings::Request;
 
 /// The verdict on one commit, and what it rests on.
 pub fn evidence(status: &Status, hash: &str) -> (Verdict, String) {
-    let probes: Vec<&Probe> =
-        status.probes.iter().filter(|probe| probe.commit == hash && probe.counts && probe.has_verdict()).collect();
+    let probes: Vec<&Probe> = status
+        .probes
+        .iter()
+        .filter(|probe| probe.commit == hash && probe.counts && probe.has_verdict())
+        .collect();
     let Some(shown) = probes.iter().rfind(|probe| probe.agrees).or(probes.last()) else {
         return (Verdict::Unspecified, "not tested".to_owned());
     };
     if shown.source != "test" || shown.verdict() == Verdict::Skip {
         return (shown.verdict(), shown.reason.clone());
     }
-    let runs: Vec<&Probe> = probes.iter().copied().filter(|probe| probe.verdict() != Verdict::Skip).collect();
+    let runs: Vec<&Probe> = probes
+        .iter()
+        .copied()
+        .filter(|probe| probe.verdict() != Verdict::Skip)
+        .collect();
     let alike = runs.iter().filter(|probe| probe.verdict() == shown.verdict()).count();
     let place = match workers(runs.iter().copied()).join(", ") {
         names if names == "local" => String::new(),
         names => format!(" on {names}"),
     };
-    let patched =
-        if shown.overlays.is_empty() { String::new() } else { format!(", with {}", shown.overlays.join(" and ")) };
-    (shown.verdict(), format!("in {alike} of {}{place}{patched}", count(runs.len(), "run")))
+    let patched = if shown.overlays.is_empty() {
+        String::new()
+    } else {
+        format!(", with {}", shown.overlays.join(" and "))
+    };
+    (
+        shown.verdict(),
+        format!("in {alike} of {}{place}{patched}", count(runs.len(), "run")),
+    )
 }
 
 pub fn workers<'a>(probes: impl IntoIterator<Item = &'a Probe>) -> Vec<&'a str> {
-    let names = probes.into_iter().map(|probe| probe.worker.as_str()).filter(|name| !name.is_empty());
+    let names = probes
+        .into_iter()
+        .map(|probe| probe.worker.as_str())
+        .filter(|name| !name.is_empty());
     names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
 /// What the culprit is said to be.
 pub fn role(status: &Status) -> String {
-    let by_model =
-        if status.spec().steps().test.is_empty() && !status.verified { "the model's choice for " } else { "" };
-    format!("{by_model}the {}", if status.spec().find_fix { "commit that mended the test" } else { "first bad commit" })
+    let by_model = if status.spec().steps().test.is_empty() && !status.verified {
+        "the model's choice for "
+    } else {
+        ""
+    };
+    format!(
+        "{by_model}the {}",
+        if status.spec().find_fix {
+            "commit that mended the test"
+        } else {
+            "first bad commit"
+        }
+    )
 }
 
 /// How far a culprit can be believed.
@@ -101,7 +127,10 @@ pub fn remarks(status: &Status) -> Vec<String> {
         )
     });
     let model = status.model.as_ref().map(|model| {
-        let (answers, requests) = (count(model.answers as usize, "verdict"), count(model.requests as usize, "request"));
+        let (answers, requests) = (
+            count(model.answers as usize, "verdict"),
+            count(model.requests as usize, "request"),
+        );
         format!(
             "The model gave {answers}, {} of them refuted, for {requests} and {} tokens.",
             model.refuted,
@@ -114,14 +143,25 @@ pub fn remarks(status: &Status) -> Vec<String> {
 /// The command that repeats the bisect. It leaves out whom to tell and where the model is, which may be secret.
 pub fn command(status: &Status) -> String {
     let spec = status.spec();
-    let good = spec.good.iter().map(String::as_str).chain(spec.good.is_empty().then_some("auto"));
-    let mut words: Vec<String> =
-        good.flat_map(|end| ["--good", end]).chain(["--bad", &spec.bad]).map(str::to_owned).collect();
+    let good = spec
+        .good
+        .iter()
+        .map(String::as_str)
+        .chain(spec.good.is_empty().then_some("auto"));
+    let mut words: Vec<String> = good
+        .flat_map(|end| ["--good", end])
+        .chain(["--bad", &spec.bad])
+        .map(str::to_owned)
+        .collect();
     let private = |key: &str| {
         matches!(key, "good" | "bad" | "replay" | "notify" | "webhook")
             || key.starts_with("llm_") && !spec.steps().test.is_empty()
     };
-    for (key, value) in Request::read(&spec.request).all.into_iter().filter(|(key, _)| !private(key)) {
+    for (key, value) in Request::read(&spec.request)
+        .all
+        .into_iter()
+        .filter(|(key, _)| !private(key))
+    {
         let flag = format!("--{}", key.replace('_', "-"));
         for value in value.as_array().cloned().unwrap_or(vec![value]) {
             words.extend(match value {

@@ -34,23 +34,35 @@ fn tidy(path: &Path) -> PathBuf {
 
 /// Everything in a command or a script that may be a path.
 fn words(text: &str) -> BTreeSet<String> {
-    let bare = text.split(|c: char| c.is_whitespace() || "\"'`;|&<>(){}[]=,:".contains(c)).map(str::to_owned);
+    let bare = text
+        .split(|c: char| c.is_whitespace() || "\"'`;|&<>(){}[]=,:".contains(c))
+        .map(str::to_owned);
     let quoted = ['"', '\'']
         .into_iter()
         .flat_map(|quote| text.lines().flat_map(move |line| line.split(quote).skip(1).step_by(2)))
         .map(str::to_owned);
-    let escaped =
-        text.lines().filter(|line| line.contains("\\ ")).flat_map(|line| shell_words::split(line).unwrap_or_default());
+    let escaped = text
+        .lines()
+        .filter(|line| line.contains("\\ "))
+        .flat_map(|line| shell_words::split(line).unwrap_or_default());
     // What follows a variable, as in `$PWD/x` or `"$(dirname "$0")"/x`, is tried as a relative path.
     let after_variable = |word: &String| {
         word.split_once('/')
             .filter(|(start, _)| start.is_empty() || start.contains('$'))
             .map(|(_, rest)| rest.to_owned())
     };
-    let mut all: BTreeSet<String> =
-        bare.chain(quoted).chain(escaped).filter(|word| (1..512).contains(&word.len())).collect();
+    let mut all: BTreeSet<String> = bare
+        .chain(quoted)
+        .chain(escaped)
+        .filter(|word| (1..512).contains(&word.len()))
+        .collect();
     all.extend(all.iter().filter_map(after_variable).collect::<Vec<_>>());
-    all.extend(all.iter().filter_map(|word| word.strip_prefix('@')).map(str::to_owned).collect::<Vec<_>>());
+    all.extend(
+        all.iter()
+            .filter_map(|word| word.strip_prefix('@'))
+            .map(str::to_owned)
+            .collect::<Vec<_>>(),
+    );
     all
 }
 
@@ -90,7 +102,9 @@ struct Gatherer<'a> {
 impl Gatherer<'_> {
     fn is_tracked(&self, place: &Path) -> bool {
         let says = |git: polysect_common::git::Git| {
-            git.env("GIT_LITERAL_PATHSPECS", "1").bytes().is_ok_and(|listed| !listed.is_empty())
+            git.env("GIT_LITERAL_PATHSPECS", "1")
+                .bytes()
+                .is_ok_and(|listed| !listed.is_empty())
         };
         files::is_plain(place)
             && (says(self.repo.git(["ls-tree", "--full-tree", self.bad, "--"]).args([place]))
@@ -103,7 +117,12 @@ impl Gatherer<'_> {
     fn is_ignored(&self, place: &Path) -> bool {
         self.repo.root.is_some()
             && files::is_plain(place)
-            && self.repo.git(["check-ignore", "-q", "--"]).args([place]).succeeds().unwrap_or(false)
+            && self
+                .repo
+                .git(["check-ignore", "-q", "--"])
+                .args([place])
+                .succeeds()
+                .unwrap_or(false)
     }
 
     /// Carries what these lines name, and what that names in turn. Returns the places reached: carried, and tracked.
@@ -113,7 +132,12 @@ impl Gatherer<'_> {
         while let Some((folder, text)) = texts.pop() {
             self.texts += &format!("{text}\n");
             self.made.extend(outputs(&text));
-            if let Some(root) = self.repo.root.as_ref().filter(|root| text.contains(&format!("{}/", root.display()))) {
+            if let Some(root) = self
+                .repo
+                .root
+                .as_ref()
+                .filter(|root| text.contains(&format!("{}/", root.display())))
+            {
                 let named = text
                     .split_whitespace()
                     .find(|word| word.contains(&*root.to_string_lossy()))
@@ -132,7 +156,9 @@ impl Gatherer<'_> {
                     .carried
                     .iter()
                     .find_map(|(at, source)| Some((at.clone(), tidy(&source.join(place.strip_prefix(at).ok()?)))));
-                let source = given.as_ref().map_or_else(|| self.base.join(&place), |(_, source)| source.clone());
+                let source = given
+                    .as_ref()
+                    .map_or_else(|| self.base.join(&place), |(_, source)| source.clone());
                 if carried.len() + tracked.len() >= MOST_FILES
                     || !seen.insert(place.clone())
                     || !source.is_file()
@@ -149,11 +175,16 @@ impl Gatherer<'_> {
                         continue;
                     }
                     None if text.is_none() || self.is_ignored(&place) => continue,
-                    None if self.made.iter().any(|made| place.starts_with(made) && !made.as_os_str().is_empty()) => {
+                    None if self
+                        .made
+                        .iter()
+                        .any(|made| place.starts_with(made) && !made.as_os_str().is_empty()) =>
+                    {
                         continue;
                     }
                     None => {
-                        self.carried.insert(place.clone(), source.canonicalize().unwrap_or(source));
+                        self.carried
+                            .insert(place.clone(), source.canonicalize().unwrap_or(source));
                         carried.insert(place.clone());
                     }
                 }
@@ -165,7 +196,10 @@ impl Gatherer<'_> {
 
     /// The test's program would be missing from every checkout, which is better said now than after a build.
     fn check_program(&self, steps: &Steps) -> Result<()> {
-        let Some(program) = shell_words::split(&steps.test).ok().and_then(|words| words.into_iter().next()) else {
+        let Some(program) = shell_words::split(&steps.test)
+            .ok()
+            .and_then(|words| words.into_iter().next())
+        else {
             return Ok(());
         };
         let place = tidy(Path::new(&program));
@@ -210,7 +244,12 @@ pub fn gather(
         bad,
         carried: BTreeMap::new(),
         texts: String::new(),
-        made: steps.artifacts.iter().chain([&steps.picture]).map(|path| tidy(Path::new(path))).collect(),
+        made: steps
+            .artifacts
+            .iter()
+            .chain([&steps.picture])
+            .map(|path| tidy(Path::new(path)))
+            .collect(),
     };
     let config_folder = request.config.as_ref().and_then(|path| path.parent());
     for text in named {
@@ -225,7 +264,9 @@ pub fn gather(
             .ok_or_else(|| usage(format!("--carry: there is no {text}")))?;
         let place = match source.strip_prefix(base) {
             Ok(inside) if inside.as_os_str().is_empty() => {
-                return Err(usage("--carry: the whole checkout cannot be carried; name files or folders in it"));
+                return Err(usage(
+                    "--carry: the whole checkout cannot be carried; name files or folders in it",
+                ));
             }
             Ok(inside) => inside.to_owned(),
             Err(_) if base.starts_with(&source) => {
@@ -249,9 +290,17 @@ pub fn gather(
         &steps.rig_reset,
     ]);
     gatherer.check_program(steps)?;
-    steps.scripts = tracked.iter().map(|place| place.to_string_lossy().into_owned()).collect();
+    steps.scripts = tracked
+        .iter()
+        .map(|place| place.to_string_lossy().into_owned())
+        .collect();
 
-    let ups = |place: &PathBuf| place.components().take_while(|part| *part == Component::ParentDir).count();
+    let ups = |place: &PathBuf| {
+        place
+            .components()
+            .take_while(|part| *part == Component::ParentDir)
+            .count()
+    };
     steps.depth = gatherer.carried.keys().map(ups).max().unwrap_or(0).min(DEEPEST) as u32;
     let root = archive::root_in_tree(&repo.name(), steps.depth);
     let all = gatherer.carried.values().flat_map(walkdir::WalkDir::new).flatten();
@@ -266,7 +315,12 @@ pub fn gather(
     let pack = |wanted: &dyn Fn(&PathBuf) -> bool| {
         let entry =
             |(place, source): (&PathBuf, &PathBuf)| Some((source.clone(), archive::place_in_tree(&root, place)?));
-        let entries: Vec<_> = gatherer.carried.iter().filter(|(place, _)| wanted(place)).filter_map(entry).collect();
+        let entries: Vec<_> = gatherer
+            .carried
+            .iter()
+            .filter(|(place, _)| wanted(place))
+            .filter_map(entry)
+            .collect();
         if entries.is_empty() {
             Ok(String::new())
         } else {
@@ -281,8 +335,16 @@ pub fn gather(
     };
     steps.build_inputs =
         pack(&|place| for_build.contains(place) || explicit.contains(place) && !is_test_script(place))?;
-    steps.carried_paths = gatherer.carried.keys().map(|place| place.to_string_lossy().into_owned()).collect();
-    steps.unasked =
-        steps.carried_paths.iter().filter(|path| !explicit.contains(&PathBuf::from(path))).cloned().collect();
+    steps.carried_paths = gatherer
+        .carried
+        .keys()
+        .map(|place| place.to_string_lossy().into_owned())
+        .collect();
+    steps.unasked = steps
+        .carried_paths
+        .iter()
+        .filter(|path| !explicit.contains(&PathBuf::from(path)))
+        .cloned()
+        .collect();
     Ok(gatherer.texts)
 }

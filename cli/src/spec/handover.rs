@@ -27,9 +27,13 @@ const SHARED_SETTINGS: [&str; 9] = [
 
 /// Objects with their paths, as `git rev-list --objects` lists them. A partial clone's gaps are fetched first.
 fn objects(mirror: &Mirror, flags: &[&str], revisions: &[String]) -> Result<Vec<String>> {
-    let promisor =
-        mirror.git(["config", "--get-regexp", r"^remote\..*\.promisor$", "true"]).lines().unwrap_or_default();
-    let promisor = promisor.first().and_then(|line| line.strip_prefix("remote.")?.strip_suffix(".promisor true"));
+    let promisor = mirror
+        .git(["config", "--get-regexp", r"^remote\..*\.promisor$", "true"])
+        .lines()
+        .unwrap_or_default();
+    let promisor = promisor
+        .first()
+        .and_then(|line| line.strip_prefix("remote.")?.strip_suffix(".promisor true"));
     let mut lacked = Vec::new();
     loop {
         let listed = mirror
@@ -39,7 +43,9 @@ fn objects(mirror: &Mirror, flags: &[&str], revisions: &[String]) -> Result<Vec<
             .lines_in(revisions)
             .lines()?;
         let (missing, here): (Vec<String>, Vec<String>) = listed.into_iter().partition(|line| line.starts_with('?'));
-        let Some(remote) = promisor.filter(|_| !missing.is_empty() && missing != lacked) else { return Ok(here) };
+        let Some(remote) = promisor.filter(|_| !missing.is_empty() && missing != lacked) else {
+            return Ok(here);
+        };
         let fetch = [
             "-c",
             "fetch.negotiationAlgorithm=noop",
@@ -68,7 +74,11 @@ fn hash(line: &str) -> &str {
 fn submodule_commits(mirror: &Mirror, span: &[String], others: &[String]) -> Result<Vec<String>> {
     let commits = mirror.git(["rev-list", "--stdin"]).lines_in(span).bytes()?;
     let (mut changing, mut current) = (others.iter().cloned().collect::<BTreeSet<_>>(), String::new());
-    for line in mirror.git(["diff-tree", "--stdin", "-r", "-m", "--root", "--no-renames"]).input(commits).lines()? {
+    for line in mirror
+        .git(["diff-tree", "--stdin", "-r", "-m", "--root", "--no-renames"])
+        .input(commits)
+        .lines()?
+    {
         match line.split(' ').nth(1) {
             None => current = line,
             Some(mode) if mode == "160000" || line.ends_with("\t.gitmodules") => drop(changing.insert(current.clone())),
@@ -79,7 +89,11 @@ fn submodule_commits(mirror: &Mirror, span: &[String], others: &[String]) -> Res
     for commit in changing {
         match submodule::all(mirror, &commit) {
             Err(GitError::Refused(why)) => {
-                say!("warning: {} cannot be tested: {}", short(&commit), crate::show::line(&why))
+                say!(
+                    "warning: {} cannot be tested: {}",
+                    short(&commit),
+                    crate::show::line(&why)
+                )
             }
             links => needed.extend(links?.into_iter().map(|link| link.commit)),
         }
@@ -90,8 +104,16 @@ fn submodule_commits(mirror: &Mirror, span: &[String], others: &[String]) -> Res
 /// Stores the content of each LFS pointer among the objects as a git blob, and returns their manifest lines.
 fn lfs_lines(draft: &Draft, listed: &[String]) -> Result<Vec<String>> {
     let mirror = &draft.mirror;
-    let attributes = listed.iter().filter(|line| line.ends_with(".gitattributes")).map(|line| hash(line));
-    if !mirror.git(["cat-file", "--batch"]).lines_in(attributes).text()?.contains("filter=lfs") {
+    let attributes = listed
+        .iter()
+        .filter(|line| line.ends_with(".gitattributes"))
+        .map(|line| hash(line));
+    if !mirror
+        .git(["cat-file", "--batch"])
+        .lines_in(attributes)
+        .text()?
+        .contains("filter=lfs")
+    {
         return Ok(Vec::new());
     }
     let sizes = mirror
@@ -102,14 +124,24 @@ fn lfs_lines(draft: &Draft, listed: &[String]) -> Result<Vec<String>> {
         line.split_once(" blob ")
             .is_some_and(|(_, size)| size.parse().is_ok_and(|size: u64| (100..1024).contains(&size)))
     });
-    let contents = mirror.git(["cat-file", "--batch"]).lines_in(small.map(|line| hash(line))).text()?;
+    let contents = mirror
+        .git(["cat-file", "--batch"])
+        .lines_in(small.map(|line| hash(line)))
+        .text()?;
     let mut lines = BTreeSet::new();
-    for rest in contents.split("\nversion https://git-lfs.github.com/spec/v1\noid sha256:").skip(1) {
+    for rest in contents
+        .split("\nversion https://git-lfs.github.com/spec/v1\noid sha256:")
+        .skip(1)
+    {
         let mut fields = rest.lines();
         let (Some(sha256), Some(size)) = (fields.next().filter(|sha256| is_hash(sha256)), fields.next()) else {
             continue;
         };
-        let stored = || [draft.repo.lfs_file(sha256), mirror.lfs_file(sha256)].into_iter().find(|path| path.is_file());
+        let stored = || {
+            [draft.repo.lfs_file(sha256), mirror.lfs_file(sha256)]
+                .into_iter()
+                .find(|path| path.is_file())
+        };
         if stored().is_none() {
             let file = tempfile::NamedTempFile::new()?;
             let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\n{size}\n");
@@ -127,7 +159,10 @@ fn lfs_lines(draft: &Draft, listed: &[String]) -> Result<Vec<String>> {
                 mirror.git(["hash-object", "-w", "--no-filters", "--"]).args([path]).text()?
             ))),
             None => {
-                say!("warning: the LFS file {} cannot be had, so commits that need it cannot be tested", short(sha256))
+                say!(
+                    "warning: the LFS file {} cannot be had, so commits that need it cannot be tested",
+                    short(sha256)
+                )
             }
         }
     }
@@ -156,7 +191,10 @@ fn describe(draft: &mut Draft) -> Result<()> {
         })
         .collect();
     // A script may merge or pick from a branch that it names. Other branches stay private.
-    let words: HashSet<&str> = draft.scripts.split(|c: char| !c.is_alphanumeric() && !"-_./".contains(c)).collect();
+    let words: HashSet<&str> = draft
+        .scripts
+        .split(|c: char| !c.is_alphanumeric() && !"-_./".contains(c))
+        .collect();
     let named = refs
         .iter()
         .filter(|(_, _, name)| name.splitn(3, '/').nth(2).is_some_and(|name| words.contains(name)))
@@ -167,7 +205,11 @@ fn describe(draft: &mut Draft) -> Result<()> {
         .take(50)
         .filter_map(|word| draft.repo.commit("", word).ok());
     let picked = spec.fixes.iter().flat_map(|fix| fix.fixed_by.first()).cloned();
-    let extra: Vec<String> = named.chain(hashes).chain(picked).chain(spec.check.iter().cloned()).collect();
+    let extra: Vec<String> = named
+        .chain(hashes)
+        .chain(picked)
+        .chain(spec.check.iter().cloned())
+        .collect();
 
     let (tip, older) = spec.ends();
     let span: Vec<String> = [tip.to_owned()]
@@ -175,7 +217,10 @@ fn describe(draft: &mut Draft) -> Result<()> {
         .chain(extra.iter().cloned())
         .chain(older.iter().map(|end| format!("^{end}")))
         .collect();
-    let boundary = mirror.git(["rev-list", "--boundary", "--stdin"]).lines_in(&span).lines()?;
+    let boundary = mirror
+        .git(["rev-list", "--boundary", "--stdin"])
+        .lines_in(&span)
+        .lines()?;
     let whole: Vec<String> = boundary
         .iter()
         .filter_map(|line| line.strip_prefix('-'))
@@ -185,8 +230,11 @@ fn describe(draft: &mut Draft) -> Result<()> {
         .collect();
     let mut listed = [objects(mirror, &[], &span)?, objects(mirror, &["--no-walk"], &whole)?].concat();
 
-    let ranges =
-        spec.skips.iter().chain(spec.fixes.iter().filter_map(|fix| fix.range.as_ref())).flat_map(|range| &range.words);
+    let ranges = spec
+        .skips
+        .iter()
+        .chain(spec.fixes.iter().filter_map(|fix| fix.range.as_ref()))
+        .flat_map(|range| &range.words);
     let others = ranges
         .chain(spec.fixes.iter().map(|fix| &fix.broken_by))
         .map(|word| word.trim_start_matches('^'))
@@ -196,13 +244,22 @@ fn describe(draft: &mut Draft) -> Result<()> {
         .lines_in(whole.iter().map(String::as_str).chain([tip]).chain(others))
         .lines()?;
     let known: HashSet<&str> = history.iter().map(String::as_str).collect();
-    let refs: Vec<_> = refs.into_iter().filter(|(_, commit, _)| known.contains(commit)).collect();
+    let refs: Vec<_> = refs
+        .into_iter()
+        .filter(|(_, commit, _)| known.contains(commit))
+        .collect();
 
     if listed.iter().any(|line| line.ends_with(" .gitmodules")) {
         let commits = submodule_commits(mirror, &span, &whole)?;
         listed.extend(objects(mirror, &["--no-walk"], &commits)?);
         // A shallow submodule has no history to give.
-        listed.extend(mirror.git(["rev-list", "--stdin"]).lines_in(&commits).lines().unwrap_or_default());
+        listed.extend(
+            mirror
+                .git(["rev-list", "--stdin"])
+                .lines_in(&commits)
+                .lines()
+                .unwrap_or_default(),
+        );
     }
     let lfs = lfs_lines(draft, &listed)?;
     let mut seen = HashSet::new();
@@ -219,7 +276,10 @@ fn describe(draft: &mut Draft) -> Result<()> {
         .flat_map(|line| [line, "\n"])
         .collect();
 
-    let refs: String = refs.iter().map(|(object, _, name)| format!("{object} {name}\n")).collect();
+    let refs: String = refs
+        .iter()
+        .map(|(object, _, name)| format!("{object} {name}\n"))
+        .collect();
     let shared = draft
         .repo
         .settings()?
@@ -241,26 +301,47 @@ pub async fn hand_over(draft: &mut Draft, session: &Session) -> Result<()> {
         let path = draft.blobs.path(digest)?;
         let pieces = || {
             chunks::sent(
-                BlobPiece { digest: digest.to_owned(), data: Vec::new() },
+                BlobPiece {
+                    digest: digest.to_owned(),
+                    data: Vec::new(),
+                },
                 chunks::from_file(path.clone()),
-                |data| BlobPiece { data, ..Default::default() },
+                |data| BlobPiece {
+                    data,
+                    ..Default::default()
+                },
             )
         };
-        session.call(async |fleet| fleet.bisects().put_blob(pieces()).await).await?;
+        session
+            .call(async |fleet| fleet.bisects().put_blob(pieces()).await)
+            .await?;
     }
-    let wanted = session.call(async |fleet| fleet.bisects().find_missing(source.clone()).await).await?.wanted;
+    let wanted = session
+        .call(async |fleet| fleet.bisects().find_missing(source.clone()).await)
+        .await?
+        .wanted;
     let lacking = wanted.iter().map(|bits| bits.count_ones() as usize).sum();
     if lacking > 0 {
         say!("Uploading {}", count(lacking, "git object"));
         let manifest = Manifest::read(&draft.blobs.path(&source.manifest)?)?;
-        let first = || PackPiece { key: source.key.clone(), data: Vec::new() };
-        let pieces = || {
-            chunks::sent(first(), chunks::from_command(draft.mirror.pack(&manifest, &wanted)), |data| PackPiece {
-                data,
-                ..Default::default()
-            })
+        let first = || PackPiece {
+            key: source.key.clone(),
+            data: Vec::new(),
         };
-        session.call(async |fleet| fleet.bisects().put_pack(pieces()).await).await.context("the upload failed")?;
+        let pieces = || {
+            chunks::sent(
+                first(),
+                chunks::from_command(draft.mirror.pack(&manifest, &wanted)),
+                |data| PackPiece {
+                    data,
+                    ..Default::default()
+                },
+            )
+        };
+        session
+            .call(async |fleet| fleet.bisects().put_pack(pieces()).await)
+            .await
+            .context("the upload failed")?;
     }
     Ok(())
 }

@@ -75,15 +75,19 @@ impl Reader<'_> {
     }
 
     fn range(&mut self, flag: &str, text: &str) -> Result<Revisions> {
-        Ok(Revisions { words: self.pinned(text, |repo| repo.range(flag, text))?, text: text.to_owned() })
+        Ok(Revisions {
+            words: self.pinned(text, |repo| repo.range(flag, text))?,
+            text: text.to_owned(),
+        })
     }
 
     /// As for `git bisect skip`, a single commit stands for itself, without its ancestors.
     fn skip(&mut self, text: &str) -> Result<Revisions> {
         match self.range("--skip", text)? {
-            Revisions { words, text } if words.len() == 1 => {
-                Ok(Revisions { words: self.repo.range("--skip", &format!("{}^!", words[0]))?, text })
-            }
+            Revisions { words, text } if words.len() == 1 => Ok(Revisions {
+                words: self.repo.range("--skip", &format!("{}^!", words[0]))?,
+                text,
+            }),
             range => Ok(range),
         }
     }
@@ -98,7 +102,12 @@ pub fn draft(
     fleet: bool,
     check: Option<&[String]>,
 ) -> Result<Draft> {
-    let replayed = options.replay.as_deref().map(replay::read).transpose()?.unwrap_or_default();
+    let replayed = options
+        .replay
+        .as_deref()
+        .map(replay::read)
+        .transpose()?
+        .unwrap_or_default();
     let find_fix = match options.find.as_deref() {
         Some("bug") => false,
         Some("fix") => true,
@@ -107,50 +116,92 @@ pub fn draft(
     };
     let (mut steps, rules, placement) = rules::read(options, fleet)?;
 
-    let mut reader = Reader { repo: &repo, request: &mut request };
+    let mut reader = Reader {
+        repo: &repo,
+        request: &mut request,
+    };
     let (replayed_bad, replayed_good) = replayed.ends(find_fix);
-    let mut good = if options.good.is_empty() { replayed_good } else { options.good.clone() };
+    let mut good = if options.good.is_empty() {
+        replayed_good
+    } else {
+        options.good.clone()
+    };
     match &good[..] {
         [] if find_fix && (options.bad.is_some() || replayed_bad.is_some()) => good.push("HEAD".to_owned()),
         [] if check.is_some_and(|commits| !commits.is_empty()) || options.replay.is_some() => {}
-        [] => return Err(usage("give a commit where the test passes with --good REV, or try `--good auto`")),
+        [] => {
+            return Err(usage(
+                "give a commit where the test passes with --good REV, or try `--good auto`",
+            ));
+        }
         [only] if only == "auto" && !find_fix => good.clear(),
         _ if good.iter().any(|end| end == "auto") => {
             return Err(usage("`--good auto` goes with neither another --good nor `--find fix`"));
         }
         _ => {}
     }
-    let bad = reader.commit("--bad", options.bad.as_ref().or(replayed_bad.as_ref()).map_or("HEAD", String::as_str))?;
-    let mut good = good.iter().map(|end| reader.commit("--good", end)).collect::<Result<Vec<_>>>()?;
+    let bad = reader.commit(
+        "--bad",
+        options
+            .bad
+            .as_ref()
+            .or(replayed_bad.as_ref())
+            .map_or("HEAD", String::as_str),
+    )?;
+    let mut good = good
+        .iter()
+        .map(|end| reader.commit("--good", end))
+        .collect::<Result<Vec<_>>>()?;
     good.dedup();
     let check = match check {
         Some([]) => [&bad].into_iter().chain(&good).cloned().collect(),
-        commits => {
-            commits.unwrap_or_default().iter().map(|commit| repo.commit("check", commit)).collect::<Result<_>>()?
-        }
+        commits => commits
+            .unwrap_or_default()
+            .iter()
+            .map(|commit| repo.commit("check", commit))
+            .collect::<Result<_>>()?,
     };
-    let skips = options.skip.iter().map(|text| reader.skip(text)).collect::<Result<_>>()?;
+    let skips = options
+        .skip
+        .iter()
+        .map(|text| reader.skip(text))
+        .collect::<Result<_>>()?;
     let answers = replayed.answers(find_fix, &repo)?;
 
     let (mirror, blobs) = (repo.mirror(state_dir)?, Blobs::open(state_dir.join("blobs"))?);
     if repo.root.as_ref().is_some_and(|root| {
         state_dir.canonicalize().is_ok_and(|real| real.starts_with(root))
-            && !repo.git(["check-ignore", "-q"]).args([state_dir.join("journal")]).succeeds().unwrap_or(false)
+            && !repo
+                .git(["check-ignore", "-q"])
+                .args([state_dir.join("journal")])
+                .succeeds()
+                .unwrap_or(false)
     }) {
-        say!("warning: the state folder {} lies inside your checkout", state_dir.display());
+        say!(
+            "warning: the state folder {} lies inside your checkout",
+            state_dir.display()
+        );
     }
     let tips: Vec<String> = [&bad].into_iter().chain(&good).cloned().collect();
     let fixes = fixes::read(options, &mut reader, &mirror, &blobs, &tips)?;
     let scripts = carry::gather(&mut steps, &options.carry, &repo, &request, &blobs, &bad)?;
     if !fleet {
         let is_incidental = |name: &str| {
-            INCIDENTAL.iter().any(|start| if *start == "_" { name == "_" } else { name.starts_with(start) })
+            INCIDENTAL.iter().any(|start| {
+                if *start == "_" {
+                    name == "_"
+                } else {
+                    name.starts_with(start)
+                }
+            })
         };
-        let mut variables: Vec<_> =
-            std::env::vars_os().filter(|(name, _)| !is_incidental(&name.to_string_lossy())).collect();
+        let mut variables: Vec<_> = std::env::vars_os()
+            .filter(|(name, _)| !is_incidental(&name.to_string_lossy()))
+            .collect();
         variables.sort();
-        steps.environment =
-            key(variables.iter().flat_map(|(name, value)| [name.as_encoded_bytes(), value.as_encoded_bytes()]));
+        steps.environment = key(variables
+            .iter()
+            .flat_map(|(name, value)| [name.as_encoded_bytes(), value.as_encoded_bytes()]));
     }
 
     let refs = repo
@@ -178,9 +229,21 @@ pub fn draft(
         ..Source::default()
     };
     // A pathspec counts from the current folder, as in git.
-    let prefix = repo.root.as_ref().and_then(|root| request.folder.strip_prefix(root).ok()).unwrap_or(Path::new(""));
-    let paths = if options.path.is_empty() { &replayed.paths } else { &options.path };
-    let path = |path: &String| match repo.root.as_ref().and_then(|root| Path::new(path).strip_prefix(root).ok()) {
+    let prefix = repo
+        .root
+        .as_ref()
+        .and_then(|root| request.folder.strip_prefix(root).ok())
+        .unwrap_or(Path::new(""));
+    let paths = if options.path.is_empty() {
+        &replayed.paths
+    } else {
+        &options.path
+    };
+    let path = |path: &String| match repo
+        .root
+        .as_ref()
+        .and_then(|root| Path::new(path).strip_prefix(root).ok())
+    {
         _ if path.starts_with(':') => path.clone(),
         inside => inside
             .map_or_else(|| prefix.join(path), |inside| Path::new(".").join(inside))
@@ -193,7 +256,9 @@ pub fn draft(
             .iter()
             .any(|scheme| webhook.strip_prefix(scheme).is_some_and(|rest| !rest.is_empty()))
     {
-        return Err(usage(format!("--webhook: `{webhook}` is not an http:// or https:// URL")));
+        return Err(usage(format!(
+            "--webhook: `{webhook}` is not an http:// or https:// URL"
+        )));
     }
     let newer = if find_fix { good.first().unwrap_or(&bad) } else { &bad };
     let suspects = options
@@ -203,8 +268,10 @@ pub fn draft(
         .collect::<Result<Vec<_>>>()?
         .concat();
     let model = advice::model(options)?;
-    let model_key =
-        model.as_ref().map(|model| advice::key(model, request.is_users_own("llm_url", &repo))).unwrap_or_default();
+    let model_key = model
+        .as_ref()
+        .map(|model| advice::key(model, request.is_users_own("llm_url", &repo)))
+        .unwrap_or_default();
     steps.hidden = model.iter().flat_map(|_| advice::key_variables()).collect();
     let spec = Spec {
         symptom: options.symptom.clone().unwrap_or_default(),
@@ -232,5 +299,13 @@ pub fn draft(
         check,
         request: serde_json::to_string(&request)?,
     };
-    Ok(Draft { spec, answers, repo, mirror, blobs, scripts, model_key })
+    Ok(Draft {
+        spec,
+        answers,
+        repo,
+        mirror,
+        blobs,
+        scripts,
+        model_key,
+    })
 }

@@ -35,23 +35,32 @@ fn parse(text: &str) -> Result<Replay, String> {
     let (mut replay, mut terms) = (Replay::default(), ["old".to_owned(), "new".to_owned()]);
     // git notes the hashes of the ends in comments, and then repeats their names as they were typed.
     let mut noted = Vec::new();
-    for (number, line) in (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
+    for (number, line) in (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty())
+    {
         if line.starts_with('#') {
             noted.extend(
-                line.split_once(": [").and_then(|(_, rest)| rest.split_once(']')).map(|(hash, _)| hash.to_owned()),
+                line.split_once(": [")
+                    .and_then(|(_, rest)| rest.split_once(']'))
+                    .map(|(hash, _)| hash.to_owned()),
             );
             continue;
         }
         let wrong = || format!("line {number} is not a line of `git bisect log`");
-        let command = line.strip_prefix("git bisect").or(line.strip_prefix("git-bisect")).ok_or_else(wrong)?;
+        let command = line
+            .strip_prefix("git bisect")
+            .or(line.strip_prefix("git-bisect"))
+            .ok_or_else(wrong)?;
         let mut words = shell_words::split(command).map_err(|_| wrong())?.into_iter();
         let term = match words.next().ok_or_else(wrong)?.as_str() {
             "start" => {
                 (replay, terms) = (Replay::default(), ["old".to_owned(), "new".to_owned()]);
                 let mut ends = Vec::new();
                 while let Some(word) = words.next() {
-                    let (flag, value) =
-                        word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value.to_owned())));
+                    let (flag, value) = word
+                        .split_once('=')
+                        .map_or((&*word, None), |(flag, value)| (flag, Some(value.to_owned())));
                     match flag {
                         "--" => replay.paths.extend(&mut words),
                         "--first-parent" => replay.first_parent = true,
@@ -112,7 +121,10 @@ impl Replay {
                 term if (*term == Term::New) != find_fix => answer::Kind::Bad,
                 _ => answer::Kind::Good,
             };
-            Ok(Answer { kind: kind.into(), commit: repo.commit("--replay", commit)? })
+            Ok(Answer {
+                kind: kind.into(),
+                commit: repo.commit("--replay", commit)?,
+            })
         };
         self.verdicts.iter().map(answer).collect()
     }
@@ -126,7 +138,14 @@ fn the_ends_are_the_hashes_that_git_noted() {
     assert_eq!(replay.ends(replay.find_fix), (Some("bbb".into()), vec!["aaa".into()]));
     assert_eq!(
         (replay.paths, replay.verdicts),
-        (vec!["a b".into()], vec![(Term::New, "ccc".into()), (Term::Skip, "ddd".into())])
+        (
+            vec!["a b".into()],
+            vec![(Term::New, "ccc".into()), (Term::Skip, "ddd".into())]
+        )
     );
-    assert!(parse("git bisect start a b\nrm -rf x\n").unwrap_err().contains("line 2"));
+    assert!(
+        parse("git bisect start a b\nrm -rf x\n")
+            .unwrap_err()
+            .contains("line 2")
+    );
 }

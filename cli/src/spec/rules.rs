@@ -21,11 +21,15 @@ fn choice(flag: &str, value: &Option<String>, words: &[&str]) -> Result<usize> {
 }
 
 fn pattern(flag: &str, text: &Option<String>) -> Result<String> {
-    let Some(text) = text.clone().filter(|text| !text.is_empty()) else { return Ok(String::new()) };
+    let Some(text) = text.clone().filter(|text| !text.is_empty()) else {
+        return Ok(String::new());
+    };
     let regex = scan::compile(&text)
         .map_err(|error| usage(format!("{flag}: `{text}` is not a regular expression\n{error}")))?;
     if flag == "--metric" && regex.captures_len() < 2 {
-        return Err(usage(format!("--metric: `{text}` needs a group round the number, as in 'took ([0-9.]+) ms'")));
+        return Err(usage(format!(
+            "--metric: `{text}` needs a group round the number, as in 'took ([0-9.]+) ms'"
+        )));
     }
     Ok(text)
 }
@@ -38,16 +42,27 @@ fn exit_rule(text: &String) -> Result<(u32, i32)> {
         Some((code.trim().parse::<u8>().ok()?.into(), verdict.into()))
     });
     rule.ok_or_else(|| {
-        usage(format!("--exit: `{text}` is not of the form CODE=good|bad|skip|halt, with a code from 0 to 255"))
+        usage(format!(
+            "--exit: `{text}` is not of the form CODE=good|bad|skip|halt, with a code from 0 to 255"
+        ))
     })
 }
 
 fn artifact(text: &String) -> Result<String> {
-    let parts: Vec<_> = Path::new(text).components().filter(|part| *part != Component::CurDir).collect();
+    let parts: Vec<_> = Path::new(text)
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .collect();
     match parts.iter().all(|part| matches!(part, Component::Normal(_))) {
         true if parts.is_empty() => Ok(".".to_owned()),
-        true => Ok(parts.iter().collect::<std::path::PathBuf>().to_string_lossy().into_owned()),
-        false => Err(usage(format!("--artifact: `{text}` must lie inside the checkout, and be given from its root"))),
+        true => Ok(parts
+            .iter()
+            .collect::<std::path::PathBuf>()
+            .to_string_lossy()
+            .into_owned()),
+        false => Err(usage(format!(
+            "--artifact: `{text}` must lie inside the checkout, and be given from its root"
+        ))),
     }
 }
 
@@ -69,7 +84,10 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
         rig_health: line(&options.rig_health),
         install: line(&options.install),
         reboot: if reboots {
-            options.reboot_with.clone().unwrap_or("reboot || sudo -n reboot".to_owned())
+            options
+                .reboot_with
+                .clone()
+                .unwrap_or("reboot || sudo -n reboot".to_owned())
         } else {
             String::new()
         },
@@ -77,7 +95,10 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
         rig_reset: line(&options.rig_reset),
         rig_wait_ms: millis(
             "--rig-wait",
-            &options.rig_wait.clone().or(Some(if slow_return { "5m" } else { "1m" }.to_owned())),
+            &options
+                .rig_wait
+                .clone()
+                .or(Some(if slow_return { "5m" } else { "1m" }.to_owned())),
         )?,
         ..Steps::default()
     };
@@ -89,7 +110,9 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
         rig_lost_is_bad: choice("--on-rig-lost", &options.on_rig_lost, &["retry", "bad"])? == 1,
     };
 
-    let for_rigs = [&steps.install, &steps.reboot, &steps.rig_runs].iter().any(|line| !line.is_empty());
+    let for_rigs = [&steps.install, &steps.reboot, &steps.rig_runs]
+        .iter()
+        .any(|line| !line.is_empty());
     let rigs = for_rigs || !options.ssh.is_empty();
     let apart = !options.build_on.is_empty() && !options.test_on.is_empty() && options.build_on != options.test_on;
     let mistakes = [
@@ -111,7 +134,10 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
             fleet && !options.ssh.is_empty(),
             "with a fleet, rigs belong to agents: give --ssh to `polysect agent`, and choose rigs with --test-on",
         ),
-        (!fleet && options.detach, "--detach needs a fleet to leave the bisect to; give --coordinator"),
+        (
+            !fleet && options.detach,
+            "--detach needs a fleet to leave the bisect to; give --coordinator",
+        ),
         (
             !fleet && options.build_on.len() + options.test_on.len() > 0,
             "--build-on and --test-on choose a fleet's agents; give --coordinator",
@@ -131,7 +157,13 @@ pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)>
         return Err(usage(mistake));
     }
     // A local agent's slots are limit enough.
-    let most_steps = options.jobs.map_or(0, |jobs| if fleet { jobs } else { jobs.max(options.ssh.len() as u32) });
+    let most_steps = options.jobs.map_or(0, |jobs| {
+        if fleet {
+            jobs
+        } else {
+            jobs.max(options.ssh.len() as u32)
+        }
+    });
     Ok((
         steps,
         rules,

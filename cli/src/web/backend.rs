@@ -42,7 +42,10 @@ impl Backend {
                 let connection = known.or_else(|| polysect_proto::connect_tls(address, &token.parse().ok()?).ok())?;
                 connection.admin().list_tokens(Empty {}).await.ok()?;
                 KNOWN.lock().ok()?.insert(token.to_owned(), connection.clone());
-                Some(Viewer { connection, local: None })
+                Some(Viewer {
+                    connection,
+                    local: None,
+                })
             }
         }
     }
@@ -64,7 +67,13 @@ impl Viewer {
     /// Watch, unlike Get, never takes up a local bisect, which would keep `resume` from it.
     pub async fn status(&self, id: &str) -> Result<Status> {
         let first = async |connection: &Connection| {
-            connection.bisects().watch(BisectId { id: id.to_owned() }).await?.into_inner().message().await
+            connection
+                .bisects()
+                .watch(BisectId { id: id.to_owned() })
+                .await?
+                .into_inner()
+                .message()
+                .await
         };
         if let Some(live) = self.live(id)
             && let Ok(Some(status)) = first(&live).await
@@ -81,7 +90,10 @@ impl Viewer {
     /// Those that wait for a person come first, then those that are running.
     pub async fn bisects(&self) -> Result<Vec<Status>> {
         let mut all = self.connection.bisects().list(Empty {}).await?.into_inner().bisects;
-        for status in all.iter_mut().filter(|status| self.local.is_some() && status.state() == State::Running) {
+        for status in all
+            .iter_mut()
+            .filter(|status| self.local.is_some() && status.state() == State::Running)
+        {
             *status = self.status(&status.id).await?;
         }
         all.sort_by_key(|status| (!super::parts::needs_a_person(status), status.state() != State::Running));
@@ -89,13 +101,21 @@ impl Viewer {
     }
 
     pub async fn workers(&self, bisects: &[Status]) -> WorkerList {
-        let open = bisects.iter().filter(|status| matches!(status.state(), State::Running | State::Halted));
+        let open = bisects
+            .iter()
+            .filter(|status| matches!(status.state(), State::Running | State::Halted));
         let mut all = WorkerList::default();
-        for connection in
-            open.filter_map(|status| self.live(&status.id)).chain([self.connection.clone()]).collect::<Vec<_>>()
+        for connection in open
+            .filter_map(|status| self.live(&status.id))
+            .chain([self.connection.clone()])
+            .collect::<Vec<_>>()
         {
-            let listed =
-                connection.admin().list_workers(Empty {}).await.map(tonic::Response::into_inner).unwrap_or_default();
+            let listed = connection
+                .admin()
+                .list_workers(Empty {})
+                .await
+                .map(tonic::Response::into_inner)
+                .unwrap_or_default();
             all.workers.extend(listed.workers);
             all.pools.extend(listed.pools);
         }
@@ -109,12 +129,33 @@ impl Viewer {
             (_, live) => live.unwrap_or(self.connection.clone()),
         };
         if answers.is_empty() {
-            connection.bisects().resume(ResumeRequest { id: id.to_owned(), ..ResumeRequest::default() }).await?;
+            connection
+                .bisects()
+                .resume(ResumeRequest {
+                    id: id.to_owned(),
+                    ..ResumeRequest::default()
+                })
+                .await?;
         }
         let mut objections = Vec::new();
         for (kind, commit) in answers {
-            let request = AnswerRequest { id: id.to_owned(), answer: Some(Answer { kind: kind.into(), commit }) };
-            objections.extend(connection.bisects().answer(request).await?.into_inner().changes.into_iter().skip(1));
+            let request = AnswerRequest {
+                id: id.to_owned(),
+                answer: Some(Answer {
+                    kind: kind.into(),
+                    commit,
+                }),
+            };
+            objections.extend(
+                connection
+                    .bisects()
+                    .answer(request)
+                    .await?
+                    .into_inner()
+                    .changes
+                    .into_iter()
+                    .skip(1),
+            );
         }
         Ok(objections)
     }
@@ -134,7 +175,11 @@ async fn by_commands(session: &Session, id: &str, answers: Vec<(Kind, String)>) 
     };
     let mut objections = Vec::new();
     for (kind, commit) in &answers {
-        let verb = if matches!(kind, Kind::Retry | Kind::Undo) { "" } else { "mark" };
+        let verb = if matches!(kind, Kind::Retry | Kind::Undo) {
+            ""
+        } else {
+            "mark"
+        };
         let done = command(&[verb, &kind.word(), if *kind == Kind::Undo { "" } else { commit }])?
             .stderr(Stdio::piped())
             .output()
@@ -143,10 +188,19 @@ async fn by_commands(session: &Session, id: &str, answers: Vec<(Kind, String)>) 
         if !done.status.success() {
             return Err(usage(said.trim_start_matches("error: ")));
         }
-        objections.extend(said.lines().filter(|line| line.starts_with("that contradicts")).map(str::to_owned));
+        objections.extend(
+            said.lines()
+                .filter(|line| line.starts_with("that contradicts"))
+                .map(str::to_owned),
+        );
     }
     // A question that is taken back is to be asked again, not run again.
-    let saved = Viewer { connection: session.connection.clone(), local: None }.status(id).await?;
+    let saved = Viewer {
+        connection: session.connection.clone(),
+        local: None,
+    }
+    .status(id)
+    .await?;
     if answers.is_empty() || saved.state() == State::Running {
         let mut run = command(&["resume", "--wait"])?.kill_on_drop(true).spawn()?;
         let ended = tokio::spawn(async move { run.wait().await });
@@ -154,7 +208,9 @@ async fn by_commands(session: &Session, id: &str, answers: Vec<(Kind, String)>) 
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
         }
         if ended.is_finished() && matches!(ended.await??.code(), Some(1 | 2)) {
-            return Err(usage("the bisect could not be resumed; the terminal of `polysect ui` says why"));
+            return Err(usage(
+                "the bisect could not be resumed; the terminal of `polysect ui` says why",
+            ));
         }
     }
     Ok(objections)

@@ -16,17 +16,27 @@ fn label(probe: &Probe) -> String {
         "{} {}: {}",
         short(&probe.commit),
         line(&probe.subject),
-        if probe.running { "running".to_owned() } else { line(&probe.reason) }
+        if probe.running {
+            "running".to_owned()
+        } else {
+            line(&probe.reason)
+        }
     )
 }
 
 /// Bars for the chance of holding the culprit, over a row each for bad and good verdicts.
 fn stretch(status: &Status, stretch: &Stretch) -> Markup {
-    let (commits, parts) = (f64::from(stretch.last - stretch.first + 1), stretch.chances.len() as f64);
+    let (commits, parts) = (
+        f64::from(stretch.last - stretch.first + 1),
+        stretch.chances.len() as f64,
+    );
     // Parts differ in size by a commit, so heights are per commit.
     let size =
         |part: u32| (commits * f64::from(part + 1) / parts).floor() - (commits * f64::from(part) / parts).floor();
-    let highest = (0..).zip(&stretch.chances).map(|(part, chance)| chance / size(part)).fold(1e-12, f64::max);
+    let highest = (0..)
+        .zip(&stretch.chances)
+        .map(|(part, chance)| chance / size(part))
+        .fold(1e-12, f64::max);
     let at = |place: u32| percent(((f64::from(place) - f64::from(stretch.first) + 0.5) / commits).max(0.0));
     let shown = |probe: &&Probe| {
         (probe.running || probe.counts && probe.verdict() != Verdict::Unspecified)
@@ -77,7 +87,12 @@ pub fn timeline(status: &Status) -> Markup {
         reached = reached.max(Some(probe.started + took));
         steps.push((probe, probe.started.saturating_sub(paused), took));
     }
-    let whole = steps.iter().map(|(_, start, took)| start + took).max().unwrap_or(0).max(1) as f64;
+    let whole = steps
+        .iter()
+        .map(|(_, start, took)| start + took)
+        .max()
+        .unwrap_or(0)
+        .max(1) as f64;
     html! {
         @for worker in summary::workers(steps.iter().map(|step| step.0)) {
             @let lanes = lanes(steps.iter().filter(|step| step.0.worker == worker).copied());
@@ -108,7 +123,10 @@ type Span<'a> = (&'a Probe, u64, u64);
 fn lanes<'a>(steps: impl Iterator<Item = Span<'a>>) -> Vec<Vec<Span<'a>>> {
     let mut lanes: Vec<Vec<Span>> = Vec::new();
     for step in steps {
-        match lanes.iter_mut().find(|lane| lane.last().is_some_and(|(_, start, took)| start + took <= step.1)) {
+        match lanes
+            .iter_mut()
+            .find(|lane| lane.last().is_some_and(|(_, start, took)| start + took <= step.1))
+        {
             Some(lane) => lane.push(step),
             None => lanes.push(vec![step]),
         }
@@ -118,14 +136,27 @@ fn lanes<'a>(steps: impl Iterator<Item = Span<'a>>) -> Vec<Vec<Span<'a>>> {
 
 /// The measured commits stand evenly in their order, since most lie close together.
 pub fn numbers(status: &Status) -> Markup {
-    let points: Vec<(&Probe, f64)> = status.probes.iter().filter_map(|probe| Some((probe, probe.value?))).collect();
-    let places: Vec<u32> =
-        points.iter().map(|(probe, _)| probe.place).collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-    let (low, high) =
-        points.iter().fold((f64::MAX, f64::MIN), |(low, high), (_, value)| (low.min(*value), high.max(*value)));
+    let points: Vec<(&Probe, f64)> = status
+        .probes
+        .iter()
+        .filter_map(|probe| Some((probe, probe.value?)))
+        .collect();
+    let places: Vec<u32> = points
+        .iter()
+        .map(|(probe, _)| probe.place)
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    let (low, high) = points.iter().fold((f64::MAX, f64::MIN), |(low, high), (_, value)| {
+        (low.min(*value), high.max(*value))
+    });
     let at = |place: u32| (places.partition_point(|&other| other < place) as f64 + 0.5) / places.len() as f64;
-    let culprit =
-        points.iter().find(|(probe, _)| status.culprit.as_ref().is_some_and(|culprit| culprit.hash == probe.commit));
+    let culprit = points.iter().find(|(probe, _)| {
+        status
+            .culprit
+            .as_ref()
+            .is_some_and(|culprit| culprit.hash == probe.commit)
+    });
     html! {
         p.scale { span { (high) } }
         svg.range height="170" role="img" aria-label="The number at each measured commit" {

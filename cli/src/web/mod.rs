@@ -42,7 +42,14 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let (code, message) = crate::error::explain(&self.0);
-        (if code == 2 { StatusCode::BAD_REQUEST } else { StatusCode::BAD_GATEWAY }, Html(pages::message(&message)))
+        (
+            if code == 2 {
+                StatusCode::BAD_REQUEST
+            } else {
+                StatusCode::BAD_GATEWAY
+            },
+            Html(pages::message(&message)),
+        )
             .into_response()
     }
 }
@@ -69,23 +76,36 @@ struct Click {
 
 async fn answer(Extension(viewer): Extension<Viewer>, Path(id): Path<String>, Form(click): Form<Click>) -> Reply {
     let status = viewer.status(&id).await?;
-    let [new, old] = if status.spec().find_fix { [Kind::Good, Kind::Bad] } else { [Kind::Bad, Kind::Good] };
+    let [new, old] = if status.spec().find_fix {
+        [Kind::Good, Kind::Bad]
+    } else {
+        [Kind::Bad, Kind::Good]
+    };
     let kind = [Kind::Good, Kind::Bad, Kind::Skip, Kind::Retry, Kind::Undo]
         .into_iter()
         .find(|kind| kind.word() == click.action);
-    let answers =
-        match (kind, click.action.as_str(), status.culprit.as_ref().filter(|culprit| culprit.hash == click.commit)) {
-            (Some(kind), ..) if kind == Kind::Undo || polysect_common::git::is_hash(&click.commit) => {
-                vec![(kind, click.commit)]
-            }
-            (_, "resume", _) => Vec::new(),
-            (_, "reject", Some(culprit)) => vec![(old, culprit.hash.clone())],
-            (_, "confirm", Some(culprit)) => {
-                let parents = culprit.parents.iter().take(if status.spec().first_parent { 1 } else { usize::MAX });
-                parents.map(|parent| (old, parent.clone())).chain([(new, culprit.hash.clone())]).collect()
-            }
-            _ => return Err(crate::error::usage("that is no answer to this bisect as it stands now").into()),
-        };
+    let answers = match (
+        kind,
+        click.action.as_str(),
+        status.culprit.as_ref().filter(|culprit| culprit.hash == click.commit),
+    ) {
+        (Some(kind), ..) if kind == Kind::Undo || polysect_common::git::is_hash(&click.commit) => {
+            vec![(kind, click.commit)]
+        }
+        (_, "resume", _) => Vec::new(),
+        (_, "reject", Some(culprit)) => vec![(old, culprit.hash.clone())],
+        (_, "confirm", Some(culprit)) => {
+            let parents = culprit
+                .parents
+                .iter()
+                .take(if status.spec().first_parent { 1 } else { usize::MAX });
+            parents
+                .map(|parent| (old, parent.clone()))
+                .chain([(new, culprit.hash.clone())])
+                .collect()
+        }
+        _ => return Err(crate::error::usage("that is no answer to this bisect as it stands now").into()),
+    };
     let objections = viewer.answer(&id, answers).await?;
     Ok(match objections.is_empty() {
         true => Redirect::to(&format!("/b/{id}")).into_response(),
@@ -101,23 +121,47 @@ async fn file(Extension(viewer): Extension<Viewer>, Path((id, number, name)): Pa
         }
         content => content?,
     };
-    let disposition = if content.iter().take(4096).any(|&byte| byte == 0) { "attachment" } else { "inline" };
-    Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::CONTENT_DISPOSITION, disposition)], content)
+    let disposition = if content.iter().take(4096).any(|&byte| byte == 0) {
+        "attachment"
+    } else {
+        "inline"
+    };
+    Ok((
+        [
+            (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
+            (header::CONTENT_DISPOSITION, disposition),
+        ],
+        content,
+    )
         .into_response())
 }
 
 /// With `against` zero, the picture itself.
 async fn picture(Extension(viewer): Extension<Viewer>, Path((id, number, against)): Path<(String, u32, u32)>) -> Reply {
     let png = pictures::png(&viewer.connection, &id, number, against, u32::MAX).await?;
-    Ok(([(header::CONTENT_TYPE, "image/png"), (header::CACHE_CONTROL, "private, max-age=86400")], png).into_response())
+    Ok((
+        [
+            (header::CONTENT_TYPE, "image/png"),
+            (header::CACHE_CONTROL, "private, max-age=86400"),
+        ],
+        png,
+    )
+        .into_response())
 }
 
 pub fn router(backend: Backend, port: u16, mut hosts: Vec<String>) -> Router {
     hosts.extend([
         "localhost".to_owned(),
-        nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+        nix::unistd::gethostname()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
     ]);
-    let app = Arc::new(App { backend, cookie: format!("polysect-{port}"), hosts });
+    let app = Arc::new(App {
+        backend,
+        cookie: format!("polysect-{port}"),
+        hosts,
+    });
     let asset = |kind: &'static str, content: &'static str| {
         get(move || async move { ([(header::CONTENT_TYPE, kind)], content) })
     };
@@ -130,9 +174,11 @@ pub fn router(backend: Backend, port: u16, mut hosts: Vec<String>) -> Router {
         .route_layer(middleware::from_fn_with_state(app.clone(), guard::token))
         .route(
             "/login",
-            post(|State(app): State<Arc<App>>, Form(login): Form<guard::Login>| async move {
-                guard::log_in(&app, &login.token).await
-            }),
+            post(
+                |State(app): State<Arc<App>>, Form(login): Form<guard::Login>| async move {
+                    guard::log_in(&app, &login.token).await
+                },
+            ),
         )
         .route("/style.css", asset("text/css", STYLE))
         .route("/live.js", asset("text/javascript", include_str!("live.js")))

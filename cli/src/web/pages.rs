@@ -82,7 +82,9 @@ pub fn bisect(status: &Status) -> String {
     page(
         &title(status),
         Kind::Live,
-        sections(status, true, |number, against| format!("/b/{}/picture/{number}/{against}", status.id)),
+        sections(status, true, |number, against| {
+            format!("/b/{}/picture/{number}/{against}", status.id)
+        }),
     )
 }
 
@@ -94,11 +96,17 @@ pub async fn report(connection: &Connection, status: &Status, output: &str) -> S
     });
     let mut inlined = HashMap::new();
     for (number, against) in wanted.into_inner().into_iter().take(2 * REPORTED.0) {
-        let png = pictures::png(connection, &status.id, number, against, REPORTED.1).await.unwrap_or_default();
-        inlined.insert((number, against), format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png)));
+        let png = pictures::png(connection, &status.id, number, against, REPORTED.1)
+            .await
+            .unwrap_or_default();
+        inlined.insert(
+            (number, against),
+            format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png)),
+        );
     }
-    let sections =
-        sections(status, false, |number, against| inlined.get(&(number, against)).cloned().unwrap_or_default());
+    let sections = sections(status, false, |number, against| {
+        inlined.get(&(number, against)).cloned().unwrap_or_default()
+    });
     page(
         &title(status),
         Kind::Report,
@@ -107,7 +115,11 @@ pub async fn report(connection: &Connection, status: &Status, output: &str) -> S
 }
 
 pub fn labels(queued: usize, cards: Markup) -> String {
-    page("A model's labels", Kind::Live, section("queue", &format!("{queued} to review"), true, || cards))
+    page(
+        "A model's labels",
+        Kind::Live,
+        section("queue", &format!("{queued} to review"), true, || cards),
+    )
 }
 
 pub fn index(bisects: &[Status], WorkerList { workers, pools }: &WorkerList, queued: usize) -> String {

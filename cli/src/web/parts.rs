@@ -72,7 +72,10 @@ pub fn diff(diff: &str) -> Markup {
 
 fn found(status: &Status, culprit: &Commit, live: bool) -> Markup {
     let spec = status.spec();
-    let parents = culprit.parents.iter().take(if spec.first_parent { 1 } else { usize::MAX });
+    let parents = culprit
+        .parents
+        .iter()
+        .take(if spec.first_parent { 1 } else { usize::MAX });
     html! {
         p.kicker { "This is " (summary::role(status)) }
         h2.big { (line(&culprit.subject)) }
@@ -102,8 +105,13 @@ pub fn outcome(status: &Status, live: bool) -> Markup {
     let likeliest = html! {
         ul.bare { @for each in status.candidates.iter().take(50) { li { span.faint { (format!("{:.1}% ", 100.0 * each.chance)) } (commit(&each.hash, &each.subject)) } } }
     };
-    let marks =
-        [("good", "✓ Good"), ("bad", "✗ Bad"), ("skip", "– Skip"), ("retry", "Retry"), ("undo", "Undo last answer")];
+    let marks = [
+        ("good", "✓ Good"),
+        ("bad", "✗ Bad"),
+        ("skip", "– Skip"),
+        ("retry", "Retry"),
+        ("undo", "Undo last answer"),
+    ];
     html! {
         @if let Some(culprit) = &status.culprit {
             (found(status, culprit, live))
@@ -162,7 +170,10 @@ pub fn with_pictures(status: &Status) -> Vec<&Probe> {
 /// `source` gives the address of a step's picture, or of its difference from another's.
 pub fn gallery(status: &Status, live: bool, source: impl Fn(u32, u32) -> String) -> Markup {
     let probes = with_pictures(status);
-    let good = probes.iter().find(|probe| status.spec().good.contains(&probe.commit)).map_or(0, |probe| probe.number);
+    let good = probes
+        .iter()
+        .find(|probe| status.spec().good.contains(&probe.commit))
+        .map_or(0, |probe| probe.number);
     html! {
         p.faint { "Oldest first. Beside each picture is how it differs from the good end's." }
         .gallery {

@@ -17,7 +17,12 @@ pub struct Edit {
 pub fn edits(old: &[u64], new: &[u64]) -> Result<Vec<Edit>, Error> {
     let head = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let (old, new) = (&old[head..], &new[head..]);
-    let tail = old.iter().rev().zip(new.iter().rev()).take_while(|(a, b)| a == b).count();
+    let tail = old
+        .iter()
+        .rev()
+        .zip(new.iter().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
     let mut numbers = HashMap::new();
     let [old, new] = [old, new].map(|items| {
         let mut lines = Vec::new();
@@ -39,7 +44,10 @@ pub fn edits(old: &[u64], new: &[u64]) -> Result<Vec<Edit>, Error> {
     (0..patch.num_hunks())
         .map(|index| {
             let (hunk, _) = patch.hunk(index)?;
-            Ok(Edit { old: range(hunk.old_start(), hunk.old_lines()), new: range(hunk.new_start(), hunk.new_lines()) })
+            Ok(Edit {
+                old: range(hunk.old_start(), hunk.old_lines()),
+                new: range(hunk.new_start(), hunk.new_lines()),
+            })
         })
         .collect()
 }

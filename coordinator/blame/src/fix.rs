@@ -32,15 +32,25 @@ pub fn suspects(repository: &Repository, fix: &Commit, width: usize) -> Vec<Vote
     };
     let mut renames = Renames::among(repository, changes.added);
     let edited = changes.edited.into_iter().map(|(old, new)| (old, Some(new)));
-    let deleted = changes.deleted.into_iter().filter_map(|old| renames.find(&old).ok().map(|new| (old, new)));
+    let deleted = changes
+        .deleted
+        .into_iter()
+        .filter_map(|old| renames.find(&old).ok().map(|new| (old, new)));
     let mut ballots = Ballots::new();
-    for (old, new) in edited.chain(deleted).filter(|(old, new)| new.as_ref().is_none_or(|new| new.id != old.id)) {
+    for (old, new) in edited
+        .chain(deleted)
+        .filter(|(old, new)| new.as_ref().is_none_or(|new| new.id != old.id))
+    {
         // A file that cannot be read has no say.
         let _ = collect(repository, &old, new.as_ref(), width, &mut ballots);
     }
-    let Some(ballot) = ballots.into_values().next() else { return Vec::new() };
+    let Some(ballot) = ballots.into_values().next() else {
+        return Vec::new();
+    };
     let votes = |trails| Tracer::new(repository, width, &|_| true).votes(&parent, trails);
-    Some(votes(ballot.broken)).filter(|votes| !votes.is_empty()).unwrap_or_else(|| votes(ballot.around))
+    Some(votes(ballot.broken))
+        .filter(|votes| !votes.is_empty())
+        .unwrap_or_else(|| votes(ballot.around))
 }
 
 fn collect(
@@ -52,8 +62,15 @@ fn collect(
 ) -> Result<(), Error> {
     let syntax = Syntax::of(&old.path);
     let before = Text::read(repository, old, syntax)?;
-    let after = new.map(|new| Text::read(repository, new, syntax)).transpose()?.unwrap_or_default();
-    let role = if before.opaque { Role::Opaque } else { Role::of(&old.path, repository.find_blob(old.id)?.content()) };
+    let after = new
+        .map(|new| Text::read(repository, new, syntax))
+        .transpose()?
+        .unwrap_or_default();
+    let role = if before.opaque {
+        Role::Opaque
+    } else {
+        Role::of(&old.path, repository.find_blob(old.id)?.content())
+    };
     let mut cast = |stream, broken: Vec<usize>, around: Vec<usize>| {
         if !broken.is_empty() || !around.is_empty() {
             let ballot = ballots.entry((stream == Stream::Comments, role)).or_default();
@@ -70,13 +87,19 @@ fn collect(
             (edit.old.start.saturating_sub(width)..edit.old.start)
                 .chain(edit.old.end..windows.len().min(edit.old.end + width))
         });
-        cast(stream, edits.iter().flat_map(|edit| edit.old.clone()).collect(), around.collect());
+        cast(
+            stream,
+            edits.iter().flat_map(|edit| edit.old.clone()).collect(),
+            around.collect(),
+        );
     }
     // White space can be the whole fix, as in Python or a makefile. Then the lines it changes are all there is.
     if let Some(new) = new.filter(|_| same_tokens && !before.opaque) {
         let mut around = Vec::new();
         for edit in edits(&lines(repository, old)?, &lines(repository, new)?)? {
-            let tokens = before.stream(Stream::Code).on_lines(&(edit.old.start as u32 + 1..=edit.old.end as u32));
+            let tokens = before
+                .stream(Stream::Code)
+                .on_lines(&(edit.old.start as u32 + 1..=edit.old.end as u32));
             around.extend(tokens.map(|token| token + width / 2));
         }
         cast(Stream::Code, Vec::new(), around);
@@ -86,5 +109,9 @@ fn collect(
 
 fn lines(repository: &Repository, file: &File) -> Result<Vec<u64>, Error> {
     let blob = repository.find_blob(file.id)?;
-    Ok(blob.content().split(|&byte| byte == b'\n').map(|line| hash(line.trim_ascii_end())).collect())
+    Ok(blob
+        .content()
+        .split(|&byte| byte == b'\n')
+        .map(|line| hash(line.trim_ascii_end()))
+        .collect())
 }

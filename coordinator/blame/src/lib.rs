@@ -70,11 +70,15 @@ impl Blame {
     pub fn open(objects: &Path) -> Result<Self, Error> {
         let database = Odb::new()?;
         database.add_disk_alternate(&objects.to_string_lossy())?;
-        Ok(Self { repository: Repository::from_odb(database)? })
+        Ok(Self {
+            repository: Repository::from_odb(database)?,
+        })
     }
 
     fn commit(&self, hash: &str) -> Result<Commit<'_>, Error> {
-        self.repository.find_commit_by_prefix(hash).map_err(|_| Error::NoCommit(hash.to_owned()))
+        self.repository
+            .find_commit_by_prefix(hash)
+            .map_err(|_| Error::NoCommit(hash.to_owned()))
     }
 
     /// The commits that wrote what `fix` changes in its first parent. Empty when it has only new files, or when the
@@ -88,7 +92,8 @@ impl Blame {
 
     /// Whether the commit changes only comments, white space and documentation. False if that cannot be told.
     pub fn is_cosmetic(&self, commit: &str) -> bool {
-        self.commit(commit).is_ok_and(|commit| cosmetic::is_cosmetic(&self.repository, &commit).unwrap_or(false))
+        self.commit(commit)
+            .is_ok_and(|commit| cosmetic::is_cosmetic(&self.repository, &commit).unwrap_or(false))
     }
 
     /// The commits that wrote these lines (from 1; `None` is all) of `path` as it is at `tip`. A window that reaches
@@ -101,8 +106,10 @@ impl Blame {
         within: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<Vote>, Error> {
         let commit = self.commit(tip)?;
-        let file = objects::find(&self.repository, &commit.tree()?, path.as_bytes())?
-            .ok_or_else(|| Error::NoFile { commit: tip.to_owned(), path: path.to_owned() })?;
+        let file = objects::find(&self.repository, &commit.tree()?, path.as_bytes())?.ok_or_else(|| Error::NoFile {
+            commit: tip.to_owned(),
+            path: path.to_owned(),
+        })?;
         let text = Text::read(&self.repository, &file, Syntax::of(&file.path))?;
         let lines = lines.filter(|_| !text.opaque).unwrap_or(1..=u32::MAX);
         for stream in [Stream::Code, Stream::Comments] {
@@ -119,6 +126,10 @@ impl Blame {
 
     /// The places in the tree of `tip` that a test's output names, innermost frame first, each once, at most 40.
     pub fn frames(&self, tip: &str, output: &str) -> Result<Vec<Frame>, Error> {
-        Ok(resolve::frames(&self.repository, self.commit(tip)?.tree_id(), &mentions::find(output)))
+        Ok(resolve::frames(
+            &self.repository,
+            self.commit(tip)?.tree_id(),
+            &mentions::find(output),
+        ))
     }
 }

@@ -40,7 +40,9 @@ pub fn find(output: &str) -> Vec<Mention> {
     let (mut trace, mut cause) = (0_i64, 0_i64);
     let (mut reversed, mut in_java, mut caused, mut after_ruby) = (false, false, false, false);
     for line in output.lines() {
-        let end = (0..=line.len().min(LONGEST_LINE)).rfind(|&end| line.is_char_boundary(end)).unwrap_or(0);
+        let end = (0..=line.len().min(LONGEST_LINE))
+            .rfind(|&end| line.is_char_boundary(end))
+            .unwrap_or(0);
         let line = COLOUR.replace_all(&line[..end], "");
         let java = JAVA.captures(&line);
         caused |= line.contains("Caused by: ");
@@ -61,7 +63,10 @@ pub fn find(output: &str) -> Vec<Mention> {
             // Ruby ends such a trace with the innermost frame, in another form.
             let backwards = outermost_first || after_ruby;
             after_ruby = outermost_first && line.contains(": from ");
-            (PLACE.captures_iter(&line).filter_map(|place| plain(&place)).collect(), backwards)
+            (
+                PLACE.captures_iter(&line).filter_map(|place| plain(&place)).collect(),
+                backwards,
+            )
         };
         // Source lines and messages between a traceback's frames do not end it.
         if backwards && !reversed && !mentions.is_empty() {
@@ -71,12 +76,19 @@ pub fn find(output: &str) -> Vec<Mention> {
         }
         for mention in mentions {
             let position = found.len() as i64;
-            found.push(((trace, cause, if backwards { -position - 1 } else { position }), mention));
+            found.push((
+                (trace, cause, if backwards { -position - 1 } else { position }),
+                mention,
+            ));
         }
     }
     found.sort_by_key(|(order, _)| *order);
     let mut seen = HashSet::new();
-    found.into_iter().map(|(_, mention)| mention).filter(|mention| seen.insert(mention.clone())).collect()
+    found
+        .into_iter()
+        .map(|(_, mention)| mention)
+        .filter(|mention| seen.insert(mention.clone()))
+        .collect()
 }
 
 fn number(digits: &str) -> Option<u32> {
@@ -84,7 +96,11 @@ fn number(digits: &str) -> Option<u32> {
 }
 
 fn plain(place: &Captures) -> Option<Mention> {
-    Some(Mention { path: place[1].replace('\\', "/"), line: number(&place[2])?, package: false })
+    Some(Mention {
+        path: place[1].replace('\\', "/"),
+        line: number(&place[2])?,
+        package: false,
+    })
 }
 
 fn in_package(frame: &Captures) -> Option<Mention> {
@@ -92,5 +108,9 @@ fn in_package(frame: &Captures) -> Option<Mention> {
         Some((package, _class)) => format!("{}/{}", package.replace('.', "/"), &frame[2]),
         None => frame[2].to_owned(),
     };
-    Some(Mention { path, line: number(&frame[3])?, package: true })
+    Some(Mention {
+        path,
+        line: number(&frame[3])?,
+        package: true,
+    })
 }

@@ -43,11 +43,19 @@ pub fn find_below(
     let mut parts = path.split(|&byte| byte == b'/').enumerate().peekable();
     let mut below: Option<Tree> = None;
     while let Some((depth, part)) = parts.next() {
-        let entry = below.as_ref().unwrap_or(root).get_name_bytes(part).map(|entry| (entry.id(), entry.kind()));
+        let entry = below
+            .as_ref()
+            .unwrap_or(root)
+            .get_name_bytes(part)
+            .map(|entry| (entry.id(), entry.kind()));
         let Some((id, kind)) = entry else { break };
         match (kind == Some(ObjectType::Tree), parts.peek().is_some()) {
             (false, false) => {
-                return Ok(Some(File { path: path.to_vec(), id, submodule: kind == Some(ObjectType::Commit) }));
+                return Ok(Some(File {
+                    path: path.to_vec(),
+                    id,
+                    submodule: kind == Some(ObjectType::Commit),
+                }));
             }
             (true, true) => match folders.get_mut(depth) {
                 Some(folder) if *folder == id && known.is_some() => return Ok(known.cloned()),
@@ -89,7 +97,13 @@ impl Changes {
                     folders.push(([&path[..], b"/"].concat(), sides.map(|side| side.map(|(id, _)| id))));
                     continue;
                 }
-                match sides.map(|side| side.map(|(id, submodule)| File { path: path.clone(), id, submodule })) {
+                match sides.map(|side| {
+                    side.map(|(id, submodule)| File {
+                        path: path.clone(),
+                        id,
+                        submodule,
+                    })
+                }) {
                     [Some(old), Some(new)] => changes.edited.push((old, new)),
                     [old, new] => {
                         changes.deleted.extend(old);

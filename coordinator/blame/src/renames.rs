@@ -24,7 +24,11 @@ pub struct Renames<'a> {
 /// A file's distinct windows, sorted.
 fn print(repository: &Repository, file: &File) -> Result<Vec<u64>, Error> {
     let text = Text::read(repository, file, Syntax::of(&file.path))?;
-    let stream = if text.stream(Stream::Code).hashes.is_empty() { Stream::Comments } else { Stream::Code };
+    let stream = if text.stream(Stream::Code).hashes.is_empty() {
+        Stream::Comments
+    } else {
+        Stream::Code
+    };
     let mut windows = text.stream(stream).windows(WIDTH);
     windows.sort_unstable();
     windows.dedup();
@@ -40,7 +44,11 @@ fn nearness(a: &[u8], b: &[u8]) -> (bool, bool, usize) {
 
 impl<'a> Renames<'a> {
     pub fn among(repository: &'a Repository, candidates: Vec<File>) -> Self {
-        Self { repository, candidates, prints: HashMap::new() }
+        Self {
+            repository,
+            candidates,
+            prints: HashMap::new(),
+        }
     }
 
     /// Fails when nothing is like the file, but a candidate that may have been cannot be read.

@@ -39,7 +39,9 @@ pub fn frames(repository: &Repository, tree: Oid, mentions: &[Mention]) -> Vec<F
     let files = files(repository, tree, mentions);
     let mut known = HashMap::new();
     for mention in mentions {
-        known.entry((&mention.path, mention.package)).or_insert_with(|| best(mention, files.get(name(mention))?));
+        known
+            .entry((&mention.path, mention.package))
+            .or_insert_with(|| best(mention, files.get(name(mention))?));
     }
     // A name alone is weak evidence: when other frames show where the checkout is, it has to be there.
     let sure = known.values().flatten().filter(|found| found.shared > 1);
@@ -50,7 +52,10 @@ pub fn frames(repository: &Repository, tree: Oid, mentions: &[Mention]) -> Vec<F
         .filter_map(|mention| {
             let found = known[&(&mention.path, mention.package)].as_ref()?;
             let elsewhere = !roots.is_empty() && found.root.as_ref().is_some_and(|root| !roots.contains(root));
-            (!elsewhere).then(|| Frame { path: found.path.to_owned(), line: mention.line })
+            (!elsewhere).then(|| Frame {
+                path: found.path.to_owned(),
+                line: mention.line,
+            })
         })
         .filter(|frame| seen.insert(frame.clone()))
         .take(MOST_FRAMES)
@@ -73,7 +78,10 @@ fn files<'a>(repository: &Repository, tree: Oid, mentions: &'a [Mention]) -> Has
             match (entry.name(), entry.kind()) {
                 (Ok(name), Some(ObjectType::Tree)) => folders.push((format!("{folder}{name}/"), entry.id())),
                 (Ok(name), Some(ObjectType::Blob)) => {
-                    files.get_mut(name).into_iter().for_each(|paths| paths.push(format!("{folder}{name}")));
+                    files
+                        .get_mut(name)
+                        .into_iter()
+                        .for_each(|paths| paths.push(format!("{folder}{name}")));
                 }
                 _ => {}
             }
@@ -98,7 +106,9 @@ fn parts(path: &str) -> Vec<&str> {
 /// The one of these paths, all of the right name, that shares the longest suffix. A tie is no answer.
 fn best<'a>(mention: &Mention, paths: &'a [String]) -> Option<Match<'a>> {
     // The project itself may be installed among the dependencies.
-    let installed = ["site-packages/", "dist-packages/"].iter().find_map(|folder| mention.path.rsplit_once(folder));
+    let installed = ["site-packages/", "dist-packages/"]
+        .iter()
+        .find_map(|folder| mention.path.rsplit_once(folder));
     let printed = installed.map_or(mention.path.as_str(), |(_, below)| below);
     let absolute = printed.starts_with('/');
     let foreign = !paths.is_empty() && !mention.package && FOREIGN.is_match(printed);
@@ -106,7 +116,12 @@ fn best<'a>(mention: &Mention, paths: &'a [String]) -> Option<Match<'a>> {
     let mut matches = Vec::new();
     for path in paths {
         let own: Vec<&str> = path.split('/').collect();
-        let shared = own.iter().rev().zip(wanted.iter().rev()).take_while(|(a, b)| a == b).count();
+        let shared = own
+            .iter()
+            .rev()
+            .zip(wanted.iter().rev())
+            .take_while(|(a, b)| a == b)
+            .count();
         let (above, beyond) = (&own[..own.len() - shared], &wanted[..wanted.len() - shared]);
         let fits = if foreign {
             // Unless the project is that library, or holds a copy of it.

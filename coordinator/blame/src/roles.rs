@@ -17,13 +17,34 @@ pub enum Role {
 
 /// The first that matches decides.
 const PATHS: [(&str, Role); 8] = [
-    (r"(?i)\.(md|markdown|rst|adoc|asciidoc|rdoc|pod|texi|tex|po|pot|[1-9])$|(^|/)(docs?|documentation)/", Role::Docs),
-    (r"(^|/)(README|CHANGE|NEWS|HISTORY|AUTHORS|LICENSE|COPYING|NOTICE|TODO)[A-Z_-]*(\.txt|\.html)?$", Role::Docs),
-    (r"(\.lock|-lock\.json|-lock\.yaml|go\.sum|\.min\.(js|css)|\.map|\.snap|\.pb\.\w+|_pb2\.py)$", Role::Generated),
-    (r"(^|/)(generated|__generated__|node_modules)/|[._]generated\.", Role::Generated),
-    (r"(^|/)((?i:tests?)|__tests__|testdata|testsuite|selftests|fixtures|[a-z]+Test)/|^(t|spec)/", Role::Test),
-    (r"(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|([._-](tests?|spec|unittest)|[a-z0-9]Tests?)\.\w+$", Role::Test),
-    (r"(?i)\.(xml|json|ya?ml|toml|ini|cfg|conf|properties|gradle|csv|txt|svg|iml|plist|mod)$", Role::Settings),
+    (
+        r"(?i)\.(md|markdown|rst|adoc|asciidoc|rdoc|pod|texi|tex|po|pot|[1-9])$|(^|/)(docs?|documentation)/",
+        Role::Docs,
+    ),
+    (
+        r"(^|/)(README|CHANGE|NEWS|HISTORY|AUTHORS|LICENSE|COPYING|NOTICE|TODO)[A-Z_-]*(\.txt|\.html)?$",
+        Role::Docs,
+    ),
+    (
+        r"(\.lock|-lock\.json|-lock\.yaml|go\.sum|\.min\.(js|css)|\.map|\.snap|\.pb\.\w+|_pb2\.py)$",
+        Role::Generated,
+    ),
+    (
+        r"(^|/)(generated|__generated__|node_modules)/|[._]generated\.",
+        Role::Generated,
+    ),
+    (
+        r"(^|/)((?i:tests?)|__tests__|testdata|testsuite|selftests|fixtures|[a-z]+Test)/|^(t|spec)/",
+        Role::Test,
+    ),
+    (
+        r"(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|([._-](tests?|spec|unittest)|[a-z0-9]Tests?)\.\w+$",
+        Role::Test,
+    ),
+    (
+        r"(?i)\.(xml|json|ya?ml|toml|ini|cfg|conf|properties|gradle|csv|txt|svg|iml|plist|mod)$",
+        Role::Settings,
+    ),
     (r"(^|/)\.[^/]+$", Role::Settings),
 ];
 
@@ -35,7 +56,15 @@ static BANNER: LazyLock<Regex> = LazyLock::new(|| {
 
 impl Role {
     pub fn of(path: &[u8], content: &[u8]) -> Self {
-        let role = BY_PATH.matches(path).iter().next().map_or(Self::Source, |index| PATHS[index].1);
-        if BANNER.is_match(&content[..content.len().min(1000)]) { role.max(Self::Generated) } else { role }
+        let role = BY_PATH
+            .matches(path)
+            .iter()
+            .next()
+            .map_or(Self::Source, |index| PATHS[index].1);
+        if BANNER.is_match(&content[..content.len().min(1000)]) {
+            role.max(Self::Generated)
+        } else {
+            role
+        }
     }
 }

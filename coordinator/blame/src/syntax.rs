@@ -11,9 +11,23 @@ pub struct Syntax {
     pub docstrings: bool,
 }
 
-const PROSE: Syntax = Syntax { line_comments: &[], block_comment: None, quotes: b"", docstrings: false };
-const C: Syntax = Syntax { line_comments: &["//"], block_comment: Some(("/*", "*/")), quotes: b"\"", ..PROSE };
-const SHELL: Syntax = Syntax { line_comments: &["#"], quotes: b"\"'", ..PROSE };
+const PROSE: Syntax = Syntax {
+    line_comments: &[],
+    block_comment: None,
+    quotes: b"",
+    docstrings: false,
+};
+const C: Syntax = Syntax {
+    line_comments: &["//"],
+    block_comment: Some(("/*", "*/")),
+    quotes: b"\"",
+    ..PROSE
+};
+const SHELL: Syntax = Syntax {
+    line_comments: &["#"],
+    quotes: b"\"'",
+    ..PROSE
+};
 
 impl Syntax {
     /// By name, since one language's comment is another's code: `#if`, `a // b`, `rm build/*`. What is unknown is
@@ -26,11 +40,21 @@ impl Syntax {
         } else if among("go js jsx mjs cjs ts tsx mts cts dart groovy gradle scss less sol") {
             Syntax { quotes: b"\"'`", ..C }
         } else if among("php tf hcl") {
-            Syntax { line_comments: &["//", "#"], quotes: b"\"'", ..C }
+            Syntax {
+                line_comments: &["//", "#"],
+                quotes: b"\"'",
+                ..C
+            }
         } else if among("css") {
-            Syntax { line_comments: &[], ..C }
+            Syntax {
+                line_comments: &[],
+                ..C
+            }
         } else if among("py pyi pyx bzl ex exs jl") {
-            Syntax { docstrings: true, ..SHELL }
+            Syntax {
+                docstrings: true,
+                ..SHELL
+            }
         } else if among("sh bash zsh rb rake pl pm r ps1 tcl nix awk mk cmake yml yaml toml ini cfg conf properties")
             || among("makefile dockerfile kconfig kbuild gemfile rakefile")
             || objects::name(path) == b"CMakeLists.txt"
@@ -38,13 +62,28 @@ impl Syntax {
         {
             SHELL
         } else if among("sql") {
-            Syntax { line_comments: &["--"], quotes: b"\"'", ..C }
+            Syntax {
+                line_comments: &["--"],
+                quotes: b"\"'",
+                ..C
+            }
         } else if among("lua hs elm adb ads vhd") {
-            Syntax { line_comments: &["--"], quotes: b"\"", ..PROSE }
+            Syntax {
+                line_comments: &["--"],
+                quotes: b"\"",
+                ..PROSE
+            }
         } else if among("el lisp clj scm asm") {
-            Syntax { line_comments: &[";"], quotes: b"\"", ..PROSE }
+            Syntax {
+                line_comments: &[";"],
+                quotes: b"\"",
+                ..PROSE
+            }
         } else if among("xml html htm xhtml svg xsd xsl vue") {
-            Syntax { block_comment: Some(("<!--", "-->")), ..PROSE }
+            Syntax {
+                block_comment: Some(("<!--", "-->")),
+                ..PROSE
+            }
         } else {
             PROSE
         }

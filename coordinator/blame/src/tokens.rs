@@ -34,7 +34,9 @@ pub struct Text {
 }
 
 fn mix(values: impl Iterator<Item = u64>) -> u64 {
-    values.fold(0xcbf2_9ce4_8422_2325, |hash, value| (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    values.fold(0xcbf2_9ce4_8422_2325, |hash, value| {
+        (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    })
 }
 
 pub fn hash(bytes: &[u8]) -> u64 {
@@ -58,8 +60,14 @@ impl Tokens {
     }
 
     pub fn windows(&self, width: usize) -> Vec<u64> {
-        let count = if self.hashes.is_empty() { 0 } else { self.hashes.len() + width - 1 };
-        (0..count).map(|window| mix(self.hashes[self.span(window, width)].iter().copied())).collect()
+        let count = if self.hashes.is_empty() {
+            0
+        } else {
+            self.hashes.len() + width - 1
+        };
+        (0..count)
+            .map(|window| mix(self.hashes[self.span(window, width)].iter().copied()))
+            .collect()
     }
 }
 
@@ -70,7 +78,10 @@ fn is_word(byte: u8) -> bool {
 
 /// Up to the end of the first `close` after `skip` bytes, or all of it.
 fn through(rest: &[u8], skip: usize, close: &[u8]) -> usize {
-    rest[skip..].windows(close.len()).position(|part| part == close).map_or(rest.len(), |at| skip + at + close.len())
+    rest[skip..]
+        .windows(close.len())
+        .position(|part| part == close)
+        .map_or(rest.len(), |at| skip + at + close.len())
 }
 
 /// The length of the string that starts here, if it ends on its line. So a stray quote misleads for one line at most.
@@ -84,7 +95,13 @@ fn string(rest: &[u8], syntax: Syntax) -> Option<usize> {
         };
     }
     let mut escaped = false;
-    for (at, &byte) in rest.iter().enumerate().take(LONGEST_STRING).skip(1).take_while(|(_, byte)| **byte != b'\n') {
+    for (at, &byte) in rest
+        .iter()
+        .enumerate()
+        .take(LONGEST_STRING)
+        .skip(1)
+        .take_while(|(_, byte)| **byte != b'\n')
+    {
         if byte == rest[0] && !escaped {
             return Some(at + 1);
         }
@@ -101,7 +118,10 @@ fn comment(rest: &[u8], before: u8, syntax: Syntax) -> Option<usize> {
         return Some(through(rest, open.len(), close.as_bytes()));
     }
     // `$#` and `${#list}` are code.
-    let starts = syntax.line_comments.iter().any(|mark| rest.starts_with(mark.as_bytes()))
+    let starts = syntax
+        .line_comments
+        .iter()
+        .any(|mark| rest.starts_with(mark.as_bytes()))
         && (rest[0] != b'#' || !matches!(before, b'$' | b'{'));
     starts.then(|| through(rest, 0, b"\n"))
 }
@@ -114,7 +134,10 @@ impl Text {
                 return Ok(Self::split(blob.content(), syntax));
             }
         }
-        let mut text = Self { opaque: true, ..Self::default() };
+        let mut text = Self {
+            opaque: true,
+            ..Self::default()
+        };
         text.code.push(file.id.as_bytes(), 1);
         Ok(text)
     }
@@ -139,7 +162,12 @@ impl Text {
             } else if syntax.docstrings && (rest.starts_with(b"\"\"\"") || rest.starts_with(b"'''")) {
                 length = through(rest, 3, &rest[..3]);
                 let alone = last_code == b':';
-                line = words(if alone { &mut text.comments } else { &mut text.code }, &rest[..length], line, !alone);
+                line = words(
+                    if alone { &mut text.comments } else { &mut text.code },
+                    &rest[..length],
+                    line,
+                    !alone,
+                );
             } else {
                 length = string(rest, syntax).unwrap_or(1);
                 text.code.push(&rest[..length], line);

@@ -30,7 +30,14 @@ impl Trail {
     pub fn new(file: File, stream: Stream, mut windows: Vec<usize>) -> Self {
         windows.sort_unstable();
         windows.dedup();
-        Self { syntax: Syntax::of(&file.path), file, folders: Vec::new(), stream, windows, text: None }
+        Self {
+            syntax: Syntax::of(&file.path),
+            file,
+            folders: Vec::new(),
+            stream,
+            windows,
+            text: None,
+        }
     }
 }
 
@@ -58,19 +65,29 @@ pub struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     pub fn new(repository: &'a Repository, width: usize, within: &'a dyn Fn(&str) -> bool) -> Self {
-        Self { repository, width, within, waiting: BTreeMap::new() }
+        Self {
+            repository,
+            width,
+            within,
+            waiting: BTreeMap::new(),
+        }
     }
 
     /// The trails are in files of `start`. A window whose past cannot be read has no vote: the edge of a shallow
     /// clone did not write all that it holds.
     pub fn votes(mut self, start: &Commit, trails: Vec<Trail>) -> Vec<Vote> {
-        self.waiting.insert(place(start), trails.into_iter().filter(|trail| !trail.windows.is_empty()).collect());
+        self.waiting.insert(
+            place(start),
+            trails.into_iter().filter(|trail| !trail.windows.is_empty()).collect(),
+        );
         let mut tally: BTreeMap<Place, usize> = BTreeMap::new();
         while let Some((place, trails)) = self.waiting.pop_last() {
             if !(self.within)(&place.1.to_string()) {
                 continue;
             }
-            let Ok(commit) = self.repository.find_commit(place.1) else { continue };
+            let Ok(commit) = self.repository.find_commit(place.1) else {
+                continue;
+            };
             let mut parents: Vec<Parent> = commit.parent_ids().filter_map(|id| self.parent(id).ok()).collect();
             let all_read = parents.len() == commit.parent_count();
             for trail in trails {
@@ -91,7 +108,11 @@ impl<'a> Tracer<'a> {
 
     fn parent(&self, id: Oid) -> Result<Parent<'a>, Error> {
         let commit = self.repository.find_commit(id)?;
-        Ok(Parent { place: place(&commit), tree: commit.tree()?, renames: None })
+        Ok(Parent {
+            place: place(&commit),
+            tree: commit.tree()?,
+            renames: None,
+        })
     }
 
     fn hand_to(&mut self, parent: Place, trail: Trail) {
@@ -150,10 +171,22 @@ impl<'a> Tracer<'a> {
             };
             let edits = edits(&old.stream(stream).windows(self.width), &windows)?;
             let mut older = Vec::new();
-            trail.windows.retain(|&window| origin(&edits, window).map(|there| older.push(there)).is_none());
+            trail
+                .windows
+                .retain(|&window| origin(&edits, window).map(|there| older.push(there)).is_none());
             if !older.is_empty() {
                 let text = Some(old.clone());
-                self.hand_to(parent.place, Trail { file, folders: Vec::new(), syntax, stream, windows: older, text });
+                self.hand_to(
+                    parent.place,
+                    Trail {
+                        file,
+                        folders: Vec::new(),
+                        syntax,
+                        stream,
+                        windows: older,
+                        text,
+                    },
+                );
             }
             if trail.windows.is_empty() {
                 return Ok(0);
@@ -165,7 +198,9 @@ impl<'a> Tracer<'a> {
             let sides = olds.iter().map(|old| edits(&old.stream(stream).hashes, &tokens.hashes));
             let sides = sides.collect::<Result<Vec<_>, _>>()?;
             let is_new = |token| sides.iter().all(|edits| origin(edits, token).is_none());
-            trail.windows.retain(|&window| tokens.span(window, self.width).any(is_new));
+            trail
+                .windows
+                .retain(|&window| tokens.span(window, self.width).any(is_new));
         }
         unread.map_or(Ok(trail.windows.len()), Err)
     }

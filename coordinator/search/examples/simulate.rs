@@ -29,11 +29,22 @@ fn listed(path: &str, culprit: &str) -> (Graph, Option<Node>) {
     let text = std::fs::read_to_string(path).expect("the history's file");
     let lines: Vec<Vec<&str>> = text.lines().rev().map(|line| line.split(' ').collect()).collect();
     let numbers: HashMap<&str, u32> = lines.iter().map(|line| line[0]).zip(0..).collect();
-    let parents =
-        |line: &Vec<&str>| line[1..].iter().map(|hash| *numbers.get(hash).unwrap_or(&(lines.len() as u32))).collect();
+    let parents = |line: &Vec<&str>| {
+        line[1..]
+            .iter()
+            .map(|hash| *numbers.get(hash).unwrap_or(&(lines.len() as u32)))
+            .collect()
+    };
     let (graph, order) = graph(&lines.iter().map(parents).collect::<Vec<_>>());
-    let named = |&commit: &u32| lines.get(commit as usize).is_some_and(|line| line[0].starts_with(culprit));
-    (graph, Some(order.iter().position(named).expect("the culprit is in the range") as Node))
+    let named = |&commit: &u32| {
+        lines
+            .get(commit as usize)
+            .is_some_and(|line| line[0].starts_with(culprit))
+    };
+    (
+        graph,
+        Some(order.iter().position(named).expect("the culprit is in the range") as Node),
+    )
 }
 
 fn main() {
@@ -49,7 +60,10 @@ fn main() {
     let metric = args.get(7).is_some_and(|arg| arg == "metric");
     let search = Search::new(
         graph,
-        Settings { judge: if metric { Judge::Number } else { Judge::Test }, ..Settings::default() },
+        Settings {
+            judge: if metric { Judge::Number } else { Judge::Test },
+            ..Settings::default()
+        },
         metric,
     );
     let (mut right, mut wrong, mut runs, mut times, mut slowest) = (0, 0, Vec::new(), Vec::new(), 0.0f64);
@@ -58,7 +72,11 @@ fn main() {
         let mut test = planted(search.graph(), culprit, number(4), number(5));
         let mut measure = measured(search.graph(), culprit, number(4), number(5));
         let mut last = Instant::now();
-        let end = World { spread: number(6), ..World::of(slots, seed) }.bisect(&search, |probe, rng| {
+        let end = World {
+            spread: number(6),
+            ..World::of(slots, seed)
+        }
+        .bisect(&search, |probe, rng| {
             slowest = slowest.max(std::mem::replace(&mut last, Instant::now()).elapsed().as_secs_f64());
             if metric { measure(probe, rng) } else { test(probe, rng) }
         });

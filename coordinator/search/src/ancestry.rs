@@ -28,12 +28,19 @@ impl Ancestry {
         let follows = |node: Node| node > 0 && graph.parents(node) == [node - 1];
         let lists = (0..=tip).filter(|&node| !follows(node)).count();
         let longest = (RUN_BUDGET / lists).clamp(4, 1024);
-        let mut this = Self { runs: Vec::new(), entries: Vec::with_capacity(graph.commits()) };
+        let mut this = Self {
+            runs: Vec::new(),
+            entries: Vec::with_capacity(graph.commits()),
+        };
         for node in 0..=tip {
             let entry = if follows(node) {
                 this.entries[node as usize - 1]
             } else {
-                this.join(node, graph.parents(node).iter().copied().filter(|&parent| parent <= tip), longest)
+                this.join(
+                    node,
+                    graph.parents(node).iter().copied().filter(|&parent| parent <= tip),
+                    longest,
+                )
             };
             this.entries.push(entry);
         }
@@ -56,7 +63,14 @@ impl Ancestry {
         }
         let from = self.runs.len() as u32;
         self.runs.extend(runs);
-        (List { from, to: self.runs.len() as u32, blurred }, start)
+        (
+            List {
+                from,
+                to: self.runs.len() as u32,
+                blurred,
+            },
+            start,
+        )
     }
 
     fn list(&self, list: List) -> &[(Node, Node)] {

@@ -22,7 +22,12 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { judge: Judge::Test, failing: Side::New, confidence: 0.99, patience: 40 }
+        Self {
+            judge: Judge::Test,
+            failing: Side::New,
+            confidence: 0.99,
+            patience: 40,
+        }
     }
 }
 
@@ -90,7 +95,9 @@ pub struct Findings {
 impl Findings {
     /// The side that a worker's number stands for.
     pub fn read(&self, worker: WorkerId, number: f64) -> Option<Side> {
-        self.cuts.get(&worker).map(|&(cut, rising)| if (number > cut) == rising { Side::New } else { Side::Old })
+        self.cuts
+            .get(&worker)
+            .map(|&(cut, rising)| if (number > cut) == rising { Side::New } else { Side::Old })
     }
 }
 
@@ -135,11 +142,11 @@ impl Search {
     /// With `metric`, runs give numbers.
     pub fn new(graph: Graph, settings: Settings, metric: bool) -> Self {
         let commits = graph.commits();
-        let recent = graph
-            .ends()
-            .next()
-            .is_none()
-            .then(|| Arc::new(Prior::new((0..commits).map(|node| ((commits - node) as f64 + 24.0).powf(-1.7)))));
+        let recent = graph.ends().next().is_none().then(|| {
+            Arc::new(Prior::new(
+                (0..commits).map(|node| ((commits - node) as f64 + 24.0).powf(-1.7)),
+            ))
+        });
         let prior = Arc::new(Prior::new(std::iter::repeat_n(1.0, commits)));
         let mut wary_models = models(settings.judge, settings.failing);
         wary_models[0].prior /= 20.0;
@@ -168,15 +175,25 @@ impl Search {
     pub fn advise(&mut self, advice: &[f64], share: f64) {
         let even = (1.0 - share) / advice.len() as f64;
         // The floor keeps every commit above the rounding of the prior's sums.
-        self.prior = Arc::new(Prior::new(advice.iter().map(|weight| (even + share * weight).max(1e-14))));
+        self.prior = Arc::new(Prior::new(
+            advice.iter().map(|weight| (even + share * weight).max(1e-14)),
+        ));
         self.plain = 1.0 - share;
     }
 
     pub fn assess(&self, evidence: &Evidence) -> Assessment {
-        let assess = |evidence| if self.metric { self.assess_numbers(evidence) } else { self.assess_sides(evidence) };
+        let assess = |evidence| {
+            if self.metric {
+                self.assess_numbers(evidence)
+            } else {
+                self.assess_sides(evidence)
+            }
+        };
         let now = assess(evidence);
-        let clean =
-            Evidence { runs: evidence.runs.iter().filter(|run| run.is_clean()).copied().collect(), ..evidence.clone() };
+        let clean = Evidence {
+            runs: evidence.runs.iter().filter(|run| run.is_clean()).copied().collect(),
+            ..evidence.clone()
+        };
         // Ends that are alike may be a stale build, so that verdict is left to clean ones.
         if now.state != State::Stuck(Trouble::EndsAlike) || clean.runs.len() == evidence.runs.len() {
             return now;
@@ -189,7 +206,11 @@ impl Search {
 
     /// What passed for a stale build may have been flakiness, so after one a steady test is much less likely.
     pub(crate) fn models_for(&self, findings: &Findings) -> &[Model] {
-        if findings.stale_builds { &self.wary_models } else { &self.models }
+        if findings.stale_builds {
+            &self.wary_models
+        } else {
+            &self.models
+        }
     }
 
     /// With no culprit every commit is on the failing side.
@@ -206,25 +227,46 @@ impl Search {
         tallies.retain(|node, _| !sifted.odd.contains(node) && graph.role(*node).is_none_or(|role| role == Role::End));
 
         let showing = |side| -> Vec<Node> {
-            tallies.iter().filter(|(_, tally)| tally.count(side) > 0).map(|(node, _)| *node).collect()
+            tallies
+                .iter()
+                .filter(|(_, tally)| tally.count(side) > 0)
+                .map(|(node, _)| *node)
+                .collect()
         };
         let (old, new) = (showing(Side::Old), showing(Side::New));
         let (steady, _) = self.narrow(&sifted.possible, &old, &new);
         let seen_old = !old.is_empty() || evidence.marks.values().any(|side| *side == Side::Old);
-        let prior = self.recent.as_ref().filter(|_| !seen_old).unwrap_or(&self.prior).clone();
-        let site = |(node, tally): (&Node, &Tally)| Site { contains: graph.ancestors(*node), tally: *tally };
+        let prior = self
+            .recent
+            .as_ref()
+            .filter(|_| !seen_old)
+            .unwrap_or(&self.prior)
+            .clone();
+        let site = |(node, tally): (&Node, &Tally)| Site {
+            contains: graph.ancestors(*node),
+            tally: *tally,
+        };
         let sites: Vec<Site> = tallies.iter().map(site).collect();
         let vouched = evidence.marks.values().any(|side| *side != self.settings.failing);
         let without_culprit = (!trusted && !vouched && self.recent.is_none()).then(|| self.no_culprit_contained());
         let belief = match trusted {
             true => Belief::new(&prior, &self.models, &steady, &[], None),
-            false => Belief::new(&prior, self.models_for(&sifted.findings), &sifted.possible, &sites, without_culprit),
+            false => Belief::new(
+                &prior,
+                self.models_for(&sifted.findings),
+                &sifted.possible,
+                &sites,
+                without_culprit,
+            ),
         };
         let rates = belief.rates(&self.models);
         let mut now = Assessment {
             state: State::Open,
             wants: Vec::new(),
-            findings: Findings { flaky: flaky.then_some(rates), ..sifted.findings.clone() },
+            findings: Findings {
+                flaky: flaky.then_some(rates),
+                ..sifted.findings.clone()
+            },
             hidden: None,
             rates,
             prior,
@@ -264,7 +306,9 @@ impl Search {
 
     fn conclude(&self, evidence: &Evidence, sifted: &crate::sift::Sifted, now: &mut Assessment) {
         let masses = now.belief.masses();
-        let likeliest = (0..masses.len()).max_by(|&a, &b| masses[a].total_cmp(&masses[b])).unwrap_or(0);
+        let likeliest = (0..masses.len())
+            .max_by(|&a, &b| masses[a].total_cmp(&masses[b]))
+            .unwrap_or(0);
         // Had the advice been worthless, a wrong answer would be at most this much likelier than the belief says.
         let confidence = 1.0 - (1.0 - masses[likeliest]) / self.plain.max(0.01);
         let sure = confidence >= self.settings.confidence;
@@ -308,8 +352,15 @@ impl Search {
             Verdict::Instead(state) if sure || matches!(state, State::Graft { .. }) => now.state = state,
             Verdict::Stands { verified } if sure => {
                 now.state = match group.0[..] {
-                    [(culprit, end)] if end == culprit + 1 => State::Found { culprit, confidence, verified },
-                    _ => State::Ambiguous { candidates: group, confidence },
+                    [(culprit, end)] if end == culprit + 1 => State::Found {
+                        culprit,
+                        confidence,
+                        verified,
+                    },
+                    _ => State::Ambiguous {
+                        candidates: group,
+                        confidence,
+                    },
                 };
             }
             _ => {}
@@ -325,7 +376,10 @@ impl Search {
             !now.testable.closed.contains(*node) && !now.marked.contains(*node) && !now.tested.contains(node)
         };
         let untold = |node: &Node| now.findings.other_cause.iter().all(|odd| odd != node);
-        (0..=self.graph.tip()).filter(|&node| some[node as usize] && !all[node as usize]).filter(open).find(untold)
+        (0..=self.graph.tip())
+            .filter(|&node| some[node as usize] && !all[node as usize])
+            .filter(open)
+            .find(untold)
     }
 }
 
@@ -346,7 +400,11 @@ impl Assessment {
 
     /// The fewest commits that hold the culprit with this chance. While the test looks steady, it is taken to be.
     pub fn candidates_left(&self, chance: f64) -> usize {
-        let likely = self.likely_classes(chance).into_iter().map(|class| self.belief.classes[class].size).sum();
+        let likely = self
+            .likely_classes(chance)
+            .into_iter()
+            .map(|class| self.belief.classes[class].size)
+            .sum();
         let steady = self.findings.flaky.is_none() && self.findings.cuts.is_empty() && !self.steady.is_empty();
         if steady { self.steady.len().min(likely) } else { likely }
     }
@@ -358,7 +416,13 @@ impl Assessment {
         for class in self.belief.by_density(&masses).into_iter().take(most) {
             let density = masses[class] / self.belief.classes[class].prior;
             let members = self.belief.members(class);
-            ranked.extend(members.iter().rev().take(most).map(|node| (node, density * self.prior.of(node, node + 1))));
+            ranked.extend(
+                members
+                    .iter()
+                    .rev()
+                    .take(most)
+                    .map(|node| (node, density * self.prior.of(node, node + 1))),
+            );
         }
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
         ranked.truncate(most);
@@ -387,15 +451,23 @@ impl Assessment {
     /// The first of the fewest commits that hold the culprit with this chance, and the end of them.
     pub fn extent(&self, chance: f64) -> (Node, Node) {
         let likely = self.likely_classes(chance);
-        let mut segments = self.belief.segments.iter().filter(|segment| likely.contains(&segment.class));
-        segments.next().map_or((0, 0), |first| (first.from, segments.next_back().unwrap_or(first).to))
+        let mut segments = self
+            .belief
+            .segments
+            .iter()
+            .filter(|segment| likely.contains(&segment.class));
+        segments
+            .next()
+            .map_or((0, 0), |first| (first.from, segments.next_back().unwrap_or(first).to))
     }
 
     /// About how many more runs the answer needs, one after another.
     pub fn runs_left(&self) -> f64 {
         let masses = self.belief.masses();
         let classes = self.belief.classes.iter().zip(&masses).filter(|(_, mass)| **mass > 0.0);
-        let bits: f64 = classes.map(|(class, mass)| mass * (class.size as f64 / mass).log2()).sum();
+        let bits: f64 = classes
+            .map(|(class, mass)| mass * (class.size as f64 / mass).log2())
+            .sum();
         match self.findings.flaky {
             None => bits,
             Some(Rates { when_bad, when_good }) => {

@@ -72,11 +72,15 @@ impl Belief {
         without_culprit: Option<bool>,
     ) -> Self {
         let (segments, classes, inside) = partition(prior, possible, sites);
-        let all = sites
-            .iter()
-            .fold(Tally::default(), |sum, site| Tally { old: sum.old + site.tally.old, new: sum.new + site.tally.new });
+        let all = sites.iter().fold(Tally::default(), |sum, site| Tally {
+            old: sum.old + site.tally.old,
+            new: sum.new + site.tally.new,
+        });
         let no_culprit = match without_culprit {
-            Some(contained) => (NO_CULPRIT * prior.total(), if contained { all } else { Tally::default() }),
+            Some(contained) => (
+                NO_CULPRIT * prior.total(),
+                if contained { all } else { Tally::default() },
+            ),
             None => (0.0, all),
         };
         let rows = classes.iter().map(|class| class.prior).zip(inside).chain([no_culprit]);
@@ -93,7 +97,12 @@ impl Belief {
         weights.iter_mut().for_each(|weight| *weight = (*weight - top).exp());
         let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         weights.iter_mut().for_each(|weight| *weight /= total);
-        Self { segments, classes, weights, models: models.len() }
+        Self {
+            segments,
+            classes,
+            weights,
+            models: models.len(),
+        }
     }
 
     /// The chance of each class, and last of there being no culprit.
@@ -107,9 +116,16 @@ impl Belief {
 
     pub fn rates(&self, models: &[Model]) -> Rates {
         let mean = |rate: fn(&Rates) -> f64| {
-            models.iter().enumerate().map(|(index, model)| self.chance_of_model(index) * rate(&model.rates)).sum()
+            models
+                .iter()
+                .enumerate()
+                .map(|(index, model)| self.chance_of_model(index) * rate(&model.rates))
+                .sum()
         };
-        Rates { when_bad: mean(|rates| rates.when_bad), when_good: mean(|rates| rates.when_good) }
+        Rates {
+            when_bad: mean(|rates| rates.when_bad),
+            when_good: mean(|rates| rates.when_good),
+        }
     }
 
     pub fn members(&self, class: usize) -> Spans {
@@ -144,8 +160,9 @@ impl Belief {
 /// Sweeps over the edges of the sites' ancestries. Also returns what was seen where each class is contained.
 fn partition(prior: &Prior, possible: &Spans, sites: &[Site]) -> (Vec<Segment>, Vec<Class>, Vec<Tally>) {
     let sets = sites.iter().map(|site| &site.contains).chain([possible]).enumerate();
-    let mut edges: Vec<(Node, usize)> =
-        sets.flat_map(|(set, spans)| spans.0.iter().flat_map(move |run| [(run.0, set), (run.1, set)])).collect();
+    let mut edges: Vec<(Node, usize)> = sets
+        .flat_map(|(set, spans)| spans.0.iter().flat_map(move |run| [(run.0, set), (run.1, set)]))
+        .collect();
     edges.sort_unstable();
     let (mut segments, mut classes, mut tallies) = (Vec::new(), Vec::<Class>::new(), Vec::new());
     let mut known = HashMap::<Vec<u64>, usize>::new();
@@ -155,7 +172,11 @@ fn partition(prior: &Prior, possible: &Spans, sites: &[Site]) -> (Vec<Segment>, 
     for (to, set) in edges {
         if from < to && is_within(&within, sites.len()) {
             let class = *known.entry(within.clone()).or_insert_with(|| {
-                classes.push(Class { member: from, size: 0, prior: 0.0 });
+                classes.push(Class {
+                    member: from,
+                    size: 0,
+                    prior: 0.0,
+                });
                 tallies.push(inside);
                 classes.len() - 1
             });
@@ -167,8 +188,14 @@ fn partition(prior: &Prior, possible: &Spans, sites: &[Site]) -> (Vec<Segment>, 
         within[set / 64] ^= 1 << (set % 64);
         if let Some(Site { tally, .. }) = sites.get(set) {
             inside = match is_within(&within, set) {
-                true => Tally { old: inside.old + tally.old, new: inside.new + tally.new },
-                false => Tally { old: inside.old - tally.old, new: inside.new - tally.new },
+                true => Tally {
+                    old: inside.old + tally.old,
+                    new: inside.new + tally.new,
+                },
+                false => Tally {
+                    old: inside.old - tally.old,
+                    new: inside.new - tally.new,
+                },
             };
         }
     }

@@ -29,7 +29,12 @@ pub struct Question<'a> {
 impl<'a> Question<'a> {
     /// One slot, on which every probe costs the same.
     pub fn beside(running: &'a [Node]) -> Self {
-        Self { running, free: 1, at_hand: &[], cost: &|_| 1.0 }
+        Self {
+            running,
+            free: 1,
+            at_hand: &[],
+            cost: &|_| 1.0,
+        }
     }
 }
 
@@ -68,7 +73,11 @@ impl Search {
             }
         }
         let idle = question.running.is_empty() && now.wants.is_empty();
-        let worthwhile = if idle { 0.0 } else { 0.1 * (1.0 - self.settings.confidence) };
+        let worthwhile = if idle {
+            0.0
+        } else {
+            0.1 * (1.0 - self.settings.confidence)
+        };
         self.best(now, question, Lens::Noisy)
             .filter(|choice| choice.bits > worthwhile)
             .map(|choice| (choice, Lens::Noisy))
@@ -78,7 +87,11 @@ impl Search {
     pub fn pointless(&self, now: &Assessment, running: &[(Node, f64)]) -> Vec<bool> {
         let nodes: Vec<Node> = running.iter().map(|(node, _)| *node).collect();
         let other = self.choose_through(now, &Question::beside(&nodes));
-        let lens = if self.settings.judge == Judge::Trusted { Lens::Steady } else { Lens::Noisy };
+        let lens = if self.settings.judge == Judge::Trusted {
+            Lens::Steady
+        } else {
+            Lens::Noisy
+        };
         let (other_bits, lens) = other.map_or((0.0, lens), |(choice, lens)| (choice.bits, lens));
         let alone = self.outlook(now, &[], lens);
         let pointless = |&(node, left): &(Node, f64)| {
@@ -91,13 +104,27 @@ impl Search {
 
     /// What one result at each of these commits would tell, were it the only one on its way.
     pub fn bits(&self, now: &Assessment, nodes: &[Node]) -> Vec<f64> {
-        let alone = self.outlook(now, &[], if self.looks_steady(now) { Lens::Steady } else { Lens::Noisy });
-        nodes.iter().map(|&node| alone.bits(&now.prior, &self.graph.ancestors(node))).collect()
+        let alone = self.outlook(
+            now,
+            &[],
+            if self.looks_steady(now) {
+                Lens::Steady
+            } else {
+                Lens::Noisy
+            },
+        );
+        nodes
+            .iter()
+            .map(|&node| alone.bits(&now.prior, &self.graph.ancestors(node)))
+            .collect()
     }
 
     fn outlook(&self, now: &Assessment, running: &[Node], lens: Lens) -> Outlook {
         let running: Vec<Spans> = running.iter().map(|&node| self.graph.ancestors(node)).collect();
-        let dividers = running.iter().map(|contains| Site { contains: contains.clone(), tally: Tally::default() });
+        let dividers = running.iter().map(|contains| Site {
+            contains: contains.clone(),
+            tally: Tally::default(),
+        });
         let contained = self.no_culprit_contained();
         if lens == Lens::Steady {
             let models = &self.models[..1];
@@ -105,17 +132,31 @@ impl Search {
             return Outlook::new(belief, models, &running, contained);
         }
         let sites: Vec<Site> = now.sites.iter().cloned().chain(dividers).collect();
-        let belief =
-            Belief::new(&now.prior, self.models_for(&now.findings), &now.possible, &sites, now.without_culprit);
+        let belief = Belief::new(
+            &now.prior,
+            self.models_for(&now.findings),
+            &now.possible,
+            &sites,
+            now.without_culprit,
+        );
         Outlook::new(belief, &self.models, &running, contained)
     }
 
     fn best(&self, now: &Assessment, question: &Question, lens: Lens) -> Option<Choice> {
         let outlook = self.outlook(now, question.running, lens);
-        let open = |node: Node| if now.marked.contains(node) { 0.0 } else { now.testable.chance(node) };
+        let open = |node: Node| {
+            if now.marked.contains(node) {
+                0.0
+            } else {
+                now.testable.chance(node)
+            }
+        };
         let size = |future: &Future| -> usize {
             let classes = outlook.belief.classes.iter().zip(&future.masses);
-            classes.filter(|(_, mass)| **mass > 0.0).map(|(class, _)| class.size).sum()
+            classes
+                .filter(|(_, mass)| **mass > 0.0)
+                .map(|(class, _)| class.size)
+                .sum()
         };
         let futures: Vec<&Future> = outlook.futures.iter().filter(|future| size(future) > 1).collect();
         let weigh = |node: Node| {
@@ -123,7 +164,10 @@ impl Search {
             (Choice { node, bits }, bits / (question.cost)(node))
         };
         let top = |nodes: Vec<Node>| {
-            let weighed = nodes.into_iter().map(weigh).filter(|(choice, worth)| choice.bits > NOTHING && *worth > 0.0);
+            let weighed = nodes
+                .into_iter()
+                .map(weigh)
+                .filter(|(choice, worth)| choice.bits > NOTHING && *worth > 0.0);
             weighed.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(choice, _)| choice)
         };
 
@@ -131,22 +175,36 @@ impl Search {
         if let (Lens::Steady, Some(first), 2.., []) = (lens, futures.first(), question.free, question.at_hand) {
             let parts = parts_of_first(&futures, question.free).min(size(first));
             let even = self.splitters(now, &outlook.belief, first, (parts / 2) as f64 / parts as f64, &open);
-            let sure = even.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, fit)| *fit > 0.9);
+            let sure = even
+                .into_iter()
+                .max_by(|a, b| a.1.total_cmp(&b.1))
+                .filter(|(_, fit)| *fit > 0.9);
             if let Some(choice) = sure.and_then(|(node, _)| top(vec![node])) {
                 return Some(choice);
             }
         }
 
-        let splitters = futures.iter().map(|future| self.splitters(now, &outlook.belief, future, 0.5, &open));
-        let mut shortlist: Vec<Node> =
-            splitters.filter(|found| !found.is_empty()).take(3).flatten().map(|(node, _)| node).collect();
+        let splitters = futures
+            .iter()
+            .map(|future| self.splitters(now, &outlook.belief, future, 0.5, &open));
+        let mut shortlist: Vec<Node> = splitters
+            .filter(|found| !found.is_empty())
+            .take(3)
+            .flatten()
+            .map(|(node, _)| node)
+            .collect();
         shortlist.extend(question.at_hand);
         if lens == Lens::Noisy {
             for future in outlook.futures.iter().take(24) {
                 for class in outlook.belief.by_density(&future.masses).into_iter().take(2) {
                     let leader = outlook.belief.classes[class].member;
                     shortlist.push(leader);
-                    shortlist.extend(self.graph.parents(leader).iter().filter(|&&parent| parent <= self.graph.tip()));
+                    shortlist.extend(
+                        self.graph
+                            .parents(leader)
+                            .iter()
+                            .filter(|&&parent| parent <= self.graph.tip()),
+                    );
                 }
             }
             shortlist.extend(now.tested.iter().rev().take(48));
@@ -168,9 +226,10 @@ impl Search {
     ) -> Vec<(Node, f64)> {
         let density = |class: usize| future.masses[class] / belief.classes[class].prior;
         let weighty = |segment: &crate::belief::Segment| future.masses[segment.class] > 1e-5;
-        let (Some(first), Some(last)) =
-            (belief.segments.iter().position(weighty), belief.segments.iter().rposition(weighty))
-        else {
+        let (Some(first), Some(last)) = (
+            belief.segments.iter().position(weighty),
+            belief.segments.iter().rposition(weighty),
+        ) else {
             return Vec::new();
         };
         let (from, to) = (belief.segments[first].from, belief.segments[last].to);
@@ -184,8 +243,15 @@ impl Search {
         let mut bands = [(0, 0.0); BANDS];
         self.graph.ancestry.weigh(from, to, &below, |node, weight| {
             let share = weight / total;
-            let near = if share <= aim { share / aim } else { (1.0 - share) / (1.0 - aim) };
-            let (band, fit) = (&mut bands[((share * BANDS as f64) as usize).min(BANDS - 1)], near * (2.0 - near));
+            let near = if share <= aim {
+                share / aim
+            } else {
+                (1.0 - share) / (1.0 - aim)
+            };
+            let (band, fit) = (
+                &mut bands[((share * BANDS as f64) as usize).min(BANDS - 1)],
+                near * (2.0 - near),
+            );
             if fit > band.1 && fit > 1e-9 {
                 let fit = fit * open(node);
                 if fit > band.1 {
@@ -202,7 +268,10 @@ fn parts_of_first(futures: &[&Future], slots: usize) -> usize {
     let mut parts = vec![1usize; futures.len()];
     for _ in 0..slots {
         let part = |index: usize| futures[index].chance / parts[index] as f64;
-        let largest = (0..futures.len()).rev().max_by(|&a, &b| part(a).total_cmp(&part(b))).unwrap_or(0);
+        let largest = (0..futures.len())
+            .rev()
+            .max_by(|&a, &b| part(a).total_cmp(&part(b)))
+            .unwrap_or(0);
         parts[largest] += 1;
     }
     parts[0]

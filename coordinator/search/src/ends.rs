@@ -44,10 +44,23 @@ impl Search {
             untried
                 .retain(|worker| !here().any(|run| run.worker == *worker) && !sifted.findings.doubted.contains(worker));
             wants.push(match tally.total() {
-                done if done < tries => Want { node, clean, on: Vec::new(), times: done.clamp(1, tries - done) },
+                done if done < tries => Want {
+                    node,
+                    clean,
+                    on: Vec::new(),
+                    times: done.clamp(1, tries - done),
+                },
                 _ if self.settings.judge == Judge::Trusted => return Err(Trouble::Misbehaves(node)),
-                _ if !untried.is_empty() => Want { node, clean, on: untried, times: 1 },
-                _ if clean => Want { clean, ..Want::once(node) },
+                _ if !untried.is_empty() => Want {
+                    node,
+                    clean,
+                    on: untried,
+                    times: 1,
+                },
+                _ if clean => Want {
+                    clean,
+                    ..Want::once(node)
+                },
                 _ => return Err(Trouble::Misbehaves(node)),
             });
         }

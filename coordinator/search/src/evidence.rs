@@ -85,7 +85,12 @@ pub struct Want {
 
 impl Want {
     pub(crate) fn once(node: Node) -> Self {
-        Self { node, clean: false, on: Vec::new(), times: 1 }
+        Self {
+            node,
+            clean: false,
+            on: Vec::new(),
+            times: 1,
+        }
     }
 }
 
@@ -131,6 +136,8 @@ impl Tally {
 
     /// The side seen, if there was just one.
     pub fn only(self) -> Option<Side> {
-        [Side::Old, Side::New].into_iter().find(|&side| self.count(side) > 0 && !self.is_mixed())
+        [Side::Old, Side::New]
+            .into_iter()
+            .find(|&side| self.count(side) > 0 && !self.is_mixed())
     }
 }

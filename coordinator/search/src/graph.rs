@@ -46,7 +46,13 @@ impl Graph {
             edges.extend(parents_of(theirs).iter().map(|&parent| renumbered[parent as usize]));
             first_edge.push(edges.len() as u32);
         }
-        let mut graph = Self { first_edge, edges, roles, anchored: Vec::new(), ancestry: Ancestry::default() };
+        let mut graph = Self {
+            first_edge,
+            edges,
+            roles,
+            anchored: Vec::new(),
+            ancestry: Ancestry::default(),
+        };
         graph.ancestry = Ancestry::new(&graph);
         let anchors: Vec<Node> = graph.ends().map(|(node, _)| node).collect();
         graph.anchored = graph.descendants(if anchors.is_empty() { &[0] } else { &anchors });
@@ -65,12 +71,16 @@ impl Graph {
 
     /// None for a commit in the range.
     pub fn role(&self, node: Node) -> Option<Role> {
-        (node as usize).checked_sub(self.commits()).map(|index| self.roles[index])
+        (node as usize)
+            .checked_sub(self.commits())
+            .map(|index| self.roles[index])
     }
 
     /// The older ends and their merge bases.
     pub fn ends(&self) -> impl Iterator<Item = (Node, Role)> + '_ {
-        (self.commits() as Node..).zip(self.roles.iter().copied()).filter(|(_, role)| *role != Role::Parent)
+        (self.commits() as Node..)
+            .zip(self.roles.iter().copied())
+            .filter(|(_, role)| *role != Role::Parent)
     }
 
     /// Empty for a commit outside the range.
@@ -83,7 +93,11 @@ impl Graph {
 
     /// The commits of the range that `node` contains, itself included.
     pub fn ancestors(&self, node: Node) -> Spans {
-        if node > self.tip() { Spans::default() } else { self.ancestry.exact(self, node) }
+        if node > self.tip() {
+            Spans::default()
+        } else {
+            self.ancestry.exact(self, node)
+        }
     }
 
     /// For every node, whether it is or descends from one of `from`.

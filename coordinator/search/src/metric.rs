@@ -38,12 +38,17 @@ impl Contrast {
     /// `noise` stands in for the spread of groups too small to show their own.
     fn new(groups: [&[f64]; 2], noise: Option<f64>) -> Self {
         let centres = groups.map(median);
-        let offsets: Vec<f64> = (0..2).flat_map(|i| groups[i].iter().map(move |x| (x - centres[i]).abs())).collect();
+        let offsets: Vec<f64> = (0..2)
+            .flat_map(|i| groups[i].iter().map(move |x| (x - centres[i]).abs()))
+            .collect();
         let moved: Vec<f64> = offsets.iter().copied().filter(|offset| *offset > 0.0).collect();
         let reach = 4.0 * noise.map_or(median(&moved), |noise| noise.max(median(&offsets)));
         let (mut levels, mut squares) = ([0.0; 2], 0.0);
         for i in 0..2 {
-            let pulled: Vec<f64> = groups[i].iter().map(|x| (x - centres[i]).clamp(-reach, reach)).collect();
+            let pulled: Vec<f64> = groups[i]
+                .iter()
+                .map(|x| (x - centres[i]).clamp(-reach, reach))
+                .collect();
             let mean = pulled.iter().sum::<f64>() / pulled.len().max(1) as f64;
             levels[i] = centres[i] + mean;
             squares += pulled.iter().map(|x| (x - mean).powi(2)).sum::<f64>();
@@ -52,13 +57,20 @@ impl Contrast {
         let (borrowed, weight) = noise.map_or((0.0, 0.0), |noise| (4.0 * noise * noise, 4.0));
         let freedom = (sizes[0] + sizes[1] - 2.0 + weight).max(1.0);
         let variance = (squares + borrowed) / freedom;
-        Self { levels, variance, error: (variance * (1.0 / sizes[0] + 1.0 / sizes[1])).sqrt(), freedom }
+        Self {
+            levels,
+            variance,
+            error: (variance * (1.0 / sizes[0] + 1.0 / sizes[1])).sqrt(),
+            freedom,
+        }
     }
 
     /// The log odds that these numbers belong to the second group. An outlier is pulled in.
     fn log_odds(&self, numbers: &[f64]) -> f64 {
-        let (middle, reach) =
-            ((self.levels[0] + self.levels[1]) / 2.0, self.difference().abs() / 2.0 + self.variance.sqrt());
+        let (middle, reach) = (
+            (self.levels[0] + self.levels[1]) / 2.0,
+            self.difference().abs() / 2.0 + self.variance.sqrt(),
+        );
         let offsets = numbers.iter().map(|number| (number - middle).clamp(-reach, reach));
         offsets.sum::<f64>() * self.difference() / self.variance.max(1e-18)
     }
@@ -81,7 +93,9 @@ impl Contrast {
 fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
-    sorted.get(sorted.len() / 2).map_or(0.0, |upper| (upper + sorted[(sorted.len() - 1) / 2]) / 2.0)
+    sorted
+        .get(sorted.len() / 2)
+        .map_or(0.0, |upper| (upper + sorted[(sorted.len() - 1) / 2]) / 2.0)
 }
 
 /// Puts every worker's numbers on one scale.
@@ -103,7 +117,10 @@ impl Scale {
     }
 
     fn readings(&self, runs: &[Run], keep: impl Fn(Node) -> bool) -> Vec<f64> {
-        runs.iter().filter(|run| keep(run.node)).filter_map(|run| self.read(run)).collect()
+        runs.iter()
+            .filter(|run| keep(run.node))
+            .filter_map(|run| self.read(run))
+            .collect()
     }
 
     fn number(&self, worker: WorkerId, reading: f64) -> f64 {
@@ -131,7 +148,9 @@ impl Search {
         if now.state == State::Open {
             // A worker takes other runs only once it has measured the ends.
             let ready = |worker: &&WorkerId| scale.as_ref().is_some_and(|scale| scale.middles.contains_key(worker));
-            now.findings.doubted.extend(evidence.workers.iter().filter(|worker| !ready(worker)));
+            now.findings
+                .doubted
+                .extend(evidence.workers.iter().filter(|worker| !ready(worker)));
             now.wants.splice(0..0, wants);
         }
         now
@@ -140,11 +159,20 @@ impl Search {
     /// The scale, once the ends are seen to differ, and the runs that it needs.
     fn calibrate(&self, evidence: &Evidence, ends: [Node; 2]) -> (Option<Scale>, Vec<Want>) {
         let numbers = || {
-            evidence.runs.iter().filter_map(|run| if let Seen::Number(x) = run.seen { Some((run, x)) } else { None })
+            evidence.runs.iter().filter_map(|run| {
+                if let Seen::Number(x) = run.seen {
+                    Some((run, x))
+                } else {
+                    None
+                }
+            })
         };
         let logarithmic = numbers().all(|(_, number)| number > 0.0);
-        let mut workers: BTreeMap<WorkerId, [Vec<f64>; 2]> =
-            evidence.workers.iter().map(|&worker| (worker, Default::default())).collect();
+        let mut workers: BTreeMap<WorkerId, [Vec<f64>; 2]> = evidence
+            .workers
+            .iter()
+            .map(|&worker| (worker, Default::default()))
+            .collect();
         for (run, number) in numbers() {
             if let Some(end) = ends.iter().position(|&end| end == run.node) {
                 workers.entry(run.worker).or_default()[end].push(if logarithmic { number.ln() } else { number });
@@ -153,7 +181,10 @@ impl Search {
         let trusted = self.settings.judge == Judge::Trusted;
         let fewest = if trusted { 1 } else { 3 };
         let (mut middles, mut pooled) = (BTreeMap::new(), [Vec::new(), Vec::new()]);
-        for (&worker, at) in workers.iter().filter(|(_, at)| at.iter().all(|numbers| numbers.len() >= fewest)) {
+        for (&worker, at) in workers
+            .iter()
+            .filter(|(_, at)| at.iter().all(|numbers| numbers.len() >= fewest))
+        {
             let levels = Contrast::new([&at[0], &at[1]], None).levels;
             let middle = (levels[0] + levels[1]) / 2.0;
             middles.insert(worker, middle);
@@ -165,11 +196,16 @@ impl Search {
         let differ = !middles.is_empty() && contrast.is_real();
 
         let mut wants = Vec::new();
-        for (&worker, at) in
-            workers.iter().filter(|(worker, _)| evidence.workers.contains(worker) && (differ || !given_up))
+        for (&worker, at) in workers
+            .iter()
+            .filter(|(worker, _)| evidence.workers.contains(worker) && (differ || !given_up))
         {
             // Ends are measured in turn, so that a drift of the machine does not pass for a difference.
-            let goal = if differ || !middles.contains_key(&worker) { fewest } else { at[0].len().min(at[1].len()) + 2 };
+            let goal = if differ || !middles.contains_key(&worker) {
+                fewest
+            } else {
+                at[0].len().min(at[1].len()) + 2
+            };
             let mut short: Vec<usize> = [1, 0].into_iter().filter(|&end| at[end].len() < goal).collect();
             short.sort_by_key(|&end| at[end].len());
             wants.extend(short.into_iter().map(|end| Want {
@@ -184,17 +220,36 @@ impl Search {
         }
         let span = contrast.difference();
         let noise = contrast.error / (1.0 / sizes[0] as f64 + 1.0 / sizes[1] as f64).sqrt() / span.abs();
-        (differ.then_some(Scale { logarithmic, middles, span, noise }), wants)
+        (
+            differ.then_some(Scale {
+                logarithmic,
+                middles,
+                span,
+                noise,
+            }),
+            wants,
+        )
     }
 
     fn assess_at(&self, evidence: &Evidence, scale: Option<&Scale>, threshold: f64) -> Assessment {
-        let side = |run: &Run| Some(if scale?.read(run)? > threshold { Side::New } else { Side::Old });
+        let side = |run: &Run| {
+            Some(if scale?.read(run)? > threshold {
+                Side::New
+            } else {
+                Side::Old
+            })
+        };
         let read = |run: &Run| match run.seen {
-            Seen::Number(_) => Some(Run { seen: Seen::Side(side(run)?), ..*run }),
+            Seen::Number(_) => Some(Run {
+                seen: Seen::Side(side(run)?),
+                ..*run
+            }),
             _ => Some(*run),
         };
-        let mut now =
-            self.assess_sides(&Evidence { runs: evidence.runs.iter().filter_map(read).collect(), ..evidence.clone() });
+        let mut now = self.assess_sides(&Evidence {
+            runs: evidence.runs.iter().filter_map(read).collect(),
+            ..evidence.clone()
+        });
         now.findings.flaky = None;
         if let Some(scale) = scale {
             let cut = |&worker: &WorkerId| (worker, (scale.number(worker, threshold), scale.span > 0.0));
@@ -211,13 +266,27 @@ impl Search {
             return now;
         }
         let overshoots = |run: &Run| {
-            !ends.contains(&run.node) && scale.read(run).is_some_and(|reading| reading > 1.25 + 2.0 * scale.noise)
+            !ends.contains(&run.node)
+                && scale
+                    .read(run)
+                    .is_some_and(|reading| reading > 1.25 + 2.0 * scale.noise)
         };
         let masked = |run: &Run| {
-            if overshoots(run) { Run { seen: Seen::Skip { error: 0 }, leftovers: 0, ..*run } } else { *run }
+            if overshoots(run) {
+                Run {
+                    seen: Seen::Skip { error: 0 },
+                    leftovers: 0,
+                    ..*run
+                }
+            } else {
+                *run
+            }
         };
         let mut other = self.largest_step(
-            &Evidence { runs: evidence.runs.iter().map(masked).collect(), ..evidence.clone() },
+            &Evidence {
+                runs: evidence.runs.iter().map(masked).collect(),
+                ..evidence.clone()
+            },
             scale,
             ends,
         );
@@ -235,8 +304,10 @@ impl Search {
         let runs = &evidence.runs;
         let contrast = |from: &[f64], to: &[f64]| Contrast::new([from, to], Some(scale.noise));
         let fewest = if self.settings.judge == Judge::Trusted { 1 } else { 4 };
-        let busiest =
-            scale.middles.keys().max_by_key(|&&worker| runs.iter().filter(|run| run.worker == worker).count());
+        let busiest = scale
+            .middles
+            .keys()
+            .max_by_key(|&&worker| runs.iter().filter(|run| run.worker == worker).count());
         let number = |reading: f64| scale.number(*busiest.expect("a scale has a worker"), reading);
         // Steps are compared in the number's own unit, not by ratio.
         let size =
@@ -250,7 +321,10 @@ impl Search {
             let Some([low, high]) = gaps.pop() else { break };
             let gap = contrast(&low, &high);
             // A gap may hide a step larger than itself, where the number has also moved back.
-            if steps.iter().any(|(_, step, ..)| size(step, 0.0) > 1.5 * size(&gap, gap.error)) {
+            if steps
+                .iter()
+                .any(|(_, step, ..)| size(step, 0.0) > 1.5 * size(&gap, gap.error))
+            {
                 break;
             }
             let mut now = self.assess_at(evidence, Some(scale), (gap.levels[0] + gap.levels[1]) / 2.0);
@@ -269,13 +343,19 @@ impl Search {
             // Readings that fall just on the right side of the threshold count for less than the belief thinks.
             let guilty = self.graph.descendants(&[culprit]);
             let sides = [false, true].map(|side| scale.readings(runs, |node| guilty[node as usize] == side));
-            let (whole, plain) = (contrast(&sides[0], &sides[1]), fewest == 1 || contrast(&before, &after).is_real());
+            let (whole, plain) = (
+                contrast(&sides[0], &sides[1]),
+                fewest == 1 || contrast(&before, &after).is_real(),
+            );
             let needed = (1.0 / (1.0 - self.settings.confidence)).ln();
             for (node, readings, sign) in [(parents[0], &before, -1.0), (culprit, &after, 1.0)] {
                 let done = readings.len();
                 let weak = !plain && done < self.settings.patience && sign * whole.log_odds(readings) < needed;
                 if (done < fewest || weak) && !now.marked.contains(node) && !now.testable.closed.contains(node) {
-                    now.wants.push(Want { times: fewest.saturating_sub(done).max(1), ..Want::once(node) });
+                    now.wants.push(Want {
+                        times: fewest.saturating_sub(done).max(1),
+                        ..Want::once(node)
+                    });
                     now.state = State::Open;
                 }
             }
@@ -302,7 +382,11 @@ impl Search {
             before,
             after,
             interval: (bounds[0].min(bounds[1]), bounds[0].max(bounds[1])),
-            explains: if several { (after - before) / (number(1.0) - number(0.0)) } else { 1.0 },
+            explains: if several {
+                (after - before) / (number(1.0) - number(0.0))
+            } else {
+                1.0
+            },
             one_of_several: several,
         });
         now

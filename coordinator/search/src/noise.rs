@@ -42,13 +42,19 @@ pub(crate) struct Model {
 }
 
 pub(crate) fn entropy(chance: f64) -> f64 {
-    if chance <= 0.0 || chance >= 1.0 { 0.0 } else { -chance * chance.log2() - (1.0 - chance) * (1.0 - chance).log2() }
+    if chance <= 0.0 || chance >= 1.0 {
+        0.0
+    } else {
+        -chance * chance.log2() - (1.0 - chance) * (1.0 - chance).log2()
+    }
 }
 
 /// The steady test comes first. The weights were set by the simulations in this crate's `simulate` example.
 pub(crate) fn models(judge: Judge, failing: Side) -> Vec<Model> {
     let grid = |bad: &[(f64, f64)], good: &[(f64, f64)]| -> Vec<(f64, f64, f64)> {
-        bad.iter().flat_map(|bad| good.iter().map(|good| (bad.0, good.0, bad.1 * good.1))).collect()
+        bad.iter()
+            .flat_map(|bad| good.iter().map(|good| (bad.0, good.0, bad.1 * good.1)))
+            .collect()
     };
     let table = match judge {
         Judge::Trusted => vec![(1.0, 0.0, 1.0)],
@@ -74,9 +80,19 @@ pub(crate) fn models(judge: Judge, failing: Side) -> Vec<Model> {
         }
     };
     let model = |(when_bad, when_good, prior): (f64, f64, f64)| {
-        let new = if failing == Side::New { [when_good, when_bad] } else { [1.0 - when_bad, 1.0 - when_good] };
+        let new = if failing == Side::New {
+            [when_good, when_bad]
+        } else {
+            [1.0 - when_bad, 1.0 - when_good]
+        };
         let log = new.map(|chance| [(1.0 - chance).ln(), chance.ln()]);
-        Model { rates: Rates { when_bad, when_good }, prior, new, entropy: new.map(entropy), log }
+        Model {
+            rates: Rates { when_bad, when_good },
+            prior,
+            new,
+            entropy: new.map(entropy),
+            log,
+        }
     };
     table.into_iter().map(model).collect()
 }

@@ -14,7 +14,11 @@ pub struct Opinion {
 
 impl Opinion {
     fn about(&self, search: &Search) -> Spans {
-        if self.alone { [self.node].into_iter().collect() } else { search.graph.ancestors(self.node) }
+        if self.alone {
+            [self.node].into_iter().collect()
+        } else {
+            search.graph.ancestors(self.node)
+        }
     }
 }
 
@@ -32,7 +36,10 @@ impl Search {
         }
         (1..steps.len()).for_each(|node| steps[node] += steps[node - 1]);
         let top = steps[..weights.len()].iter().copied().fold(f64::MIN, f64::max);
-        weights.iter_mut().zip(steps).for_each(|(weight, odds)| *weight *= (odds - top).max(-600.0).exp());
+        weights
+            .iter_mut()
+            .zip(steps)
+            .for_each(|(weight, odds)| *weight *= (odds - top).max(-600.0).exp());
         let total: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= total);
     }
@@ -41,32 +48,50 @@ impl Search {
     pub fn refutes(&self, left: &Spans, opinion: &Opinion) -> bool {
         let about = opinion.about(self);
         !left.is_empty()
-            && if opinion.side == Side::New { left.intersection(&about) } else { left.without(&about) }.is_empty()
+            && if opinion.side == Side::New {
+                left.intersection(&about)
+            } else {
+                left.without(&about)
+            }
+            .is_empty()
     }
 
     /// The commit that comes nearest to containing half of the weight, among those that are `open`.
     pub fn halve(&self, weights: &[f64], open: impl Fn(Node) -> bool) -> Option<Node> {
-        let sums = weights.iter().scan(0.0, |sum, weight| Some(std::mem::replace(sum, *sum + weight)));
+        let sums = weights
+            .iter()
+            .scan(0.0, |sum, weight| Some(std::mem::replace(sum, *sum + weight)));
         let total: f64 = weights.iter().sum();
         let (below, mut best): (Vec<f64>, _) = (sums.chain([total]).collect(), (None, 1e-4));
-        self.graph.ancestry.weigh(0, weights.len() as Node, &below, |node, weight| {
-            let smaller = (weight / total).min(1.0 - weight / total);
-            if smaller > best.1 && open(node) {
-                best = (Some(node), smaller);
-            }
-        });
+        self.graph
+            .ancestry
+            .weigh(0, weights.len() as Node, &below, |node, weight| {
+                let smaller = (weight / total).min(1.0 - weight / total);
+                if smaller > best.1 && open(node) {
+                    best = (Some(node), smaller);
+                }
+            });
         best.0
     }
 
     /// The commits that the marks and the tests leave, as far as the tests look steady.
     pub fn left(&self, evidence: &Evidence) -> Spans {
         let sifted = self.sift(evidence);
-        if crate::evidence::Tally::by(&sifted.runs, |run| run.node).values().any(|tally| tally.is_mixed()) {
+        if crate::evidence::Tally::by(&sifted.runs, |run| run.node)
+            .values()
+            .any(|tally| tally.is_mixed())
+        {
             return sifted.possible;
         }
         let showing = |side| -> Vec<Node> {
-            sifted.runs.iter().filter(|run| run.side() == Some(side)).map(|run| run.node).collect()
+            sifted
+                .runs
+                .iter()
+                .filter(|run| run.side() == Some(side))
+                .map(|run| run.node)
+                .collect()
         };
-        self.narrow(&sifted.possible, &showing(Side::Old), &showing(Side::New)).0
+        self.narrow(&sifted.possible, &showing(Side::Old), &showing(Side::New))
+            .0
     }
 }

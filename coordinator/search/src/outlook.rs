@@ -30,8 +30,9 @@ impl Outlook {
         for contains in running {
             let classes = belief.classes.iter().map(|class| contains.contains(class.member));
             let rows = classes.chain([no_culprit_contained]);
-            let new: Vec<f64> =
-                rows.flat_map(|inside| models.iter().map(move |model| model.new[usize::from(inside)])).collect();
+            let new: Vec<f64> = rows
+                .flat_map(|inside| models.iter().map(move |model| model.new[usize::from(inside)]))
+                .collect();
             futures = branch(&futures, &[new.iter().map(|new| 1.0 - new).collect(), new]);
         }
         futures.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -45,9 +46,17 @@ impl Outlook {
                     })
                 })
             };
-            Future { chance, masses: rows().map(|row| row.iter().sum()).collect(), terms: rows().map(terms).collect() }
+            Future {
+                chance,
+                masses: rows().map(|row| row.iter().sum()).collect(),
+                terms: rows().map(terms).collect(),
+            }
         };
-        Self { belief, futures: futures.into_iter().map(summarise).collect(), no_culprit_contained }
+        Self {
+            belief,
+            futures: futures.into_iter().map(summarise).collect(),
+            no_culprit_contained,
+        }
     }
 
     /// The mutual information, in bits, of one more result at a commit that contains `contains`.
@@ -77,7 +86,14 @@ fn branch(futures: &[(f64, Vec<f64>)], sides: &[Vec<f64>; 2]) -> Vec<(f64, Vec<f
     // With many slots most of a coordinator's time is spent here, so only the futures that stay are worked out.
     let kept = thin(ways.collect()).into_iter();
     kept.map(|(chance, (weights, side, scale))| {
-        (chance, weights.iter().zip(side).map(|(weight, shown)| weight * shown * scale).collect())
+        (
+            chance,
+            weights
+                .iter()
+                .zip(side)
+                .map(|(weight, shown)| weight * shown * scale)
+                .collect(),
+        )
     })
     .collect()
 }

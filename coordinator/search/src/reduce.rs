@@ -24,10 +24,15 @@ pub fn reduce(parts: usize, likely: &[usize], works: impl Fn(&[usize]) -> Option
     'shrink: while kept.len() > 1 {
         let chunks: Vec<&[usize]> = kept.chunks(kept.len().div_ceil(pieces)).collect();
         let alone = chunks.iter().map(|chunk| (chunk.to_vec(), 2));
-        let without =
-            |chunk: &&[usize]| (kept.iter().filter(|part| !chunk.contains(part)).copied().collect(), pieces - 1);
-        let subsets: Vec<(Vec<usize>, usize)> =
-            alone.chain(chunks.iter().filter(|_| chunks.len() > 2).map(without)).collect();
+        let without = |chunk: &&[usize]| {
+            (
+                kept.iter().filter(|part| !chunk.contains(part)).copied().collect(),
+                pieces - 1,
+            )
+        };
+        let subsets: Vec<(Vec<usize>, usize)> = alone
+            .chain(chunks.iter().filter(|_| chunks.len() > 2).map(without))
+            .collect();
         for (subset, next_pieces) in subsets {
             trials += 1;
             match works(&subset) {

@@ -24,7 +24,12 @@ pub(crate) struct Sifted {
 impl Search {
     pub(crate) fn sift(&self, evidence: &Evidence) -> Sifted {
         let mut sifted = Sifted {
-            runs: evidence.runs.iter().filter(|run| !evidence.marks.contains_key(&run.node)).copied().collect(),
+            runs: evidence
+                .runs
+                .iter()
+                .filter(|run| !evidence.marks.contains_key(&run.node))
+                .copied()
+                .collect(),
             possible: self.graph.ancestors(self.graph.tip()),
             odd: Vec::new(),
             wants: Vec::new(),
@@ -68,7 +73,10 @@ impl Search {
     /// Plain bisection: the commits left by these results, and the `new` commits that cannot be squared with the
     /// rest. A breakage that a later commit is free of did not last, so old results prevail.
     pub(crate) fn narrow(&self, possible: &Spans, old: &[Node], new: &[Node]) -> (Spans, Vec<Node>) {
-        let cleared = old.iter().filter(|&&node| node != self.graph.tip()).map(|&node| self.graph.ancestors(node));
+        let cleared = old
+            .iter()
+            .filter(|&&node| node != self.graph.tip())
+            .map(|&node| self.graph.ancestors(node));
         let cleared = Spans::from_runs(cleared.flat_map(|spans| spans.0).collect());
         let mut left = possible.without(&cleared);
         // Between failures with no common cause, follow the one that shares most of the past that behaved.
@@ -94,7 +102,10 @@ impl Search {
             return;
         }
         let runs = sifted.runs.clone();
-        for (&worker, side) in workers.iter().filter_map(|(worker, tally)| Some((worker, tally.only()?))) {
+        for (&worker, side) in workers
+            .iter()
+            .filter_map(|(worker, tally)| Some((worker, tally.only()?)))
+        {
             let own = || runs.iter().filter(|run| run.worker == worker && run.side().is_some());
             let contains =
                 |later: Node, earlier: Node| later == earlier || self.graph.ancestors(later).contains(earlier);
@@ -105,7 +116,9 @@ impl Search {
                         Side::New => contains(other.node, own.node),
                     })
             };
-            let Some(other) = runs.iter().find(against) else { continue };
+            let Some(other) = runs.iter().find(against) else {
+                continue;
+            };
             let end = match side {
                 Side::Old => Some(self.graph.tip()),
                 Side::New => self.graph.ends().find(|end| end.1 == Role::End).map(|end| end.0),
@@ -118,13 +131,21 @@ impl Search {
             }));
             let miss = (theirs.count(side) as f64 + 1.0) / (theirs.total() as f64 + 2.0);
             let needed = ((0.01f64.ln() / miss.ln()).ceil() as usize).clamp(REPEATS, self.settings.patience);
-            let tries = runs.iter().filter(|run| run.worker == worker && run.node == node).count();
+            let tries = runs
+                .iter()
+                .filter(|run| run.worker == worker && run.node == node)
+                .count();
             sifted.runs.retain(|run| run.worker != worker || run.side().is_none());
             sifted.findings.doubted.push(worker);
             if tries >= needed {
                 sifted.findings.one_sided.push((worker, side));
             } else if evidence.workers.contains(&worker) {
-                sifted.wants.push(Want { node, clean: tries > 0, on: vec![worker], times: needed - tries });
+                sifted.wants.push(Want {
+                    node,
+                    clean: tries > 0,
+                    on: vec![worker],
+                    times: needed - tries,
+                });
             }
         }
     }
@@ -134,14 +155,20 @@ impl Search {
         let tip = self.graph.tip();
         let tallies = Tally::by(sifted.runs.iter().filter(|run| run.node <= tip), |run| run.node);
         let showing = |side| -> Vec<Node> {
-            tallies.iter().filter(|(_, tally)| tally.only() == Some(side)).map(|(node, _)| *node).collect()
+            tallies
+                .iter()
+                .filter(|(_, tally)| tally.only() == Some(side))
+                .map(|(node, _)| *node)
+                .collect()
         };
         let old = showing(Side::Old);
         if old.contains(&tip) {
             return;
         }
         let (_, odd) = self.narrow(&sifted.possible, &old, &showing(Side::New));
-        let mixed = Tally::by(&sifted.runs, |run| run.node).values().any(|tally| tally.is_mixed());
+        let mixed = Tally::by(&sifted.runs, |run| run.node)
+            .values()
+            .any(|tally| tally.is_mixed());
         let needed = match self.settings.judge {
             Judge::Trusted => 1,
             _ if mixed => 3 * REPEATS,
@@ -154,8 +181,14 @@ impl Search {
             false => old.iter().map(|&node| (node, self.graph.ancestors(node))).collect(),
         };
         for node in odd {
-            let witness = witnesses.iter().filter(|(_, contains)| contains.contains(node)).map(|(witness, _)| *witness);
-            disputes.entry(witness.max_by_key(|witness| tallies[witness].old)).or_default().push(node);
+            let witness = witnesses
+                .iter()
+                .filter(|(_, contains)| contains.contains(node))
+                .map(|(witness, _)| *witness);
+            disputes
+                .entry(witness.max_by_key(|witness| tallies[witness].old))
+                .or_default()
+                .push(node);
         }
         for (witness, odd) in disputes {
             let failures: usize = odd.iter().map(|node| tallies[node].new).sum();
@@ -163,7 +196,9 @@ impl Search {
             if failures.min(passes) >= needed {
                 sifted.odd.extend(odd);
             } else if !mixed {
-                sifted.wants.push(Want::once(witness.filter(|_| passes <= failures).unwrap_or(odd[0])));
+                sifted
+                    .wants
+                    .push(Want::once(witness.filter(|_| passes <= failures).unwrap_or(odd[0])));
             }
         }
         sifted.findings.other_cause.clone_from(&sifted.odd);
@@ -173,10 +208,15 @@ impl Search {
 /// If clean and incremental builds of one commit disagree, and flakiness is not why, only clean ones count.
 fn doubt_builds(sifted: &mut Sifted) {
     let runs = &sifted.runs;
-    let flaky = Tally::by(runs, |run| (run.node, run.worker, run.leftovers)).values().any(|tally| tally.is_mixed());
+    let flaky = Tally::by(runs, |run| (run.node, run.worker, run.leftovers))
+        .values()
+        .any(|tally| tally.is_mixed());
     let mut wants = Vec::new();
     let mut stale = false;
-    for (node, tally) in Tally::by(runs, |run| run.node).into_iter().filter(|(_, tally)| tally.is_mixed()) {
+    for (node, tally) in Tally::by(runs, |run| run.node)
+        .into_iter()
+        .filter(|(_, tally)| tally.is_mixed())
+    {
         let clean = Tally::of(runs.iter().filter(|run| run.node == node && run.is_clean()));
         if clean == tally {
             continue;
@@ -187,21 +227,30 @@ fn doubt_builds(sifted: &mut Sifted) {
             stale = true;
         } else if wants.is_empty() {
             // Repeats on a build at hand are cheap, and may show a flaky test before a clean build is paid for.
-            wants.push(Want { clean: clean.total() > 0 || tally.total() > REPEATS, ..Want::once(node) });
+            wants.push(Want {
+                clean: clean.total() > 0 || tally.total() > REPEATS,
+                ..Want::once(node)
+            });
         }
     }
 
     let mut errors = Vec::new();
     for run in runs {
         let Seen::Skip { error } = run.seen else { continue };
-        let mut clean = runs.iter().filter(|other| other.node == run.node && other.is_clean()).peekable();
+        let mut clean = runs
+            .iter()
+            .filter(|other| other.node == run.node && other.is_clean())
+            .peekable();
         let checked = clean.peek().is_some();
         stale |= checked && !run.is_clean() && clean.all(|other| !matches!(other.seen, Seen::Skip { .. }));
         if !errors.contains(&error) {
             errors.push(error);
             let confirmed = runs.iter().any(|other| other.is_clean() && other.seen == run.seen);
             if !checked && !confirmed && errors.len() <= ERRORS_CHECKED {
-                wants.push(Want { clean: true, ..Want::once(run.node) });
+                wants.push(Want {
+                    clean: true,
+                    ..Want::once(run.node)
+                });
             }
         }
     }

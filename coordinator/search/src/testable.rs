@@ -25,16 +25,35 @@ impl Testable {
         }
         known.extend(evidence.unanswered.iter().map(|&node| (node, false)));
         known.extend(evidence.marks.keys().map(|&node| (node, true)));
-        let untestable: Spans = known.iter().filter(|(_, testable)| !**testable).map(|(node, _)| *node).collect();
-        Self { known, closed: untestable.union(&evidence.barred), commits: graph.commits() as Node }
+        let untestable: Spans = known
+            .iter()
+            .filter(|(_, testable)| !**testable)
+            .map(|(node, _)| *node)
+            .collect();
+        Self {
+            known,
+            closed: untestable.union(&evidence.barred),
+            commits: graph.commits() as Node,
+        }
     }
 
     /// The distance to the nearest known commit on each side, and whether it was testable.
     fn neighbours(&self, node: Node) -> [(f64, bool); 2] {
-        let before = self.known.range(..node).next_back().map(|(at, testable)| (node - at, *testable));
-        let after = self.known.range(node..self.commits).next().map(|(at, testable)| (at - node, *testable));
-        [before.unwrap_or((node + 1, true)), after.unwrap_or((self.commits - node, true))]
-            .map(|(distance, testable)| (f64::from(distance), testable))
+        let before = self
+            .known
+            .range(..node)
+            .next_back()
+            .map(|(at, testable)| (node - at, *testable));
+        let after = self
+            .known
+            .range(node..self.commits)
+            .next()
+            .map(|(at, testable)| (at - node, *testable));
+        [
+            before.unwrap_or((node + 1, true)),
+            after.unwrap_or((self.commits - node, true)),
+        ]
+        .map(|(distance, testable)| (f64::from(distance), testable))
     }
 
     pub fn chance(&self, node: Node) -> f64 {

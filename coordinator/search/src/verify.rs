@@ -37,7 +37,13 @@ impl Search {
     /// The side that some runs of one build show, once there are enough of them.
     pub fn settle(&self, now: &Assessment, sides: &[Side]) -> Option<Side> {
         let new = sides.iter().filter(|side| **side == Side::New).count();
-        let bad = now.rates.log_odds_bad(Tally { old: sides.len() - new, new }, self.settings.failing);
+        let bad = now.rates.log_odds_bad(
+            Tally {
+                old: sides.len() - new,
+                new,
+            },
+            self.settings.failing,
+        );
         match self.settings.judge {
             Judge::Trusted => sides.last().copied(),
             _ if bad.abs() < SETTLED && sides.len() < 2 * self.settings.patience => None,
@@ -51,7 +57,10 @@ impl Boundary<'_> {
     /// Checks one culprit, or a group of commits that no test can tell apart.
     pub fn check(&self, group: &Spans) -> Verdict {
         let graph = &self.search.graph;
-        let parents = group.iter().flat_map(|node| graph.parents(node)).filter(|&&parent| !group.contains(parent));
+        let parents = group
+            .iter()
+            .flat_map(|node| graph.parents(node))
+            .filter(|&&parent| !group.contains(parent));
         let parents: Spans = parents.copied().collect();
         let mut sides: Vec<(Node, Side)> = group.iter().map(|node| (node, Side::New)).collect();
         sides.extend(parents.iter().map(|node| (node, Side::Old)));
@@ -85,11 +94,19 @@ impl Boundary<'_> {
         {
             return verdict;
         }
-        if wants.is_empty() { Verdict::Stands { verified } } else { Verdict::Needs(wants) }
+        if wants.is_empty() {
+            Verdict::Stands { verified }
+        } else {
+            Verdict::Needs(wants)
+        }
     }
 
     fn graft_of(&self, node: Node) -> Option<Node> {
-        self.evidence.grafts.iter().find(|(nodes, _)| nodes.contains(node)).map(|(_, onto)| *onto)
+        self.evidence
+            .grafts
+            .iter()
+            .find(|(nodes, _)| nodes.contains(node))
+            .map(|(_, onto)| *onto)
     }
 
     /// `suspect` lies on a branch that may never have behaved: it starts at `origin`, a root or a parent that
@@ -101,7 +118,12 @@ impl Boundary<'_> {
             self.evidence.marks.get(node) == Some(&Side::Old)
                 || Tally::at(&self.sifted.runs, *node).only() == Some(Side::Old)
         };
-        let seen = self.sifted.runs.iter().map(|run| run.node).chain(self.evidence.marks.keys().copied());
+        let seen = self
+            .sifted
+            .runs
+            .iter()
+            .map(|run| run.node)
+            .chain(self.evidence.marks.keys().copied());
         let mut known: Vec<Node> = seen.filter(behaves).collect();
         known.sort_by_key(|&node| (graph.role(node).is_none(), node));
         known.dedup();
@@ -160,7 +182,11 @@ impl Boundary<'_> {
         let runs = &self.sifted.runs;
         let tally = Tally::at(runs, node);
         if self.testable.closed.contains(node) {
-            return if tally.only() == Some(side) { Shown::Yes } else { Shown::Untestable };
+            return if tally.only() == Some(side) {
+                Shown::Yes
+            } else {
+                Shown::Untestable
+            };
         }
         if settings.judge == Judge::Trusted {
             return match tally.only() {
@@ -177,10 +203,17 @@ impl Boundary<'_> {
             return Shown::Opposite;
         }
         // The belief says nothing of commits outside the range, so their own runs must settle it.
-        let needed = if self.search.graph.role(node).is_some() { SETTLED } else { -SETTLED };
+        let needed = if self.search.graph.role(node).is_some() {
+            SETTLED
+        } else {
+            -SETTLED
+        };
         let workers = Tally::by(runs, |run| run.worker);
-        let mut able: Vec<WorkerId> =
-            workers.iter().filter(|(_, tally)| tally.count(side.other()) > 0).map(|(worker, _)| *worker).collect();
+        let mut able: Vec<WorkerId> = workers
+            .iter()
+            .filter(|(_, tally)| tally.count(side.other()) > 0)
+            .map(|(worker, _)| *worker)
+            .collect();
         let anyone = able.is_empty();
         // With a flaky test, one clean run would not show up a stale build, so the clean ones must suffice by themselves.
         let alone = self.rates.log_odds_bad(Tally::of(clean()), settings.failing)
@@ -202,7 +235,12 @@ impl Boundary<'_> {
             Some(run) if able.is_empty() && !self.testable.closed.contains(run.node) => {
                 Shown::NotYet(Want::once(run.node))
             }
-            _ => Shown::NotYet(Want { node, clean: true, on: able, times: 1 }),
+            _ => Shown::NotYet(Want {
+                node,
+                clean: true,
+                on: able,
+                times: 1,
+            }),
         }
     }
 }

@@ -21,7 +21,12 @@ fn vote(
     if places.is_empty() {
         return Ok(Vec::new());
     }
-    let range: HashSet<String> = mirror.git(["rev-list"]).args(crate::range::span(spec)).lines()?.into_iter().collect();
+    let range: HashSet<String> = mirror
+        .git(["rev-list"])
+        .args(crate::range::span(spec))
+        .lines()?
+        .into_iter()
+        .collect();
     let mut weights = HashMap::<String, f64>::new();
     for (path, lines, weight) in places {
         let votes = blame.authors(spec.ends().0, &path, lines, &|commit| range.contains(commit))?;
@@ -50,9 +55,17 @@ pub fn trace(mirror: &Mirror, spec: &Spec, output: &str) -> anyhow::Result<Vec<(
 }
 
 pub fn suspects(mirror: &Mirror, spec: &Spec) -> anyhow::Result<Vec<(String, f64)>> {
-    let places = spec
-        .suspects
-        .iter()
-        .map(|suspect| (suspect.path.clone(), (suspect.first > 0).then_some(suspect.first..=suspect.last), 1.0));
-    vote(&Blame::open(&mirror.path().join("objects"))?, mirror, spec, places.collect())
+    let places = spec.suspects.iter().map(|suspect| {
+        (
+            suspect.path.clone(),
+            (suspect.first > 0).then_some(suspect.first..=suspect.last),
+            1.0,
+        )
+    });
+    vote(
+        &Blame::open(&mirror.path().join("objects"))?,
+        mirror,
+        spec,
+        places.collect(),
+    )
 }

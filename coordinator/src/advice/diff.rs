@@ -40,23 +40,39 @@ fn parse(diff: &str) -> (Vec<Hunk>, Vec<String>) {
         let header = file.lines().next().unwrap_or_default();
         let path = header.rsplit_once(" b/").map_or(header, |(_, path)| path).to_owned();
         let is_marked = |line: &str| line.contains("@generated") || line.contains("DO NOT EDIT");
-        if file.lines().take(12).any(|line| line.starts_with("Binary files ") || is_marked(line)) {
+        if file
+            .lines()
+            .take(12)
+            .any(|line| line.starts_with("Binary files ") || is_marked(line))
+        {
             unread.push(path);
             continue;
         }
-        hunks.push(Hunk { path: path.clone(), lines: Vec::new() });
+        hunks.push(Hunk {
+            path: path.clone(),
+            lines: Vec::new(),
+        });
         let mut started = false;
         for line in file.lines().skip(1).filter(|line| !line.is_empty()) {
             started |= line.starts_with("@@");
             let last = hunks.last_mut().expect("just pushed");
             if !last.lines.is_empty() && (line.starts_with("@@") || last.lines.len() >= HUNK_LINES) {
-                hunks.push(Hunk { path: path.clone(), lines: Vec::new() });
+                hunks.push(Hunk {
+                    path: path.clone(),
+                    lines: Vec::new(),
+                });
             }
             if started
-                || ["new file", "deleted file", "rename ", "new mode"].iter().any(|start| line.starts_with(start))
+                || ["new file", "deleted file", "rename ", "new mode"]
+                    .iter()
+                    .any(|start| line.starts_with(start))
             {
                 let line: String = line.chars().take(LINE_CHARS).collect();
-                hunks.last_mut().expect("just pushed").lines.push(if started { line } else { format!("@@ {line}") });
+                hunks
+                    .last_mut()
+                    .expect("just pushed")
+                    .lines
+                    .push(if started { line } else { format!("@@ {line}") });
             }
         }
     }
@@ -68,7 +84,9 @@ fn mark_moves(hunks: &mut [Hunk]) {
     let mut counts = HashMap::<String, [usize; 2]>::new();
     let side = |line: &str| ['-', '+'].iter().position(|sign| line.starts_with(*sign));
     for line in hunks.iter().flat_map(|hunk| &hunk.lines) {
-        side(line).into_iter().for_each(|side| counts.entry(squeezed(line)).or_default()[side] += 1);
+        side(line)
+            .into_iter()
+            .for_each(|side| counts.entry(squeezed(line)).or_default()[side] += 1);
     }
     counts.values_mut().for_each(|both| *both = [both[0].min(both[1]); 2]);
     for hunk in hunks {
@@ -92,12 +110,27 @@ fn cut(mut hunks: Vec<Hunk>, mut unread: Vec<String>, unlisted: usize, query: &Q
             .iter()
             .any(|line| line.starts_with(['+', '-', '~']) || line.starts_with("@@ ") && !line.starts_with("@@ -"))
     });
-    let fields: Vec<Field> = hunks.iter().map(|hunk| query.field(hunk.lines.iter().chain([&hunk.path]))).collect();
+    let fields: Vec<Field> = hunks
+        .iter()
+        .map(|hunk| query.field(hunk.lines.iter().chain([&hunk.path])))
+        .collect();
     let scores = query.score(&fields);
-    let worth =
-        |place: usize| (scores[place] + 0.1) * if is_beside_the_program(&hunks[place].path) { 0.25 } else { 1.0 };
-    let size =
-        |place: usize| hunks[place].lines.iter().chain([&hunks[place].path]).map(|line| line.len() + 4).sum::<usize>();
+    let worth = |place: usize| {
+        (scores[place] + 0.1)
+            * if is_beside_the_program(&hunks[place].path) {
+                0.25
+            } else {
+                1.0
+            }
+    };
+    let size = |place: usize| {
+        hunks[place]
+            .lines
+            .iter()
+            .chain([&hunks[place].path])
+            .map(|line| line.len() + 4)
+            .sum::<usize>()
+    };
     let mut order: Vec<usize> = (0..hunks.len()).collect();
     order.sort_by(|&a, &b| worth(b).total_cmp(&worth(a)));
     let mut used = 0;
@@ -126,13 +159,26 @@ fn cut(mut hunks: Vec<Hunk>, mut unread: Vec<String>, unlisted: usize, query: &Q
         format!("not shown, being binary or generated: {}\n", unread.join(", "))
     };
     let left_out = [
-        (!dropped.is_empty())
-            .then(|| format!("{} of {}, as in {}", dropped.len(), count(hunks.len(), "hunk"), files.join(", "))),
+        (!dropped.is_empty()).then(|| {
+            format!(
+                "{} of {}, as in {}",
+                dropped.len(),
+                count(hunks.len(), "hunk"),
+                files.join(", ")
+            )
+        }),
         (unlisted > 0).then(|| format!("{} that were not read", count(unlisted, "file"))),
     ];
-    let shown =
-        if unlisted > 0 { 0.0 } else { (used as f64 + 1.0) / ((0..hunks.len()).map(size).sum::<usize>() as f64 + 1.0) };
-    Excerpt { text, left_out: left_out.into_iter().flatten().collect::<Vec<_>>().join(", and "), shown }
+    let shown = if unlisted > 0 {
+        0.0
+    } else {
+        (used as f64 + 1.0) / ((0..hunks.len()).map(size).sum::<usize>() as f64 + 1.0)
+    };
+    Excerpt {
+        text,
+        left_out: left_out.into_iter().flatten().collect::<Vec<_>>().join(", and "),
+        shown,
+    }
 }
 
 /// What changed between the commits, in at most about `room` bytes. With no `from`, the commit is a root.
@@ -140,14 +186,22 @@ pub fn excerpt(mirror: &Mirror, from: &str, to: &str, query: &Query, room: usize
     let commits = [from, to].into_iter().filter(|hash| !hash.is_empty());
     let git = |flags: &[&str]| {
         mirror
-            .git(["-c", "core.quotePath=false", "diff-tree", "-r", "--root", "--no-commit-id"])
+            .git([
+                "-c",
+                "core.quotePath=false",
+                "diff-tree",
+                "-r",
+                "--root",
+                "--no-commit-id",
+            ])
             .args(flags)
             .args(commits.clone())
             .unattended()
     };
     let listed = git(&["--name-only", "-z"]).bytes()?;
-    let (mut unread, mut paths): (Vec<String>, Vec<String>) =
-        fields(&listed).map(|path| String::from_utf8_lossy(path).into_owned()).partition(|path| is_generated(path));
+    let (mut unread, mut paths): (Vec<String>, Vec<String>) = fields(&listed)
+        .map(|path| String::from_utf8_lossy(path).into_owned())
+        .partition(|path| is_generated(path));
     let unlisted = paths.len().saturating_sub(MOST_FILES);
     if unlisted > 0 {
         let fields: Vec<Field> = paths.iter().map(|path| query.field([path])).collect();
@@ -182,7 +236,10 @@ mod tests {
     fn a_line_that_only_moved_is_marked_so() {
         let diff =
             "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n-open( x )\n check()\n+  open(x)\n-old\n+new\n";
-        assert_eq!(shown(diff, 1000).text, "file f\n@@ -1,3 +1,3 @@\n check()\n~  open(x)\n-old\n+new\n");
+        assert_eq!(
+            shown(diff, 1000).text,
+            "file f\n@@ -1,3 +1,3 @@\n check()\n~  open(x)\n-old\n+new\n"
+        );
     }
 
     #[test]

@@ -17,8 +17,10 @@ pub enum Form {
 /// Every field is required and there are no bounds, as strict schemas demand.
 fn object(fields: Vec<(&str, Value)>) -> Value {
     let required: Vec<&str> = fields.iter().map(|(name, _)| *name).collect();
-    let properties: Map<String, Value> =
-        fields.iter().map(|(name, field)| ((*name).to_owned(), field.clone())).collect();
+    let properties: Map<String, Value> = fields
+        .iter()
+        .map(|(name, field)| ((*name).to_owned(), field.clone()))
+        .collect();
     json!({"type": "object", "additionalProperties": false, "properties": properties, "required": required})
 }
 
@@ -44,16 +46,26 @@ fn check(schema: &Value, value: &Value, name: &str) -> Result<(), String> {
                 .try_for_each(|(name, field)| check(field, &value[name], name));
         }
         Some("array") if value.is_array() => {
-            return value.as_array().into_iter().flatten().try_for_each(|item| check(&schema["items"], item, name));
+            return value
+                .as_array()
+                .into_iter()
+                .flatten()
+                .try_for_each(|item| check(&schema["items"], item, name));
         }
         Some("string") => value.as_str().is_some_and(|text| {
-            schema["enum"].as_array().is_none_or(|words| words.contains(&text.to_lowercase().into()))
+            schema["enum"]
+                .as_array()
+                .is_none_or(|words| words.contains(&text.to_lowercase().into()))
         }),
         Some("integer") => value.as_u64().is_some_and(|percent| percent <= 100),
         Some("boolean") => value.is_boolean(),
         _ => false,
     };
-    if fits { Ok(()) } else { Err(format!("{name} is missing or wrong")) }
+    if fits {
+        Ok(())
+    } else {
+        Err(format!("{name} is missing or wrong"))
+    }
 }
 
 impl Form {
@@ -85,14 +97,23 @@ impl Form {
     pub fn schema(self) -> Value {
         let mark = (
             "bisect_mark",
-            one_of(&["good", "bad"], "bad when the program shows the symptom once the diff is applied"),
+            one_of(
+                &["good", "bad"],
+                "bad when the program shows the symptom once the diff is applied",
+            ),
         );
         let edit = object(vec![
             ("id", plain("string", "a short name for the edit")),
             ("kind", plain("string", "add, modify, delete or move")),
-            ("semantic", plain("boolean", "whether it can alter what the program does")),
+            (
+                "semantic",
+                plain("boolean", "whether it can alter what the program does"),
+            ),
             ("behaviour", plain("string", "how the program acts with it")),
-            ("likelihood", plain("integer", "the chance that it is the cause, from 0 to 100")),
+            (
+                "likelihood",
+                plain("integer", "the chance that it is the cause, from 0 to 100"),
+            ),
             ("dependency", plain("string", "the code that it depends on or bears on")),
             ("precedent", plain("string", "the code as it was")),
         ]);
@@ -100,24 +121,42 @@ impl Form {
             Self::Brief => vec![mark],
             Self::Verdict => vec![
                 ("target_behaviour", plain("string", "the symptom, in your own words")),
-                ("has_compile_error", plain("boolean", "whether the code would fail to build")),
+                (
+                    "has_compile_error",
+                    plain("boolean", "whether the code would fail to build"),
+                ),
                 (
                     "behaviour_change",
-                    one_of(&["intro", "del", "modify", "none"], "the diff's effect on that behaviour"),
+                    one_of(
+                        &["intro", "del", "modify", "none"],
+                        "the diff's effect on that behaviour",
+                    ),
                 ),
-                ("behaviour_confidence", plain("integer", "how sure you are of that, from 0 to 100")),
+                (
+                    "behaviour_confidence",
+                    plain("integer", "how sure you are of that, from 0 to 100"),
+                ),
                 ("sem_edits", list(edit, "the edits that matter, at most three")),
-                ("counterfactual_fix", plain("string", "an edit that would make the symptom go away")),
+                (
+                    "counterfactual_fix",
+                    plain("string", "an edit that would make the symptom go away"),
+                ),
                 (
                     "reasoning_chain",
-                    list(json!({"type": "string"}), "the facts behind your mark that a reader can check"),
+                    list(
+                        json!({"type": "string"}),
+                        "the facts behind your mark that a reader can check",
+                    ),
                 ),
                 ("reflection", plain("string", "how this answer might be mistaken")),
                 mark,
             ],
             Self::Shortlist => vec![(
                 "commits",
-                list(json!({"type": "string"}), "at most six hashes from the list, the likeliest first"),
+                list(
+                    json!({"type": "string"}),
+                    "at most six hashes from the list, the likeliest first",
+                ),
             )],
             Self::Failure => vec![
                 ("reason", plain("string", "what the output shows, in one sentence")),
@@ -143,15 +182,31 @@ impl Form {
         let text = Self::object(reply).ok_or("it holds no JSON")?;
         let answer: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
         check(&self.schema(), &answer, "the answer")?;
-        let texts =
-            |name: &str| answer[name].as_array().into_iter().flatten().chain([&answer[name]]).filter_map(Value::as_str);
-        let text = |name: &str| texts(name).collect::<Vec<_>>().join("\n").chars().take(TEXT_CHARS).collect::<String>();
+        let texts = |name: &str| {
+            answer[name]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .chain([&answer[name]])
+                .filter_map(Value::as_str)
+        };
+        let text = |name: &str| {
+            texts(name)
+                .collect::<Vec<_>>()
+                .join("\n")
+                .chars()
+                .take(TEXT_CHARS)
+                .collect::<String>()
+        };
         let percent = |name: &str| answer[name].as_u64().unwrap_or(0) as u32;
 
         match self {
             Self::Shortlist => {
                 let offered = |start: &str| {
-                    among.iter().find(|hash| start.trim().len() >= 7 && hash.starts_with(start.trim())).cloned()
+                    among
+                        .iter()
+                        .find(|hash| start.trim().len() >= 7 && hash.starts_with(start.trim()))
+                        .cloned()
                 };
                 opinion.shortlist = texts("commits").filter_map(offered).take(MOST_SHORTLISTED).collect();
             }
@@ -178,22 +233,47 @@ impl Form {
 fn only_an_answer_in_the_form_counts() {
     let read = |form: Form, reply: &str| {
         let mut opinion = Opinion::default();
-        form.read(reply, &["abcdef0123".to_owned()], &mut opinion).map(|()| opinion)
+        form.read(reply, &["abcdef0123".to_owned()], &mut opinion)
+            .map(|()| opinion)
     };
     assert_eq!(
-        read(Form::Brief, "<think>{}</think>```json\n{\"bisect_mark\": \"Bad\"}\n```").unwrap().verdict(),
+        read(Form::Brief, "<think>{}</think>```json\n{\"bisect_mark\": \"Bad\"}\n```")
+            .unwrap()
+            .verdict(),
         Verdict::Bad
     );
-    for reply in ["bad", "} {", "{\"bisect_mark\": \"maybe\"}", "{\"bisect_mark\": \"bad\""] {
+    for reply in [
+        "bad",
+        "} {",
+        "{\"bisect_mark\": \"maybe\"}",
+        "{\"bisect_mark\": \"bad\"",
+    ] {
         assert!(read(Form::Brief, reply).is_err(), "{reply}");
     }
     for form in [Form::Brief, Form::Verdict] {
-        assert_eq!(read(form, &form.answer("it \"hangs\"", Verdict::Good, false)).unwrap().verdict(), Verdict::Good);
+        assert_eq!(
+            read(form, &form.answer("it \"hangs\"", Verdict::Good, false))
+                .unwrap()
+                .verdict(),
+            Verdict::Good
+        );
     }
-    assert!(read(Form::Verdict, "{\"bisect_mark\": \"bad\"}").unwrap_err().contains("target_behaviour"));
-    assert!(read(Form::Failure, "{\"reason\": \"\", \"confidence\": 101, \"same_failure\": true}").is_err());
+    assert!(
+        read(Form::Verdict, "{\"bisect_mark\": \"bad\"}")
+            .unwrap_err()
+            .contains("target_behaviour")
+    );
+    assert!(
+        read(
+            Form::Failure,
+            "{\"reason\": \"\", \"confidence\": 101, \"same_failure\": true}"
+        )
+        .is_err()
+    );
     assert_eq!(
-        read(Form::Shortlist, "{\"commits\": [\"\", \"1234567\", \"abcdef0\"]}").unwrap().shortlist,
+        read(Form::Shortlist, "{\"commits\": [\"\", \"1234567\", \"abcdef0\"]}")
+            .unwrap()
+            .shortlist,
         ["abcdef0123"]
     );
 }

@@ -68,8 +68,17 @@ pub struct Question {
 impl Question {
     /// Asks for a verdict on the diff from `base` to `commit`.
     pub fn on(kind: opinion::Kind, base: String, commit: String) -> Self {
-        let about = Opinion { kind: kind.into(), base, commit, ..Opinion::default() };
-        Self { about, requests_left: u32::MAX, ..Self::default() }
+        let about = Opinion {
+            kind: kind.into(),
+            base,
+            commit,
+            ..Opinion::default()
+        };
+        Self {
+            about,
+            requests_left: u32::MAX,
+            ..Self::default()
+        }
     }
 
     /// The opinion so far, and the prompt unless the model is not to be asked. `output` is the bad end's.
@@ -78,15 +87,37 @@ impl Question {
         let prompt = match prompt::write(self, spec, mirror, output) {
             Ok(prompt) => prompt,
             Err(error) => {
-                return (Opinion { error: format!("the prompt could not be written: {error:#}"), ..about }, None);
+                return (
+                    Opinion {
+                        error: format!("the prompt could not be written: {error:#}"),
+                        ..about
+                    },
+                    None,
+                );
             }
         };
-        let opinion = Opinion { left_out: prompt.left_out.clone(), ..about };
+        let opinion = Opinion {
+            left_out: prompt.left_out.clone(),
+            ..about
+        };
         if self.only_if_it_fits && prompt.shown < 0.5 && opinion.kind() == opinion::Kind::Range {
-            return (Opinion { too_wide: true, ..opinion }, None);
+            return (
+                Opinion {
+                    too_wide: true,
+                    ..opinion
+                },
+                None,
+            );
         }
         let chat = matches!(prompt.form, Form::Verdict | Form::Brief).then(|| prompt.chat.clone());
-        (Opinion { diff: prompt.diff.clone(), chat, ..opinion }, Some(prompt))
+        (
+            Opinion {
+                diff: prompt.diff.clone(),
+                chat,
+                ..opinion
+            },
+            Some(prompt),
+        )
     }
 }
 
@@ -113,7 +144,17 @@ pub struct Errand {
 
 impl Errand {
     pub async fn run(self, owner: Owner, state: StateDir) {
-        let (Self { bisect, spec, mirror, failure, task, stop }, journal) = (self, owner.clone());
+        let (
+            Self {
+                bisect,
+                spec,
+                mirror,
+                failure,
+                task,
+                stop,
+            },
+            journal,
+        ) = (self, owner.clone());
         let step = failure.map(|number| state.step(&bisect, number));
         let work = async move {
             let output = blocking(move || step.as_deref().map(output).unwrap_or_default()).await;
@@ -145,10 +186,19 @@ pub fn hint(source: &Source, key: String, spec: &Spec, mirror: &Mirror, output: 
     tracing::debug!(
         "the {} points at {:?}",
         source.word(),
-        ranked.iter().take(30).map(|(commit, _)| &commit[..7]).collect::<Vec<_>>()
+        ranked
+            .iter()
+            .take(30)
+            .map(|(commit, _)| &commit[..7])
+            .collect::<Vec<_>>()
     );
     let (commits, weights) = ranked.into_iter().unzip();
-    Hint { source: source.word().to_owned(), key, commits, weights }
+    Hint {
+        source: source.word().to_owned(),
+        key,
+        commits,
+        weights,
+    }
 }
 
 async fn ask(
@@ -164,15 +214,32 @@ async fn ask(
     let Some(prompt) = prompt else { return opinion };
     let name = key([&model.url, &model.name, &prompt.chat.system, &prompt.chat.user]);
     let wanted = name.clone();
-    let cached =
-        owner.ask(move |scheduler| scheduler.journal.reply(&wanted)).await.ok().flatten().filter(|_| !question.again);
+    let cached = owner
+        .ask(move |scheduler| scheduler.journal.reply(&wanted))
+        .await
+        .ok()
+        .flatten()
+        .filter(|_| !question.again);
     if cached.is_some_and(|reply| prompt.form.read(&reply, &question.among, &mut opinion).is_ok()) {
         return opinion;
     }
-    let provider = Provider { model: &model, key: &model_key, most_requests: question.requests_left };
-    if let Some(reply) = provider.answer(&prompt, &question.among, &mut opinion).await.filter(|_| !question.again) {
+    let provider = Provider {
+        model: &model,
+        key: &model_key,
+        most_requests: question.requests_left,
+    };
+    if let Some(reply) = provider
+        .answer(&prompt, &question.among, &mut opinion)
+        .await
+        .filter(|_| !question.again)
+    {
         owner.tell(move |scheduler| {
-            drop(scheduler.journal.put_reply(&name, &reply).inspect_err(|error| tracing::warn!("{error}")))
+            drop(
+                scheduler
+                    .journal
+                    .put_reply(&name, &reply)
+                    .inspect_err(|error| tracing::warn!("{error}")),
+            )
         });
     }
     opinion

@@ -42,8 +42,19 @@ pub fn is_beside_the_program(path: &str) -> bool {
         ".circleci",
     ];
     path.split('/').rev().skip(1).any(|part| folders.contains(&part))
-        || [".md", ".rst", ".adoc", "_test.go", "_test.py"].iter().any(|ending| name.ends_with(ending))
-        || ["readme", "changes", "changelog", "news", "authors", "license", "test_", "."]
+        || [".md", ".rst", ".adoc", "_test.go", "_test.py"]
             .iter()
-            .any(|start| name.starts_with(start))
+            .any(|ending| name.ends_with(ending))
+        || [
+            "readme",
+            "changes",
+            "changelog",
+            "news",
+            "authors",
+            "license",
+            "test_",
+            ".",
+        ]
+        .iter()
+        .any(|start| name.starts_with(start))
 }

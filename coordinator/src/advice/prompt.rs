@@ -31,7 +31,10 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn bytes(&self) -> usize {
-        let shots = self.shots.iter().map(|(question, answer)| question.len() + answer.len());
+        let shots = self
+            .shots
+            .iter()
+            .map(|(question, answer)| question.len() + answer.len());
         self.chat.system.len() + self.chat.user.len() + shots.sum::<usize>()
     }
 }
@@ -47,13 +50,21 @@ fn data(text: &str) -> String {
 
 /// At most `room` bytes from its end.
 fn end(text: &str, room: usize) -> &str {
-    &text[(text.len().saturating_sub(room)..=text.len()).find(|&at| text.is_char_boundary(at)).unwrap_or(0)..]
+    &text[(text.len().saturating_sub(room)..=text.len())
+        .find(|&at| text.is_char_boundary(at))
+        .unwrap_or(0)..]
 }
 
 /// Each commit's hash, subject and first paths, as far as there is room.
 fn listing(mirror: &Mirror, commits: &[String], room: usize) -> anyhow::Result<String> {
     let log = mirror
-        .git(["log", "--no-walk=unsorted", "--no-show-signature", "--format=%x01%<(10,trunc)%H %s", "--name-only"])
+        .git([
+            "log",
+            "--no-walk=unsorted",
+            "--no-show-signature",
+            "--format=%x01%<(10,trunc)%H %s",
+            "--name-only",
+        ])
         .args(commits)
         .unattended()
         .text()?;
@@ -98,11 +109,18 @@ pub fn write(question: &Question, spec: &Spec, mirror: &Mirror, output: &str) ->
     let budget = budget(&model) >> question.overflows.min(4);
     let mut user = format!("The symptom: {}\n", spec.symptom);
     if !output.trim().is_empty() && form != Form::Failure {
-        user += &format!("\nThe end of a failing test's output:\n{}\n", data(end(output.trim_end(), budget / 12)));
+        user += &format!(
+            "\nThe end of a failing test's output:\n{}\n",
+            data(end(output.trim_end(), budget / 12))
+        );
     }
     let room = budget.saturating_sub(system.len() + user.len() + 600).max(300);
     let (mut seen, mut left_out, mut shown) = (String::new(), String::new(), 1.0);
-    let (sought, before) = if spec.find_fix { ("removed", "shows") } else { ("brought in", "does not show") };
+    let (sought, before) = if spec.find_fix {
+        ("removed", "shows")
+    } else {
+        ("brought in", "does not show")
+    };
     user += &match form {
         Form::Shortlist => format!(
             "\nCommits, each with its subject and some paths:\n{}\n\nWhich of them may have {sought} the symptom?",
@@ -113,7 +131,13 @@ pub fn write(question: &Question, spec: &Spec, mirror: &Mirror, output: &str) ->
             data(end(&question.output, room))
         ),
         Form::Verdict | Form::Brief => {
-            let excerpt = diff::excerpt(mirror, &about.base, &about.commit, &Query::new(&spec.symptom, output), room)?;
+            let excerpt = diff::excerpt(
+                mirror,
+                &about.base,
+                &about.commit,
+                &Query::new(&spec.symptom, output),
+                room,
+            )?;
             let cut = if excerpt.left_out.is_empty() {
                 String::new()
             } else {
@@ -130,5 +154,12 @@ pub fn write(question: &Question, spec: &Spec, mirror: &Mirror, output: &str) ->
             )
         }
     };
-    Ok(Prompt { chat: Chat { system, user }, shots: Vec::new(), form, diff: seen, left_out, shown })
+    Ok(Prompt {
+        chat: Chat { system, user },
+        shots: Vec::new(),
+        form,
+        diff: seen,
+        left_out,
+        shown,
+    })
 }

@@ -35,10 +35,23 @@ impl Provider<'_> {
     /// With `newer`, the limit has the name that OpenAI's own reasoning models insist on.
     fn body(&self, prompt: &Prompt, newer: bool) -> Value {
         let (name, schema, system) = (&self.model.name, prompt.form.schema(), &prompt.chat.system);
-        let shots = prompt.shots.iter().flat_map(|(question, answer)| [("user", question), ("assistant", answer)]);
-        let turns = [("system", system)].into_iter().chain(shots).chain([("user", &prompt.chat.user)]);
-        let messages: Vec<Value> = turns.map(|(role, content)| json!({"role": role, "content": content})).collect();
-        let limit = prompt.form.answer_tokens() + if newer || self.model.anthropic { REASONING_TOKENS } else { 0 };
+        let shots = prompt
+            .shots
+            .iter()
+            .flat_map(|(question, answer)| [("user", question), ("assistant", answer)]);
+        let turns = [("system", system)]
+            .into_iter()
+            .chain(shots)
+            .chain([("user", &prompt.chat.user)]);
+        let messages: Vec<Value> = turns
+            .map(|(role, content)| json!({"role": role, "content": content}))
+            .collect();
+        let limit = prompt.form.answer_tokens()
+            + if newer || self.model.anthropic {
+                REASONING_TOKENS
+            } else {
+                0
+            };
         if self.model.anthropic {
             let format = json!({"format": {"type": "json_schema", "schema": schema}});
             return json!({"model": name, "max_tokens": limit, "system": system, "messages": messages[1..], "output_config": format});
@@ -55,13 +68,23 @@ impl Provider<'_> {
         let url = format!(
             "{}/{}",
             self.model.url.trim_end_matches('/'),
-            if self.model.anthropic { "messages" } else { "chat/completions" }
+            if self.model.anthropic {
+                "messages"
+            } else {
+                "chat/completions"
+            }
         );
         let broken = |error: reqwest::Error| match error.is_timeout() {
-            true => Failure::Unanswered(format!("no answer came within {}", crate::duration(self.model.timeout_ms))),
+            true => Failure::Unanswered(format!(
+                "no answer came within {}",
+                crate::duration(self.model.timeout_ms)
+            )),
             false => Failure::Passing(format!("{:#}", anyhow::Error::from(error.without_url())), None),
         };
-        let mut request = http::client(&url, deadline - Instant::now()).map_err(broken)?.post(&url).json(body);
+        let mut request = http::client(&url, deadline - Instant::now())
+            .map_err(broken)?
+            .post(&url)
+            .json(body);
         if self.model.anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
@@ -74,12 +97,21 @@ impl Provider<'_> {
         }
         let mut reply = request.send().await.map_err(broken)?;
         let (status, wait, mut text) = (reply.status(), http::retry_after(reply.headers()), Vec::new());
-        while let Some(chunk) = reply.chunk().await.map_err(broken)?.filter(|_| text.len() < REPLY_BYTES) {
+        while let Some(chunk) = reply
+            .chunk()
+            .await
+            .map_err(broken)?
+            .filter(|_| text.len() < REPLY_BYTES)
+        {
             text.extend(chunk);
         }
         // An error may quote the key. One of a few letters is a stand-in, and would spoil the answer's own words.
         let text = String::from_utf8_lossy(&text);
-        let text = if self.key.len() < 8 { text.into_owned() } else { text.replace(self.key, "[the key]") };
+        let text = if self.key.len() < 8 {
+            text.into_owned()
+        } else {
+            text.replace(self.key, "[the key]")
+        };
         if status.is_success() {
             return serde_json::from_str(&text).map_err(|_| Failure::Unanswered("the reply is not JSON".to_owned()));
         }
@@ -123,7 +155,10 @@ impl Provider<'_> {
                         .collect(),
                 ),
             ),
-            None => (&choice["finish_reason"], choice["message"]["content"].as_str().map(str::to_owned)),
+            None => (
+                &choice["finish_reason"],
+                choice["message"]["content"].as_str().map(str::to_owned),
+            ),
         };
         match (stop.as_str(), text) {
             _ if choice["message"]["refusal"].as_str().is_some_and(|why| !why.is_empty()) => {
@@ -144,14 +179,20 @@ impl Provider<'_> {
     pub async fn answer(&self, prompt: &Prompt, among: &[String], opinion: &mut Opinion) -> Option<String> {
         let reply = self.ask(prompt, opinion).await?;
         let read = prompt.form.read(&reply, among, opinion);
-        read.map_err(|why| opinion.error = format!("its answer is not in the form asked for: {why}")).ok()?;
+        read.map_err(|why| opinion.error = format!("its answer is not in the form asked for: {why}"))
+            .ok()?;
         Some(reply)
     }
 
     /// Why the server gave no reply at all, as opposed to one that is of no use.
     pub fn silence(&self, opinion: &Opinion) -> Option<String> {
         let silent = !opinion.error.is_empty() && opinion.prompt_tokens == 0 && !opinion.too_long;
-        silent.then(|| format!("{} at {} does not answer: {}", self.model.name, self.model.url, opinion.error))
+        silent.then(|| {
+            format!(
+                "{} at {} does not answer: {}",
+                self.model.name, self.model.url, opinion.error
+            )
+        })
     }
 
     async fn ask(&self, prompt: &Prompt, opinion: &mut Opinion) -> Option<String> {
@@ -162,14 +203,20 @@ impl Provider<'_> {
             let answered = self.post(&self.body(prompt, newer), deadline).await.and_then(|reply| {
                 // A server that counts nothing must not get round the cap.
                 let spent = |names: [&str; 2], bytes: usize| {
-                    names.iter().find_map(|name| reply["usage"][name].as_u64()).unwrap_or(bytes as u64 / 3).min(1 << 32)
+                    names
+                        .iter()
+                        .find_map(|name| reply["usage"][name].as_u64())
+                        .unwrap_or(bytes as u64 / 3)
+                        .min(1 << 32)
                 };
                 opinion.prompt_tokens += spent(["prompt_tokens", "input_tokens"], prompt.bytes());
                 opinion.completion_tokens += spent(["completion_tokens", "output_tokens"], reply.to_string().len());
                 self.text(&reply)
             });
-            let (may_retry, pause) =
-                (opinion.requests < MOST_TRIES.min(self.most_requests), Duration::from_millis(250 << opinion.requests));
+            let (may_retry, pause) = (
+                opinion.requests < MOST_TRIES.min(self.most_requests),
+                Duration::from_millis(250 << opinion.requests),
+            );
             match answered {
                 Ok(text) => return Some(text),
                 Err(Failure::Fatal(why)) if may_retry && !newer && why.contains("max_completion_tokens") => {

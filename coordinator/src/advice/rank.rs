@@ -27,9 +27,19 @@ struct Document {
 
 /// Reads `git log`: for each commit a line of `\x01` and its hash, its message, a line of `\x02`, and its changes.
 fn read(mirror: &Mirror, query: &Query, words: &[String], deep: bool) -> anyhow::Result<Vec<Document>> {
-    let detail: &[&str] = if deep { &["--raw", "-p", "-U0", "--no-ext-diff", "--no-textconv"] } else { &["--raw"] };
+    let detail: &[&str] = if deep {
+        &["--raw", "-p", "-U0", "--no-ext-diff", "--no-textconv"]
+    } else {
+        &["--raw"]
+    };
     let log = mirror
-        .git(["log", "--format=%x01%H%n%B%n%x02", "--no-renames", "--no-color", "--no-show-signature"])
+        .git([
+            "log",
+            "--format=%x01%H%n%B%n%x02",
+            "--no-renames",
+            "--no-color",
+            "--no-show-signature",
+        ])
         .args(detail)
         .args(words);
     // A partial clone would fetch each commit's files one by one.
@@ -48,8 +58,14 @@ fn read(mirror: &Mirror, query: &Query, words: &[String], deep: bool) -> anyhow:
         .take_while(|_| Instant::now() < deadline)
     {
         let line = String::from_utf8_lossy(&line[..line.len().min(400)]);
-        if let Some(hash) = line.strip_prefix('\x01').filter(|hash| polysect_common::git::is_hash(hash)) {
-            documents.push(Document { hash: hash.to_owned(), ..Document::default() });
+        if let Some(hash) = line
+            .strip_prefix('\x01')
+            .filter(|hash| polysect_common::git::is_hash(hash))
+        {
+            documents.push(Document {
+                hash: hash.to_owned(),
+                ..Document::default()
+            });
             in_message = true;
             continue;
         }
@@ -74,8 +90,11 @@ fn read(mirror: &Mirror, query: &Query, words: &[String], deep: bool) -> anyhow:
 
 fn ranked(query: &Query, documents: Vec<Document>) -> Vec<(String, f64)> {
     let score = |field: fn(&Document) -> &Field| query.score(documents.iter().map(field));
-    let scores =
-        [score(|document| &document.message), score(|document| &document.paths), score(|document| &document.changes)];
+    let scores = [
+        score(|document| &document.message),
+        score(|document| &document.paths),
+        score(|document| &document.changes),
+    ];
     let total = |(place, document): (usize, Document)| {
         (
             document.hash,
@@ -91,11 +110,30 @@ fn ranked(query: &Query, documents: Vec<Document>) -> Vec<(String, f64)> {
 /// The likeliest commits with their weights. Scores of unlike ranges do not compare, so a weight follows mainly the rank.
 pub fn commits(mirror: &Mirror, spec: &Spec, query: &Query, deep: bool) -> anyhow::Result<Vec<(String, f64)>> {
     let mut words = crate::range::span(spec);
-    let merges = if spec.first_parent { "--diff-merges=first-parent" } else { "--no-merges" }.to_owned();
-    if deep && mirror.git(["rev-list", "--count"]).args(&words).text()?.parse::<usize>()? > MOST_READ {
-        let likeliest = ranked(query, read(mirror, query, &[words, vec![merges.clone()]].concat(), false)?);
-        words =
-            likeliest.into_iter().take(MOST_READ / 4).map(|(hash, _)| hash).chain(["--no-walk".to_owned()]).collect();
+    let merges = if spec.first_parent {
+        "--diff-merges=first-parent"
+    } else {
+        "--no-merges"
+    }
+    .to_owned();
+    if deep
+        && mirror
+            .git(["rev-list", "--count"])
+            .args(&words)
+            .text()?
+            .parse::<usize>()?
+            > MOST_READ
+    {
+        let likeliest = ranked(
+            query,
+            read(mirror, query, &[words, vec![merges.clone()]].concat(), false)?,
+        );
+        words = likeliest
+            .into_iter()
+            .take(MOST_READ / 4)
+            .map(|(hash, _)| hash)
+            .chain(["--no-walk".to_owned()])
+            .collect();
     }
     words.push(merges);
     let mut ranked = ranked(query, read(mirror, query, &words, deep)?);

@@ -32,14 +32,21 @@ pub fn add(prompt: &mut Prompt, model: &Model, lessons: &[Lesson]) -> Vec<String
     let mut ranked: Vec<(f64, &Lesson)> = query.score(&fields).into_iter().zip(lessons).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     for (_, lesson) in ranked.into_iter().filter(|(score, _)| *score > 0.0) {
-        let shot = (lesson.question.clone(), lesson.answers[usize::from(!model.brief)].clone());
+        let shot = (
+            lesson.question.clone(),
+            lesson.answers[usize::from(!model.brief)].clone(),
+        );
         let fits = prompt.bytes() + shot.0.len() + shot.1.len() <= prompt::budget(model);
         if fits && prompt.shots.len() < MOST_SHOTS && !prompt.shots.contains(&shot) {
             // The likest goes last, next to the question.
             prompt.shots.insert(0, shot);
         }
     }
-    let mut digests: Vec<String> = prompt.shots.iter().map(|(question, answer)| key([question, answer])).collect();
+    let mut digests: Vec<String> = prompt
+        .shots
+        .iter()
+        .map(|(question, answer)| key([question, answer]))
+        .collect();
     digests.sort();
     digests
 }

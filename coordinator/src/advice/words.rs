@@ -29,7 +29,12 @@ fn stem(word: &str) -> &str {
             .find(|ending| word.ends_with(*ending) && word.len() >= ending.len() + 3)
             .map_or(0, |ending| ending.len())
     };
-    let word = &word[..word.len() - if word.ends_with("ss") { 0 } else { cut(word, &["ing", "ed", "es", "s"]) }];
+    let word = &word[..word.len()
+        - if word.ends_with("ss") {
+            0
+        } else {
+            cut(word, &["ing", "ed", "es", "s"])
+        }];
     let word = &word[..word.len() - cut(word, &["e"])];
     word.char_indices().nth(7).map_or(word, |(end, _)| &word[..end])
 }
@@ -55,11 +60,19 @@ impl Query {
             });
             stems
         };
-        let (told, seen) = (stems(symptom), stems(&output.lines().rev().take(30).collect::<Vec<_>>().join("\n")));
+        let (told, seen) = (
+            stems(symptom),
+            stems(&output.lines().rev().take(30).collect::<Vec<_>>().join("\n")),
+        );
         let weight = (5.0 / seen.len() as f64).min(0.5);
-        let mut query = Self { places: HashMap::new(), weights: Vec::new() };
-        for (stem, weight) in
-            told.into_iter().map(|stem| (stem, 1.0)).chain(seen.into_iter().map(|stem| (stem, weight)))
+        let mut query = Self {
+            places: HashMap::new(),
+            weights: Vec::new(),
+        };
+        for (stem, weight) in told
+            .into_iter()
+            .map(|stem| (stem, 1.0))
+            .chain(seen.into_iter().map(|stem| (stem, weight)))
         {
             if !query.places.contains_key(&stem) {
                 query.places.insert(stem, query.weights.len());
@@ -72,7 +85,10 @@ impl Query {
     pub fn count(&self, text: &str, field: &mut Field) {
         each(text, |word| {
             field.words += 1.0;
-            self.places.get(word).into_iter().for_each(|&place| *field.hits.entry(place).or_default() += 1.0);
+            self.places
+                .get(word)
+                .into_iter()
+                .for_each(|&place| *field.hits.entry(place).or_default() += 1.0);
         });
     }
 
@@ -86,13 +102,19 @@ impl Query {
     pub fn score<'a>(&self, fields: impl IntoIterator<Item = &'a Field>) -> Vec<f64> {
         let fields: Vec<&Field> = fields.into_iter().collect();
         let (count, mut holders) = (fields.len() as f64, vec![0.0; self.weights.len()]);
-        fields.iter().flat_map(|field| field.hits.keys()).for_each(|&place| holders[place] += 1.0);
+        fields
+            .iter()
+            .flat_map(|field| field.hits.keys())
+            .for_each(|&place| holders[place] += 1.0);
         let usual = fields.iter().map(|field| field.words).sum::<f64>().max(1.0) / count;
         let term = |field: &Field, place: usize, hits: f64| {
             let rarity = (1.0 + (count - holders[place] + 0.5) / (holders[place] + 0.5)).ln();
             self.weights[place] * rarity * hits * 2.2 / (hits + 1.2 * (0.5 + 0.5 * field.words / usual))
         };
-        fields.iter().map(|field| field.hits.iter().map(|(&place, &hits)| term(field, place, hits)).sum()).collect()
+        fields
+            .iter()
+            .map(|field| field.hits.iter().map(|(&place, &hits)| term(field, place, hits)).sum())
+            .collect()
     }
 }
 
@@ -110,5 +132,8 @@ fn names_and_inflections_meet_in_their_stems() {
         each(text, |word| stems.push(word.to_owned()));
         stems
     };
-    assert_eq!(stems("Parsing quoted values, classes"), stems("parseQuote(value_class)"));
+    assert_eq!(
+        stems("Parsing quoted values, classes"),
+        stems("parseQuote(value_class)")
+    );
 }

@@ -40,7 +40,10 @@ fn lead(samples: &[&Opinion]) -> usize {
 
 /// Whether asking this once more is of no use.
 pub(super) fn is_exhausted(samples: &[&Opinion]) -> bool {
-    let unanswered = samples.iter().filter(|opinion| opinion.verdict() == Verdict::Unspecified).count();
+    let unanswered = samples
+        .iter()
+        .filter(|opinion| opinion.verdict() == Verdict::Unspecified)
+        .count();
     lead(samples) + unanswered >= LEAD || samples.len() >= MOST_SAMPLES
 }
 
@@ -69,7 +72,10 @@ impl Bisect {
     /// The questions to today's model about today's symptom.
     pub(super) fn asked(&self) -> impl DoubleEndedIterator<Item = &(Turn, Opinion)> + Clone {
         let key = self.model_key();
-        self.ledger.opinions.iter().filter(move |(_, opinion)| opinion.key == key)
+        self.ledger
+            .opinions
+            .iter()
+            .filter(move |(_, opinion)| opinion.key == key)
     }
 
     fn verdicts(&self) -> impl DoubleEndedIterator<Item = (Turn, Node, &Opinion)> {
@@ -82,7 +88,10 @@ impl Bisect {
     fn weighed_opinions(&self) -> Vec<polysect_search::Opinion> {
         let mut samples = HashMap::<(Node, bool), Vec<&Opinion>>::new();
         for (_, node, opinion) in self.verdicts() {
-            samples.entry((node, opinion.kind() == Kind::Commit)).or_default().push(opinion);
+            samples
+                .entry((node, opinion.kind() == Kind::Commit))
+                .or_default()
+                .push(opinion);
         }
         let mut weighed = Vec::new();
         for ((node, alone), samples) in samples {
@@ -96,7 +105,12 @@ impl Bisect {
                 } else {
                     UNSURE
                 };
-                weighed.push(polysect_search::Opinion { node, side, alone, trust });
+                weighed.push(polysect_search::Opinion {
+                    node,
+                    side,
+                    alone,
+                    trust,
+                });
             }
         }
         weighed.sort_by_key(|opinion| (opinion.node, opinion.alone));
@@ -113,14 +127,20 @@ impl Bisect {
                 .filter_map(|(hash, weight)| Some((self.range.node(hash)?, *weight)))
                 .collect()
         };
-        let mut lists: Vec<Vec<(Node, f64)>> =
-            hints.iter().map(listed).chain([self.range.touching.iter().map(|node| (node, 1.0)).collect()]).collect();
-        lists.iter_mut().for_each(|list| list.retain(|(node, weight)| *node <= graph.tip() && *weight > 0.0));
+        let mut lists: Vec<Vec<(Node, f64)>> = hints
+            .iter()
+            .map(listed)
+            .chain([self.range.touching.iter().map(|node| (node, 1.0)).collect()])
+            .collect();
+        lists
+            .iter_mut()
+            .for_each(|list| list.retain(|(node, weight)| *node <= graph.tip() && *weight > 0.0));
         lists.retain(|list| !list.is_empty());
         let mut shares = vec![0.0; if lists.is_empty() { return None } else { graph.commits() }];
         for list in &lists {
             let total = list.iter().map(|(_, weight)| weight).sum::<f64>() * lists.len() as f64;
-            list.iter().for_each(|(node, weight)| shares[*node as usize] += weight / total);
+            list.iter()
+                .for_each(|(node, weight)| shares[*node as usize] += weight / total);
         }
         Some(shares)
     }
@@ -135,8 +155,12 @@ impl Bisect {
                 .count();
             (self.advice.left, self.advice.opinions, self.advice.refuted) = (left, opinions, refuted);
         }
-        let hints: Vec<&Hint> =
-            self.ledger.hints.iter().filter(|hint| hint.key.starts_with(&self.hint_key(&hint.source))).collect();
+        let hints: Vec<&Hint> = self
+            .ledger
+            .hints
+            .iter()
+            .filter(|hint| hint.key.starts_with(&self.hint_key(&hint.source)))
+            .collect();
         let made_of = Some((
             hints.iter().map(|hint| hint.key.clone()).collect(),
             self.advice.opinions.len(),
@@ -148,17 +172,25 @@ impl Bisect {
         let (hinted, even) = (self.hinted(&hints), 1.0 / self.range.graph().commits() as f64);
         self.advice.made_of = made_of;
         if self.spec().model.is_none() {
-            return hinted.into_iter().for_each(|hinted| self.range.search.advise(&hinted, SHARE));
+            return hinted
+                .into_iter()
+                .for_each(|hinted| self.range.search.advise(&hinted, SHARE));
         }
         let is_silent = hinted.is_none() && self.advice.opinions.is_empty();
         let hinted = hinted.unwrap_or_else(|| vec![even; self.range.graph().commits()]);
-        self.advice.weights = hinted.iter().map(|share| SHARE * share + (1.0 - SHARE) * even).collect();
+        self.advice.weights = hinted
+            .iter()
+            .map(|share| SHARE * share + (1.0 - SHARE) * even)
+            .collect();
         self.range.search.weigh(&mut self.advice.weights, &self.advice.opinions);
         if self.has_no_test() {
             self.range.search.advise(&self.advice.weights, 1.0);
         } else if !is_silent {
-            let weight =
-                if self.advice.opinions.is_empty() { 0.0 } else { 0.9 * 0.5f64.powi(self.advice.refuted as i32) };
+            let weight = if self.advice.opinions.is_empty() {
+                0.0
+            } else {
+                0.9 * 0.5f64.powi(self.advice.refuted as i32)
+            };
             let advice: Vec<f64> = hinted
                 .iter()
                 .zip(&self.advice.weights)
@@ -170,9 +202,16 @@ impl Bisect {
 
     /// The commit that the model's answers and the marks leave likeliest, with its chance.
     pub(super) fn favourite(&self) -> Option<(Node, f64)> {
-        let left = || self.advice.left.iter().map(|node| (node, self.advice.weights[node as usize]));
+        let left = || {
+            self.advice
+                .left
+                .iter()
+                .map(|node| (node, self.advice.weights[node as usize]))
+        };
         let total: f64 = left().map(|(_, weight)| weight).sum();
-        left().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(node, weight)| (node, weight / total))
+        left()
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .map(|(node, weight)| (node, weight / total))
     }
 
     /// Whether the model has put a commit like this on that side. One that never does could not have told them apart.
@@ -188,7 +227,11 @@ impl Bisect {
     pub(super) fn passes_control(&self) -> bool {
         let control = self.control();
         let said = |side| {
-            self.advice.opinions.iter().filter(|opinion| (Some(opinion.node), opinion.side) == (control, side)).count()
+            self.advice
+                .opinions
+                .iter()
+                .filter(|opinion| (Some(opinion.node), opinion.side) == (control, side))
+                .count()
         };
         control.is_none() && self.has_said(Side::Old) || said(Side::Old) > said(Side::New)
     }
@@ -204,24 +247,38 @@ impl Bisect {
                 .is_some_and(|kind| *kind != answer::Kind::Skip && self.side(*kind == answer::Kind::Bad) == side)
         };
         let verified = marked(&culprit, Side::New)
-            && self.range.graph().parents(culprit).iter().all(|parent| marked(parent, Side::Old));
+            && self
+                .range
+                .graph()
+                .parents(culprit)
+                .iter()
+                .all(|parent| marked(parent, Side::Old));
         let discerning = self.has_said(Side::Old) && self.has_said(Side::New);
         let sure = confidence >= self.spec().confidence;
         if verified || sure && discerning && self.passes_control() {
-            return Standing::Found { culprit, confidence, verified };
+            return Standing::Found {
+                culprit,
+                confidence,
+                verified,
+            };
         }
         let (reason, why) = match self.model_trouble() {
             Some(trouble) => trouble,
             None if self.open_question(view).is_some() || self.wanted_hint(&view.facts).is_some() => {
                 return Standing::Open;
             }
-            None if discerning && sure => {
-                ("undecided", "the model does not take an empty diff for harmless, so it cannot judge this".to_owned())
-            }
-            None if discerning => ("undecided", "the model's answers do not settle on one commit".to_owned()),
-            None => {
-                ("undecided", "the model gives one answer whatever it is shown, so it cannot judge this".to_owned())
-            }
+            None if discerning && sure => (
+                "undecided",
+                "the model does not take an empty diff for harmless, so it cannot judge this".to_owned(),
+            ),
+            None if discerning => (
+                "undecided",
+                "the model's answers do not settle on one commit".to_owned(),
+            ),
+            None => (
+                "undecided",
+                "the model gives one answer whatever it is shown, so it cannot judge this".to_owned(),
+            ),
         };
         Standing::Halted(self.halt(reason, "", None, format!("{why}. With a --test, a model is not needed")))
     }
@@ -243,21 +300,29 @@ impl Bisect {
             let later = |(index, tested, fact): (usize, Node, &super::facts::Fact)| {
                 tested == node && self.ledger.steps[index].granted > *turn && fact.meaning != Meaning::Nothing
             };
-            (!view.facts.own().any(later)).then(|| Job { clean: true, ..Job::once(node, view.facts.overlays.at(node)) })
+            (!view.facts.own().any(later)).then(|| Job {
+                clean: true,
+                ..Job::once(node, view.facts.overlays.at(node))
+            })
         };
         self.doubted().filter_map(look).collect()
     }
 
     pub(super) fn explanation(&self, culprit: Node) -> Option<&Opinion> {
         let explains = |opinion: &Opinion| opinion.kind() == Kind::Commit && !opinion.reasoning.is_empty();
-        self.verdicts().rfind(|(_, node, opinion)| *node == culprit && explains(opinion)).map(|(.., opinion)| opinion)
+        self.verdicts()
+            .rfind(|(_, node, opinion)| *node == culprit && explains(opinion))
+            .map(|(.., opinion)| opinion)
     }
 
     pub(super) fn model_report(&self) -> Option<ModelReport> {
         self.spec().model.as_ref()?;
         let all = || self.ledger.opinions.iter().map(|(_, opinion)| opinion);
-        let explanation =
-            if let Standing::Found { culprit, .. } = self.standing() { self.explanation(*culprit) } else { None };
+        let explanation = if let Standing::Found { culprit, .. } = self.standing() {
+            self.explanation(*culprit)
+        } else {
+            None
+        };
         // A model that takes the culprit for innocent has explained nothing.
         let explanation = explanation
             .filter(|opinion| self.side(opinion.verdict() == Verdict::Bad) == Side::New)
@@ -282,13 +347,24 @@ impl Bisect {
 
     /// `expected` gives the verdict that the likeliest culprit implies.
     pub(super) fn model_probes(&self, expected: impl Fn(Node) -> Verdict) -> Vec<(Turn, Probe)> {
-        let recent = self.verdicts().rev().take(DIFFS_SHOWN).last().map_or(0, |(turn, ..)| turn);
+        let recent = self
+            .verdicts()
+            .rev()
+            .take(DIFFS_SHOWN)
+            .last()
+            .map_or(0, |(turn, ..)| turn);
         let probe = |(turn, node, opinion): (Turn, Node, &Opinion)| {
             let alone = opinion.kind() == Kind::Commit;
-            let read =
-                if alone { "its own change".to_owned() } else { format!("the changes since {}", short(&opinion.base)) };
-            let cut =
-                if opinion.left_out.is_empty() { String::new() } else { format!(", without {}", opinion.left_out) };
+            let read = if alone {
+                "its own change".to_owned()
+            } else {
+                format!("the changes since {}", short(&opinion.base))
+            };
+            let cut = if opinion.left_out.is_empty() {
+                String::new()
+            } else {
+                format!(", without {}", opinion.left_out)
+            };
             let probe = Probe {
                 commit: opinion.commit.clone(),
                 subject: self.range.commits.subject(&opinion.commit),
@@ -296,7 +372,11 @@ impl Bisect {
                 reason: format!("the model read {read}{cut}"),
                 source: "llm".to_owned(),
                 reasoning: opinion.reasoning.clone(),
-                diff: if turn >= recent { opinion.diff.clone() } else { String::new() },
+                diff: if turn >= recent {
+                    opinion.diff.clone()
+                } else {
+                    String::new()
+                },
                 // Tells two answers about one commit apart.
                 started: self.ledger.started + turn as u64,
                 counts: self.has_no_test() && (!alone || self.side(opinion.verdict() == Verdict::Bad) == Side::New),
@@ -320,9 +400,16 @@ impl Bisect {
             )
         };
         let mut notes: Vec<_> = self.doubted().map(doubt).collect();
-        notes.extend(self.model_trouble().filter(|_| !self.has_no_test()).map(|(_, why)| ("model-stopped", why)));
-        let cut: Vec<&Opinion> =
-            self.verdicts().map(|(.., opinion)| opinion).filter(|opinion| !opinion.left_out.is_empty()).collect();
+        notes.extend(
+            self.model_trouble()
+                .filter(|_| !self.has_no_test())
+                .map(|(_, why)| ("model-stopped", why)),
+        );
+        let cut: Vec<&Opinion> = self
+            .verdicts()
+            .map(|(.., opinion)| opinion)
+            .filter(|opinion| !opinion.left_out.is_empty())
+            .collect();
         if let Some(last) = cut.last().filter(|_| !self.is_open()) {
             notes.push((
                 "diff-cut",

@@ -17,16 +17,36 @@ impl Bisect {
         let (view, graph) = (self.view(), self.range.graph());
         let is_new = |node: &Node| {
             !view.facts.marks.contains_key(node)
-                && !view.facts.own().any(|(_, tested, fact)| tested == *node && fact.meaning != Meaning::Nothing)
+                && !view
+                    .facts
+                    .own()
+                    .any(|(_, tested, fact)| tested == *node && fact.meaning != Meaning::Nothing)
         };
         let mut ends = graph.ends().map(|(end, _)| end).chain([graph.tip()]).filter(is_new);
         let asked = view.questions.iter().filter_map(|&index| view.facts.all[index].node);
         let expected: Vec<Node> = asked.chain(prepared.iter().copied()).collect();
-        let cost = |node: Node| if is_new(&node) && !prepared.contains(&node) { 1.0 } else { f64::INFINITY };
-        let choose = || self.range.search.choose(&view.now, &Question { cost: &cost, ..Question::beside(&expected) });
+        let cost = |node: Node| {
+            if is_new(&node) && !prepared.contains(&node) {
+                1.0
+            } else {
+                f64::INFINITY
+            }
+        };
+        let choose = || {
+            self.range.search.choose(
+                &view.now,
+                &Question {
+                    cost: &cost,
+                    ..Question::beside(&expected)
+                },
+            )
+        };
         // Two builds cover both answers.
-        ends.find(|end| !prepared.contains(end))
-            .or_else(|| choose().filter(|choice| choice.bits > 0.1 && prepared.len() < 2).map(|choice| choice.node))
+        ends.find(|end| !prepared.contains(end)).or_else(|| {
+            choose()
+                .filter(|choice| choice.bits > 0.1 && prepared.len() < 2)
+                .map(|choice| choice.node)
+        })
     }
 
     /// Whether the step has left a build in its checkout, for a test that is yet to come.

@@ -25,9 +25,9 @@ impl Bisect {
         if answer.commit.is_empty() {
             return match self.standing() {
                 Standing::Halted(halt) if !halt.commit.is_empty() => Ok(halt.commit.clone()),
-                _ => {
-                    Err(Status::invalid_argument("the bisect is not halted at a commit; name the commit that you mean"))
-                }
+                _ => Err(Status::invalid_argument(
+                    "the bisect is not halted at a commit; name the commit that you mean",
+                )),
             };
         }
         match self.range.starting_with(&answer.commit)[..] {
@@ -66,7 +66,10 @@ impl Bisect {
 
     /// What a mark is at odds with, if anything.
     fn objection(&self, answer: &Answer) -> Option<String> {
-        let bad = [answer::Kind::Good, answer::Kind::Bad].iter().position(|kind| *kind == answer.kind())? == 1;
+        let bad = [answer::Kind::Good, answer::Kind::Bad]
+            .iter()
+            .position(|kind| *kind == answer.kind())?
+            == 1;
         let (view, graph, node) = (self.view(), self.range.graph(), self.range.node(&answer.commit)?);
         let opposite = |other| match self.side(bad) {
             _ if other == node => true,
@@ -83,8 +86,9 @@ impl Bisect {
         let runs = view.facts.own().filter(|(_, other, fact)| {
             !view.facts.marks.contains_key(other) && view.side_of(self, fact) == Some(self.side(!bad))
         });
-        let (other, how) =
-            marks.chain(runs.map(|(_, other, _)| (other, "tested"))).find(|(other, _)| opposite(*other))?;
+        let (other, how) = marks
+            .chain(runs.map(|(_, other, _)| (other, "tested")))
+            .find(|(other, _)| opposite(*other))?;
         Some(format!(
             "that contradicts {}, which {how} {}; `polysect undo` takes the mark back",
             short(&self.range.hash(other)),
@@ -99,7 +103,11 @@ impl Bisect {
                 .outcome
                 .as_ref()
                 .filter(|outcome| outcome.phase() == Phase::Test && outcome.fault().is_none() && !outcome.cut);
-            tested.is_some_and(|outcome| spec.steps().patterns().any(|pattern| !outcome.readings.contains_key(pattern)))
+            tested.is_some_and(|outcome| {
+                spec.steps()
+                    .patterns()
+                    .any(|pattern| !outcome.readings.contains_key(pattern))
+            })
         };
         ledger
             .steps
@@ -114,7 +122,12 @@ impl Bisect {
     fn meanings(&self) -> Vec<Option<Meaning>> {
         let counts =
             |fact: &&super::facts::Fact| fact.own && !matches!(fact.meaning, Meaning::Retired | Meaning::Nothing);
-        self.view().facts.all.iter().map(|fact| Some(fact).filter(counts).map(|fact| fact.meaning)).collect()
+        self.view()
+            .facts
+            .all
+            .iter()
+            .map(|fact| Some(fact).filter(counts).map(|fact| fact.meaning))
+            .collect()
     }
 
     /// Returns what it changed, for the person.
@@ -124,16 +137,24 @@ impl Bisect {
             let before = self.meanings();
             let (build_key, test_key) = keys(&spec);
             let borrowed = journal.builds(&build_key)?;
-            rereads.into_iter().try_for_each(|report| self.record(journal, now, What::Reread(report)))?;
+            rereads
+                .into_iter()
+                .try_for_each(|report| self.record(journal, now, What::Reread(report)))?;
             self.record(journal, now, What::Spec(spec))?;
             (self.range, self.build_key, self.test_key, self.borrowed, self.diffs) =
                 (range, build_key, test_key, borrowed, Default::default());
             (self.view, self.advice) = (Some(self.bare_view()), Default::default());
             self.refresh(journal, now)?;
-            let changed: Vec<_> =
-                before.into_iter().zip(self.meanings()).filter(|(was, is)| was.is_some() && was != is).collect();
+            let changed: Vec<_> = before
+                .into_iter()
+                .zip(self.meanings())
+                .filter(|(was, is)| was.is_some() && was != is)
+                .collect();
             let retired = changed.iter().filter(|(_, is)| is.is_none()).count();
-            for (number, what) in [(retired, "retired by the change"), (changed.len() - retired, "judged anew")] {
+            for (number, what) in [
+                (retired, "retired by the change"),
+                (changed.len() - retired, "judged anew"),
+            ] {
                 changes.extend((number > 0).then(|| format!("{} {what}", count(number, "earlier outcome"))));
             }
         }
@@ -142,10 +163,12 @@ impl Bisect {
             != (&new.good, &new.bad, &new.rules, &new.fixes, keys(new))
             || !old.steps().patterns().eq(new.steps().patterns());
         let again = self.to_run_again(mended);
-        changes.extend(
-            (!again.is_empty())
-                .then(|| format!("{} to be run again, since no answer was given", count(again.len(), "step"))),
-        );
+        changes.extend((!again.is_empty()).then(|| {
+            format!(
+                "{} to be run again, since no answer was given",
+                count(again.len(), "step")
+            )
+        }));
         if !matches!(self.standing(), Standing::Found { .. } | Standing::Ambiguous { .. }) {
             self.record(journal, now, What::Resumed(Resumed { again }))?;
         }
@@ -155,7 +178,9 @@ impl Bisect {
     /// Resuming with no answer means that the cause was mended elsewhere, so what it spoiled is run again.
     fn to_run_again(&self, mended: bool) -> Vec<u64> {
         let (view, ledger) = (self.view(), &self.ledger);
-        let Standing::Halted(halt) = &view.standing else { return Vec::new() };
+        let Standing::Halted(halt) = &view.standing else {
+            return Vec::new();
+        };
         let spoiled = |(index, _, fact): &(usize, _, &super::facts::Fact)| {
             let step = &ledger.steps[*index];
             let unanswered = ledger.answered <= ledger.resumed.max(step.reported);
@@ -169,6 +194,10 @@ impl Bisect {
                     _ => step.grant.commit == halt.commit,
                 }
         };
-        view.facts.own().filter(spoiled).map(|(index, ..)| ledger.steps[index].grant.lease).collect()
+        view.facts
+            .own()
+            .filter(spoiled)
+            .map(|(index, ..)| ledger.steps[index].grant.lease)
+            .collect()
     }
 }

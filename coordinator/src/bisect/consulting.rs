@@ -38,8 +38,12 @@ pub(super) fn hint_key(spec: &polysect_proto::Spec, source: &str) -> String {
 impl Bisect {
     /// The place in the ledger of a step in which the bad end failed, and said something.
     fn failure_in(&self, facts: &Facts) -> Option<usize> {
-        let said =
-            |index: usize| self.ledger.steps[index].outcome.as_ref().is_some_and(|outcome| !outcome.tail.is_empty());
+        let said = |index: usize| {
+            self.ledger.steps[index]
+                .outcome
+                .as_ref()
+                .is_some_and(|outcome| !outcome.tail.is_empty())
+        };
         facts
             .own()
             .find(|(index, node, fact)| *node == self.bad_end() && fact.meaning == Meaning::Bad && said(*index))
@@ -61,23 +65,39 @@ impl Bisect {
         let deep = Source::Symptom { deep: true };
         let wanted = [
             (Source::Suspect, "", !spec.suspects.is_empty()),
-            (Source::Symptom { deep: false }, " messages", !spec.symptom.is_empty() && made(&deep).is_none()),
+            (
+                Source::Symptom { deep: false },
+                " messages",
+                !spec.symptom.is_empty() && made(&deep).is_none(),
+            ),
             (Source::Trace, "", failure.is_some()),
-            (deep, if failure.is_some() { " changes and output" } else { " changes" }, !spec.symptom.is_empty()),
+            (
+                deep,
+                if failure.is_some() {
+                    " changes and output"
+                } else {
+                    " changes"
+                },
+                !spec.symptom.is_empty(),
+            ),
         ];
-        let (source, stage, _) =
-            wanted.into_iter().find(|(source, stage, useful)| *useful && made(source) != Some(stage))?;
+        let (source, stage, _) = wanted
+            .into_iter()
+            .find(|(source, stage, useful)| *useful && made(source) != Some(stage))?;
         let key = self.hint_key(source.word()) + stage;
         Some((source, key))
     }
 
     pub fn next_hint(&self) -> Option<(Source, String)> {
-        self.wanted_hint(&self.view().facts).filter(|_| self.consults && self.is_open() && self.spec().check.is_empty())
+        self.wanted_hint(&self.view().facts)
+            .filter(|_| self.consults && self.is_open() && self.spec().check.is_empty())
     }
 
     /// Why the model is asked no more, with the reason for a halt. A resume gives it another chance.
     pub(super) fn model_trouble(&self) -> Option<(&'static str, String)> {
-        let (model, all) = (self.spec().model.as_ref()?, || self.ledger.opinions.iter().map(|(_, opinion)| opinion));
+        let (model, all) = (self.spec().model.as_ref()?, || {
+            self.ledger.opinions.iter().map(|(_, opinion)| opinion)
+        });
         if self.requests_left() == 0 {
             return Some((
                 "budget-spent",
@@ -87,20 +107,36 @@ impl Bisect {
                 ),
             ));
         }
-        if all().map(|opinion| opinion.prompt_tokens + opinion.completion_tokens).sum::<u64>()
+        if all()
+            .map(|opinion| opinion.prompt_tokens + opinion.completion_tokens)
+            .sum::<u64>()
             + u64::from(model.prompt_tokens)
             > model.max_tokens
         {
             return Some((
                 "budget-spent",
-                format!("the model has had its {} tokens; --llm-max-tokens raises that", model.max_tokens),
+                format!(
+                    "the model has had its {} tokens; --llm-max-tokens raises that",
+                    model.max_tokens
+                ),
             ));
         }
-        let recent = self.asked().rev().take_while(|(turn, _)| *turn > self.ledger.resumed).map(|(_, opinion)| opinion);
-        let failed: Vec<&Opinion> =
-            recent.filter(|opinion| !opinion.too_wide).take_while(|opinion| !opinion.error.is_empty()).collect();
-        let verdicts = failed.iter().filter(|opinion| matches!(opinion.kind(), Kind::Range | Kind::Commit)).count();
-        let last = failed.first().filter(|last| last.fatal || verdicts >= FAILURES_IN_A_ROW)?;
+        let recent = self
+            .asked()
+            .rev()
+            .take_while(|(turn, _)| *turn > self.ledger.resumed)
+            .map(|(_, opinion)| opinion);
+        let failed: Vec<&Opinion> = recent
+            .filter(|opinion| !opinion.too_wide)
+            .take_while(|opinion| !opinion.error.is_empty())
+            .collect();
+        let verdicts = failed
+            .iter()
+            .filter(|opinion| matches!(opinion.kind(), Kind::Range | Kind::Commit))
+            .count();
+        let last = failed
+            .first()
+            .filter(|last| last.fatal || verdicts >= FAILURES_IN_A_ROW)?;
         Some(("model-fails", format!("the model is asked no more: {}", last.error)))
     }
 
@@ -118,9 +154,18 @@ impl Bisect {
     }
 
     fn question_on(&self, kind: Kind, node: Node, base: Option<Node>) -> Question {
-        let (commit, base) = (self.range.hash(node), base.map(|base| self.range.hash(base)).unwrap_or_default());
+        let (commit, base) = (
+            self.range.hash(node),
+            base.map(|base| self.range.hash(base)).unwrap_or_default(),
+        );
         Question {
-            about: Opinion { kind: kind.into(), key: self.model_key(), commit, base, ..Opinion::default() },
+            about: Opinion {
+                kind: kind.into(),
+                key: self.model_key(),
+                commit,
+                base,
+                ..Opinion::default()
+            },
             again: !self.samples(kind, node).is_empty(),
             only_if_it_fits: false,
             overflows: self.asked().filter(|(_, opinion)| opinion.too_long).count() as u32,
@@ -156,12 +201,18 @@ impl Bisect {
     fn about_failure(&self, view: &View) -> Option<Question> {
         let outcome = |index: usize| self.ledger.steps[index].outcome.as_ref();
         let usual = outcome(self.failure_in(&view.facts)?)?.error;
-        let read: Vec<&Opinion> =
-            self.asked().map(|(_, opinion)| opinion).filter(|opinion| opinion.kind() == Kind::Failure).collect();
+        let read: Vec<&Opinion> = self
+            .asked()
+            .map(|(_, opinion)| opinion)
+            .filter(|opinion| opinion.kind() == Kind::Failure)
+            .collect();
         let is_new = |error: u64| {
             error != usual
                 && read.iter().all(|opinion| {
-                    self.ledger.index(opinion.lease).and_then(outcome).is_none_or(|other| other.error != error)
+                    self.ledger
+                        .index(opinion.lease)
+                        .and_then(outcome)
+                        .is_none_or(|other| other.error != error)
                 })
         };
         let odd = |(index, _, fact): &(usize, Node, &super::facts::Fact)| {
@@ -177,14 +228,28 @@ impl Bisect {
     /// In a range too wide for one diff: a shortlist, and then one commit's diff at a time.
     fn about_likeliest(&self) -> Option<Question> {
         let (graph, weights) = (self.range.graph(), &self.advice.weights);
-        let mut likeliest: Vec<Node> =
-            self.advice.left.iter().filter(|&node| graph.parents(node).len() < 2 || self.spec().first_parent).collect();
+        let mut likeliest: Vec<Node> = self
+            .advice
+            .left
+            .iter()
+            .filter(|&node| graph.parents(node).len() < 2 || self.spec().first_parent)
+            .collect();
         likeliest.sort_by(|&a, &b| weights[b as usize].total_cmp(&weights[a as usize]));
-        let shortlist = self.asked().map(|(_, opinion)| opinion).find(|opinion| opinion.kind() == Kind::Shortlist);
+        let shortlist = self
+            .asked()
+            .map(|(_, opinion)| opinion)
+            .find(|opinion| opinion.kind() == Kind::Shortlist);
         // A model that needs the brief form is too small for a shortlist, or was tuned on marks alone.
         if shortlist.is_none() && self.spec().model.as_ref().is_some_and(|model| !model.brief) {
-            let among = likeliest.iter().take(OFFERED).map(|&node| self.range.hash(node)).collect();
-            return Some(Question { among, ..self.question_on(Kind::Shortlist, *likeliest.first()?, None) });
+            let among = likeliest
+                .iter()
+                .take(OFFERED)
+                .map(|&node| self.range.hash(node))
+                .collect();
+            return Some(Question {
+                among,
+                ..self.question_on(Kind::Shortlist, *likeliest.first()?, None)
+            });
         }
         let read = self.advice.opinions.iter().filter(|opinion| opinion.alone).count();
         let listed = shortlist
@@ -237,7 +302,11 @@ impl Bisect {
         if chance >= if alone { self.spec().confidence } else { SURE_ENOUGH } {
             // A model that repeats its mistakes agrees with itself too. So it must also see nothing in an empty diff,
             // and something in the favourite's.
-            let control = if self.passes_control() { favourite } else { self.control()? };
+            let control = if self.passes_control() {
+                favourite
+            } else {
+                self.control()?
+            };
             let question = if control == favourite {
                 self.about_range(view, control)?
             } else {
@@ -246,24 +315,39 @@ impl Bisect {
             return Some(question).filter(|_| alone && !is_exhausted(&self.samples(Kind::Range, control)));
         }
         let wide = self.asked().any(|(_, opinion)| opinion.too_wide);
-        if wide && self.wanted_hint(&view.facts).is_some_and(|(source, _)| matches!(source, Source::Symptom { .. })) {
+        if wide
+            && self
+                .wanted_hint(&view.facts)
+                .is_some_and(|(source, _)| matches!(source, Source::Symptom { .. }))
+        {
             return None;
         }
         if let Some(question) = wide.then(|| self.about_likeliest()).flatten() {
             return Some(question);
         }
-        let cut =
-            self.asked().filter(|(_, opinion)| opinion.kind() == Kind::Range && !opinion.left_out.is_empty()).count();
+        let cut = self
+            .asked()
+            .filter(|(_, opinion)| opinion.kind() == Kind::Range && !opinion.left_out.is_empty())
+            .count();
         let mut weights = vec![0.0; advice.weights.len()];
-        advice.left.iter().for_each(|node| weights[node as usize] = advice.weights[node as usize]);
+        advice
+            .left
+            .iter()
+            .for_each(|node| weights[node as usize] = advice.weights[node as usize]);
         let spent: Vec<Node> = self
             .asked()
             .filter_map(|(_, opinion)| self.range.node(&opinion.commit))
             .filter(|&node| is_exhausted(&self.samples(Kind::Range, node)))
             .collect();
-        let node =
-            self.range.search.halve(&weights, |node| !spent.contains(&node)).filter(|_| alone || cut < MOST_CUT)?;
-        Some(Question { only_if_it_fits: !wide, ..self.about_range(view, node)? })
+        let node = self
+            .range
+            .search
+            .halve(&weights, |node| !spent.contains(&node))
+            .filter(|_| alone || cut < MOST_CUT)?;
+        Some(Question {
+            only_if_it_fits: !wide,
+            ..self.about_range(view, node)?
+        })
     }
 
     pub fn next_question(&self) -> Option<Question> {

@@ -36,7 +36,11 @@ pub struct Facts {
 impl Facts {
     /// The finished steps that speak of their commit as it is tested now, with their places in the ledger.
     pub fn own(&self) -> impl DoubleEndedIterator<Item = (usize, Node, &Fact)> {
-        let own = self.all.iter().enumerate().filter(|(_, fact)| fact.own && fact.meaning != Meaning::Retired);
+        let own = self
+            .all
+            .iter()
+            .enumerate()
+            .filter(|(_, fact)| fact.own && fact.meaning != Meaning::Retired);
         own.filter_map(|(index, fact)| Some((index, fact.node?, fact)))
     }
 }
@@ -54,10 +58,16 @@ impl Bisect {
 
     pub(super) fn facts(&self) -> Facts {
         let (spec, steps) = (self.spec(), &self.ledger.steps);
-        let mut facts =
-            Facts { all: Vec::new(), overlays: self.overlays(), marks: BTreeMap::new(), retried: HashMap::new() };
+        let mut facts = Facts {
+            all: Vec::new(),
+            overlays: self.overlays(),
+            marks: BTreeMap::new(),
+            retried: HashMap::new(),
+        };
         for given in &self.ledger.answers {
-            let Some(node) = self.range.node(&given.answer.commit) else { continue };
+            let Some(node) = self.range.node(&given.answer.commit) else {
+                continue;
+            };
             if given.answer.kind() == answer::Kind::Retry {
                 facts.marks.remove(&node);
                 facts.retried.insert(given.answer.commit.clone(), given.turn);
@@ -69,7 +79,10 @@ impl Bisect {
 
         let mut bad_end = BadEnd::default();
         bad_end.settled = facts.marks.contains_key(&self.bad_end());
-        for step in steps.iter().filter(|step| step.grant.commit == spec.bad && is_own(step, self.bad_end())) {
+        for step in steps
+            .iter()
+            .filter(|step| step.grant.commit == spec.bad && is_own(step, self.bad_end()))
+        {
             if let (Some(outcome), None) = (&step.outcome, self.retirement(step, &facts.retried)) {
                 bad_end.add(spec, step.grant.work(), outcome);
                 // A check runs it only once.
@@ -86,7 +99,10 @@ impl Bisect {
                 (Some(outcome), _) => judge(spec, step.grant.work(), outcome, &bad_end),
                 (None, _) => (Meaning::Nothing, String::new()),
             };
-            let phase = step.outcome.as_ref().map_or(Phase::Unspecified, |outcome| outcome.phase());
+            let phase = step
+                .outcome
+                .as_ref()
+                .map_or(Phase::Unspecified, |outcome| outcome.phase());
             // The first time, the rig may be at fault. The second time, it is the commit.
             let lost = meaning == Meaning::Nothing && step.fault() == Some(fault::Kind::RigLost);
             if lost || meaning == Meaning::Skip && matches!(phase, Phase::Install | Phase::RigRuns) {
@@ -101,8 +117,11 @@ impl Bisect {
                     (_, false) => (meaning, reason + " again"),
                 };
             }
-            let leftovers =
-                step.outcome.as_ref().filter(|_| phase > Phase::Patch).map_or(0, |outcome| outcome.leftovers);
+            let leftovers = step
+                .outcome
+                .as_ref()
+                .filter(|_| phase > Phase::Patch)
+                .map_or(0, |outcome| outcome.leftovers);
             let own = node.is_some_and(|node| is_own(step, node));
             facts.all.push(Fact {
                 node,
@@ -125,27 +144,47 @@ impl Bisect {
 
     pub(super) fn evidence(&self, facts: &Facts) -> Evidence {
         let barred = self.range.skipped.union(&facts.overlays.barred);
-        let ends = self.range.graph().ends().map(|(node, _)| node).chain([self.range.graph().tip()]).collect();
+        let ends = self
+            .range
+            .graph()
+            .ends()
+            .map(|(node, _)| node)
+            .chain([self.range.graph().tip()])
+            .collect();
         let (grafts, workers) = (facts.overlays.grafts.clone(), self.testers.clone());
-        let mut evidence = Evidence { barred: barred.without(&ends), grafts, workers, ..Evidence::default() };
+        let mut evidence = Evidence {
+            barred: barred.without(&ends),
+            grafts,
+            workers,
+            ..Evidence::default()
+        };
         for (&node, &kind) in &facts.marks {
             match kind {
                 answer::Kind::Skip => evidence.unanswered.push(node),
                 _ => drop(evidence.marks.insert(node, self.side(kind == answer::Kind::Bad))),
             }
         }
-        for (index, node, fact) in
-            facts.own().filter(|(_, node, _)| !evidence.barred.contains(*node) && !facts.marks.contains_key(node))
+        for (index, node, fact) in facts
+            .own()
+            .filter(|(_, node, _)| !evidence.barred.contains(*node) && !facts.marks.contains_key(node))
         {
             let seen = match fact.meaning {
                 Meaning::Good | Meaning::Bad => Seen::Side(self.side(fact.meaning == Meaning::Bad)),
                 Meaning::Number(number) => Seen::Number(number),
-                Meaning::Skip => {
-                    Seen::Skip { error: self.ledger.steps[index].outcome.as_ref().map_or(0, |outcome| outcome.error) }
-                }
+                Meaning::Skip => Seen::Skip {
+                    error: self.ledger.steps[index]
+                        .outcome
+                        .as_ref()
+                        .map_or(0, |outcome| outcome.error),
+                },
                 _ => continue,
             };
-            evidence.runs.push(Run { node, seen, worker: fact.worker, leftovers: fact.leftovers });
+            evidence.runs.push(Run {
+                node,
+                seen,
+                worker: fact.worker,
+                leftovers: fact.leftovers,
+            });
         }
         evidence
     }

@@ -10,11 +10,18 @@ fn texts(words: &[&str]) -> Vec<String> {
 }
 
 fn overlay(kind: overlay::Kind) -> Overlay {
-    Overlay { kind: kind.into(), content: "content".into(), name: "name".into() }
+    Overlay {
+        kind: kind.into(),
+        content: "content".into(),
+        name: "name".into(),
+    }
 }
 
 fn spec() -> Spec {
-    let revisions = Revisions { words: texts(&["b1", "^a1"]), text: "a..b".into() };
+    let revisions = Revisions {
+        words: texts(&["b1", "^a1"]),
+        text: "a..b".into(),
+    };
     Spec {
         source: Some(Source {
             key: "mirror".into(),
@@ -32,7 +39,11 @@ fn spec() -> Spec {
         paths: texts(&["src"]),
         skips: vec![revisions.clone()],
         fixes: vec![
-            Fix { overlay: Some(overlay(overlay::Kind::Patch)), range: Some(revisions), ..Fix::default() },
+            Fix {
+                overlay: Some(overlay(overlay::Kind::Patch)),
+                range: Some(revisions),
+                ..Fix::default()
+            },
             Fix {
                 overlay: Some(overlay(overlay::Kind::Pick)),
                 range: None,
@@ -91,8 +102,16 @@ fn spec() -> Spec {
         request: "request".into(),
         symptom: "symptom".into(),
         suspects: vec![
-            Suspect { path: "a \"b\".c".into(), first: 8, last: 9 },
-            Suspect { path: "é".into(), first: 0, last: 0 },
+            Suspect {
+                path: "a \"b\".c".into(),
+                first: 8,
+                last: 9,
+            },
+            Suspect {
+                path: "é".into(),
+                first: 0,
+                last: 0,
+            },
         ],
         model: Some(Model {
             url: "url".into(),
@@ -111,7 +130,14 @@ fn events() -> Vec<(String, What)> {
     let outcome = |phase: i32, end| Outcome {
         phase,
         end: Some(end),
-        readings: [("bad".to_owned(), Reading { matched: true, number: Some(1.5) })].into(),
+        readings: [(
+            "bad".to_owned(),
+            Reading {
+                matched: true,
+                number: Some(1.5),
+            },
+        )]
+        .into(),
         cut: true,
         tail: "tail".into(),
         error: 1,
@@ -123,9 +149,19 @@ fn events() -> Vec<(String, What)> {
         test_ms: 4,
         distance: Some(0),
         kept: texts(&["kept"]),
-        picture: Some(Picture { width: 5, height: 6, columns: 1, cells: vec![1, 2, 3, 4, 5, 6, 7, 8] }),
+        picture: Some(Picture {
+            width: 5,
+            height: 6,
+            columns: 1,
+            cells: vec![1, 2, 3, 4, 5, 6, 7, 8],
+        }),
     };
-    let report = |phase, end| What::Report(Report { lease: 77, outcome: Some(outcome(phase, end)) });
+    let report = |phase, end| {
+        What::Report(Report {
+            lease: 77,
+            outcome: Some(outcome(phase, end)),
+        })
+    };
     let mut events = vec![("spec".to_owned(), What::Spec(spec()))];
     let mut add = |name: &str, what| events.push((name.to_owned(), what));
     for work in 1..=3 {
@@ -149,10 +185,25 @@ fn events() -> Vec<(String, What)> {
     add("report", report(8, End::TimeoutMs(5)));
     add("report", report(7, End::Refusal("why".into())));
     for kind in 0..=6 {
-        add("report", report(kind, End::Fault(Fault { kind, message: "message".into() })));
+        add(
+            "report",
+            report(
+                kind,
+                End::Fault(Fault {
+                    kind,
+                    message: "message".into(),
+                }),
+            ),
+        );
     }
     for kind in 1..=5 {
-        add("answer", What::Answer(Answer { kind, commit: if kind == 5 { "" } else { "c1" }.into() }));
+        add(
+            "answer",
+            What::Answer(Answer {
+                kind,
+                commit: if kind == 5 { "" } else { "c1" }.into(),
+            }),
+        );
     }
     add("resumed", What::Resumed(Resumed { again: vec![77, 78] }));
     add("cancelled", What::Cancelled(Empty {}));
@@ -168,8 +219,24 @@ fn events() -> Vec<(String, What)> {
             folder: "folder".into(),
         }),
     );
-    let readings = [("(1)".to_owned(), Reading { matched: true, number: Some(1.0) })].into();
-    add("reread", What::Reread(Report { lease: 77, outcome: Some(Outcome { readings, ..Outcome::default() }) }));
+    let readings = [(
+        "(1)".to_owned(),
+        Reading {
+            matched: true,
+            number: Some(1.0),
+        },
+    )]
+    .into();
+    add(
+        "reread",
+        What::Reread(Report {
+            lease: 77,
+            outcome: Some(Outcome {
+                readings,
+                ..Outcome::default()
+            }),
+        }),
+    );
     add(
         "amendment",
         What::Amendment(Amendment {
@@ -218,7 +285,10 @@ fn events() -> Vec<(String, What)> {
                 prompt_tokens: 2,
                 completion_tokens: 3,
                 diff: "diff".into(),
-                chat: Some(Chat { system: "system".into(), user: "user".into() }),
+                chat: Some(Chat {
+                    system: "system".into(),
+                    user: "user".into(),
+                }),
             }),
         );
     }
@@ -227,8 +297,18 @@ fn events() -> Vec<(String, What)> {
 
 #[test]
 fn events_keep_their_bytes() {
-    let line =
-        |(name, what)| format!("{name} {}\n", hex::encode(Event { at: 1_000, what: Some(what) }.encode_to_vec()));
+    let line = |(name, what)| {
+        format!(
+            "{name} {}\n",
+            hex::encode(
+                Event {
+                    at: 1_000,
+                    what: Some(what)
+                }
+                .encode_to_vec()
+            )
+        )
+    };
     let written: String = events().into_iter().map(line).collect();
     assert_eq!(written, include_str!("../../golden/events.txt"));
 }
@@ -239,13 +319,18 @@ fn digests_stay_the_same() {
     let plain = Spec {
         good: texts(&["a1"]),
         bad: "b1".into(),
-        source: Some(Source { name: "repo".into(), ..Source::default() }),
+        source: Some(Source {
+            name: "repo".into(),
+            ..Source::default()
+        }),
         ..Spec::default()
     };
     for (name, spec) in [("full", spec()), ("plain", plain)] {
         let (build, test) = super::keys(&spec);
-        written +=
-            &format!("{name} build {build}\n{name} test {test}\n{name} model {}\n", super::advised::model_key(&spec));
+        written += &format!(
+            "{name} build {build}\n{name} test {test}\n{name} model {}\n",
+            super::advised::model_key(&spec)
+        );
         for source in ["symptom", "trace", "suspect"] {
             written += &format!("{name} {source} {}\n", super::consulting::hint_key(&spec, source));
         }

@@ -29,7 +29,11 @@ impl Bisect {
 
     pub(super) fn question(&self, view: &View, index: usize) -> Halt {
         let (step, fact) = (&self.ledger.steps[index], &view.facts.all[index]);
-        let reason = if let Meaning::Halt(reason) = fact.meaning { reason } else { "exit-code" };
+        let reason = if let Meaning::Halt(reason) = fact.meaning {
+            reason
+        } else {
+            "exit-code"
+        };
         let commit = short(&step.grant.commit);
         let message = match reason {
             "commit-kills-rigs" => format!(
@@ -46,7 +50,9 @@ impl Bisect {
     pub(super) fn trouble(&self, view: &View, trouble: Trouble) -> Halt {
         let (graph, spec) = (self.range.graph(), self.spec());
         let runs = |node: Node| {
-            view.facts.own().filter(move |(_, tested, fact)| *tested == node && fact.meaning != Meaning::Nothing)
+            view.facts
+                .own()
+                .filter(move |(_, tested, fact)| *tested == node && fact.meaning != Meaning::Nothing)
         };
         let at = |reason: &str, node: Node, message: String| {
             self.halt(
@@ -121,24 +127,39 @@ impl Bisect {
         let spec = self.spec();
         let most = if spec.max_runs == 0 { MOST_RUNS } else { spec.max_runs };
         if self.runs_made().filter(|step| !step.is_open()).count() >= most as usize {
-            return Some(format!("{}; raise it with --max-runs", count(most as usize, "test run")));
+            return Some(format!(
+                "{}; raise it with --max-runs",
+                count(most as usize, "test run")
+            ));
         }
         (spec.max_time_ms > 0 && self.ledger.working_ms(now) >= spec.max_time_ms)
             .then(|| format!("{}; raise it with --max-time", crate::duration(spec.max_time_ms)))
     }
 
     fn runs_made(&self) -> impl Iterator<Item = &Step> {
-        self.ledger.steps.iter().filter(|step| step.grant.work() != Work::Build && step.fault().is_none())
+        self.ledger
+            .steps
+            .iter()
+            .filter(|step| step.grant.work() != Work::Build && step.fault().is_none())
     }
 
     /// How many more tests may be started.
     pub(super) fn runs_allowed(&self) -> usize {
-        let most = if self.spec().max_runs == 0 { MOST_RUNS } else { self.spec().max_runs };
+        let most = if self.spec().max_runs == 0 {
+            MOST_RUNS
+        } else {
+            self.spec().max_runs
+        };
         (most as usize).saturating_sub(self.runs_made().count())
     }
 
     pub(super) fn budget_spent(&self, view: &View, budget: &str) -> Halt {
         let left = count(view.now.candidates_left(self.spec().confidence), "commit");
-        self.halt("budget-spent", "", None, format!("{left} left, and the budget is spent: {budget}"))
+        self.halt(
+            "budget-spent",
+            "",
+            None,
+            format!("{left} left, and the budget is spent: {budget}"),
+        )
     }
 }

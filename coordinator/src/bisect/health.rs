@@ -38,14 +38,25 @@ impl Streak<'_> {
 impl Bisect {
     /// By the worker's name. A person's action gives every worker a fresh start.
     pub(super) fn streaks(&self) -> HashMap<&str, Streak<'_>> {
-        let faulted = |step: &Step| step.fault().is_some_and(|kind| !matches!(kind, Kind::Cancelled | Kind::AgentLost));
+        let faulted = |step: &Step| {
+            step.fault()
+                .is_some_and(|kind| !matches!(kind, Kind::Cancelled | Kind::AgentLost))
+        };
         if !self.ledger.steps.iter().any(faulted)
-            && self.view.iter().flat_map(|view| &view.facts.all).all(|fact| !fact.misfit)
+            && self
+                .view
+                .iter()
+                .flat_map(|view| &view.facts.all)
+                .all(|fact| !fact.misfit)
         {
             return HashMap::new();
         }
-        let mut steps: Vec<&Step> =
-            self.ledger.steps.iter().filter(|step| !step.is_open() && step.reported > self.ledger.attended()).collect();
+        let mut steps: Vec<&Step> = self
+            .ledger
+            .steps
+            .iter()
+            .filter(|step| !step.is_open() && step.reported > self.ledger.attended())
+            .collect();
         steps.sort_by_key(|step| step.reported);
         let (mut streaks, mut worked) = (HashMap::<&str, Streak>::new(), std::collections::HashSet::new());
         for step in steps {
@@ -55,7 +66,10 @@ impl Bisect {
                 .as_ref()
                 .zip(self.ledger.index(step.grant.lease))
                 .and_then(|(view, index)| view.facts.all.get(index));
-            match step.fault().or(fact.filter(|fact| fact.misfit).map(|_| Kind::Unspecified)) {
+            match step
+                .fault()
+                .or(fact.filter(|fact| fact.misfit).map(|_| Kind::Unspecified))
+            {
                 None => {
                     streaks.remove(worker);
                     worked.insert(worker);
@@ -79,14 +93,20 @@ impl Bisect {
     /// Takes note of the workers that may serve the bisect, and of why none does.
     pub fn meet(&mut self, seats: &[Seat]) {
         let streaks = self.streaks();
-        let fit: Vec<&str> =
-            seats.iter().filter(|seat| seat.tests && !streaks.contains_key(seat.name())).map(Seat::name).collect();
+        let fit: Vec<&str> = seats
+            .iter()
+            .filter(|seat| seat.tests && !streaks.contains_key(seat.name()))
+            .map(Seat::name)
+            .collect();
         let placement = self.spec().placement();
         let lacking = |work: &str, labels: &[String]| match labels {
             [] => format!("no agent is there to {work}"),
             _ => format!("no agent with the label {} is there to {work}", labels.join(" and ")),
         };
-        let (testers, builders) = (seats.iter().filter(|seat| seat.tests), seats.iter().filter(|seat| seat.builds));
+        let (testers, builders) = (
+            seats.iter().filter(|seat| seat.tests),
+            seats.iter().filter(|seat| seat.builds),
+        );
         let failing = |seats: Vec<&Seat>| {
             seats
                 .iter()
@@ -101,16 +121,33 @@ impl Bisect {
             let both = self.spec().steps().artifacts.is_empty() && !placement.rigs;
             let mut labels = [&placement.test_on[..], if both { &placement.build_on } else { &[] }].concat();
             labels.dedup();
-            lacking(if placement.rigs { "test on a rig" } else { "run the test" }, &labels)
+            lacking(
+                if placement.rigs {
+                    "test on a rig"
+                } else {
+                    "run the test"
+                },
+                &labels,
+            )
         } else if split && builders.clone().next().is_none() {
             lacking("build", &placement.build_on)
         } else {
-            failing(testers.collect()).or_else(|| failing(builders.collect()).filter(|_| split)).unwrap_or_default()
+            failing(testers.collect())
+                .or_else(|| failing(builders.collect()).filter(|_| split))
+                .unwrap_or_default()
         };
-        let builders: Vec<&str> =
-            seats.iter().filter(|seat| seat.builds && !streaks.contains_key(seat.name())).map(Seat::name).collect();
+        let builders: Vec<&str> = seats
+            .iter()
+            .filter(|seat| seat.builds && !streaks.contains_key(seat.name()))
+            .map(Seat::name)
+            .collect();
         self.waiting = waiting;
-        let mut numbers = |names: &[&str]| names.iter().map(|name| number(&mut self.names, name)).collect::<Vec<_>>();
+        let mut numbers = |names: &[&str]| {
+            names
+                .iter()
+                .map(|name| number(&mut self.names, name))
+                .collect::<Vec<_>>()
+        };
         let (alike, builders) = (fit == builders, numbers(&builders));
         let testers = if alike { builders.clone() } else { numbers(&fit) };
         if testers != self.testers || builders != self.builders {
@@ -139,10 +176,19 @@ impl Bisect {
         let lost = |step: &&&Step| step.fault().is_some();
         let down = |seat: &&&Seat| {
             streaks.contains_key(seat.name())
-                && results.iter().rfind(|step| step.grant.rig == seat.rig).is_some_and(|step| lost(&step))
+                && results
+                    .iter()
+                    .rfind(|step| step.grant.rig == seat.rig)
+                    .is_some_and(|step| lost(&step))
         };
-        let (in_a_row, down) = (results.iter().rev().take_while(lost).count(), testers.iter().filter(down).count());
-        if let Some(last) = results.iter().rfind(lost).filter(|_| !self.spec().rules().rig_lost_is_bad)
+        let (in_a_row, down) = (
+            results.iter().rev().take_while(lost).count(),
+            testers.iter().filter(down).count(),
+        );
+        if let Some(last) = results
+            .iter()
+            .rfind(lost)
+            .filter(|_| !self.spec().rules().rig_lost_is_bad)
             && (in_a_row >= LOSSES_IN_A_ROW || in_a_row > 0 && down >= 2 && testers.len() == down + 1)
         {
             let commits: Vec<&str> = results
@@ -160,14 +206,21 @@ impl Bisect {
         }
 
         let hopeless = |seat: &&Seat| {
-            let streak = streaks.get(seat.name()).filter(|streak| streak.last.fault() != Some(Kind::RigBusy))?;
+            let streak = streaks
+                .get(seat.name())
+                .filter(|streak| streak.last.fault() != Some(Kind::RigBusy))?;
             let never =
                 !streak.has_worked && !seat.rig.is_empty() && streak.last.outcome.as_ref()?.phase() <= Phase::Deploy;
             (streak.faults >= 2 && (never || streak.last.ended - streak.since >= self.spec().steps().rig_wait_ms))
                 .then(|| streak.message())
         };
-        let all =
-            |seats: &[&Seat]| seats.iter().map(hopeless).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
+        let all = |seats: &[&Seat]| {
+            seats
+                .iter()
+                .map(hopeless)
+                .collect::<Option<Vec<_>>>()
+                .filter(|all| !all.is_empty())
+        };
         let builders: Vec<&Seat> = seats
             .iter()
             .filter(|seat| seat.builds && testers.iter().all(|tester| self.needs_artifact(tester)))
@@ -177,13 +230,19 @@ impl Bisect {
                 "rigs-unreachable",
                 "",
                 None,
-                format!("no rig can be used ({}). Bring one back, then resume", faults.join("; ")),
+                format!(
+                    "no rig can be used ({}). Bring one back, then resume",
+                    faults.join("; ")
+                ),
             )),
             (Some(faults), _) | (_, Some(faults)) => Some(self.halt(
                 "workers-unfit",
                 "",
                 None,
-                format!("every worker keeps failing ({}). Mend that, then resume", faults.join("; ")),
+                format!(
+                    "every worker keeps failing ({}). Mend that, then resume",
+                    faults.join("; ")
+                ),
             )),
             _ => None,
         }

@@ -25,30 +25,48 @@ pub struct Parts {
 /// Reads `@@ -12,3 +12,4 @@`.
 fn numbers(header: &[u8]) -> Option<[i64; 3]> {
     let header = String::from_utf8_lossy(header);
-    let mut sides = header.strip_prefix("@@ -")?.split(' ').map(|side| side.split_once(',').unwrap_or((side, "1")));
+    let mut sides = header
+        .strip_prefix("@@ -")?
+        .split(' ')
+        .map(|side| side.split_once(',').unwrap_or((side, "1")));
     let (old, new) = (sides.next()?, sides.next()?);
     Some([old.0.parse().ok()?, old.1.parse().ok()?, new.1.parse().ok()?])
 }
 
 impl Parts {
     fn parse(diff: &[u8]) -> Self {
-        let mut parts = Self { files: Vec::new(), hunks: Vec::new() };
+        let mut parts = Self {
+            files: Vec::new(),
+            hunks: Vec::new(),
+        };
         let mut whole = false;
         for line in diff.split_inclusive(|&byte| byte == b'\n') {
             if let Some(names) = line.strip_prefix(b"diff --git ") {
                 let names = names.trim_ascii();
-                let path = String::from_utf8_lossy(&names[names.len().div_ceil(2)..]).trim_matches('"').to_owned();
-                parts.hunks.push(Hunk { file: parts.files.len(), lines: None, body: Vec::new() });
-                parts.files.push((path.strip_prefix("b/").unwrap_or(&path).to_owned(), Vec::new()));
+                let path = String::from_utf8_lossy(&names[names.len().div_ceil(2)..])
+                    .trim_matches('"')
+                    .to_owned();
+                parts.hunks.push(Hunk {
+                    file: parts.files.len(),
+                    lines: None,
+                    body: Vec::new(),
+                });
+                parts
+                    .files
+                    .push((path.strip_prefix("b/").unwrap_or(&path).to_owned(), Vec::new()));
                 whole = false;
             }
-            let (Some(last), Some((_, header))) = (parts.hunks.last_mut(), parts.files.last_mut()) else { continue };
+            let (Some(last), Some((_, header))) = (parts.hunks.last_mut(), parts.files.last_mut()) else {
+                continue;
+            };
             whole |= last.lines.is_none() && (line.starts_with(b"new file") || line.starts_with(b"deleted file"));
             match (numbers(line).filter(|_| !whole), last.lines) {
                 (Some(lines), None) => last.lines = Some(lines),
-                (Some(lines), _) => {
-                    parts.hunks.push(Hunk { file: parts.files.len() - 1, lines: Some(lines), body: Vec::new() })
-                }
+                (Some(lines), _) => parts.hunks.push(Hunk {
+                    file: parts.files.len() - 1,
+                    lines: Some(lines),
+                    body: Vec::new(),
+                }),
                 (None, None) => header.extend(line),
                 (None, _) => last.body.extend(line),
             }
@@ -102,10 +120,16 @@ impl Diffs {
                 &format!("-U{context}"),
             ]);
             let diff = diff.args([range.hash(from), range.hash(to)]).unattended().bytes();
-            let diff = diff.inspect_err(|error| tracing::warn!("two commits could not be compared: {error}")).ok()?;
+            let diff = diff
+                .inspect_err(|error| tracing::warn!("two commits could not be compared: {error}"))
+                .ok()?;
             Some(Arc::new(Parts::parse(&diff))).filter(|parts| parts.count() > 0 && diff.len() as u64 <= limits::PATCH)
         };
-        self.0.borrow_mut().entry((from, to, context)).or_insert_with(read).clone()
+        self.0
+            .borrow_mut()
+            .entry((from, to, context))
+            .or_insert_with(read)
+            .clone()
     }
 
     /// With little context, so that nearby changes come apart. None if there is no difference, or too much.
@@ -114,7 +138,8 @@ impl Diffs {
     }
 
     pub fn whole(&self, range: &Range, from: Node, to: Node) -> Option<Vec<u8>> {
-        self.get(range, from, to, 3).map(|parts| parts.patch(&(0..parts.count()).collect::<Vec<_>>()))
+        self.get(range, from, to, 3)
+            .map(|parts| parts.patch(&(0..parts.count()).collect::<Vec<_>>()))
     }
 }
 

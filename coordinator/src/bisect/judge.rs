@@ -43,11 +43,17 @@ fn signal(status: u32) -> Option<Signal> {
 
 fn is_crash(status: u32) -> bool {
     use Signal::*;
-    matches!(signal(status), Some(SIGILL | SIGTRAP | SIGABRT | SIGBUS | SIGFPE | SIGSEGV))
+    matches!(
+        signal(status),
+        Some(SIGILL | SIGTRAP | SIGABRT | SIGBUS | SIGFPE | SIGSEGV)
+    )
 }
 
 fn matched(pattern: &str, outcome: &Outcome) -> bool {
-    outcome.readings.get(pattern).is_some_and(|reading| reading.matched && !pattern.is_empty())
+    outcome
+        .readings
+        .get(pattern)
+        .is_some_and(|reading| reading.matched && !pattern.is_empty())
 }
 
 fn oddity(spec: &Spec, outcome: &Outcome) -> Option<Oddity> {
@@ -64,8 +70,12 @@ fn oddity(spec: &Spec, outcome: &Outcome) -> Option<Oddity> {
 
 impl BadEnd {
     pub fn add(&mut self, spec: &Spec, work: Work, outcome: &Outcome) {
-        self.oddities.extend(oddity(spec, outcome).map(|oddity| (oddity, matched(&spec.steps().bad_if, outcome))));
-        self.settled |= matches!(judge(spec, work, outcome, self).0, Meaning::Bad | Meaning::Skip | Meaning::Halt(_));
+        self.oddities
+            .extend(oddity(spec, outcome).map(|oddity| (oddity, matched(&spec.steps().bad_if, outcome))));
+        self.settled |= matches!(
+            judge(spec, work, outcome, self).0,
+            Meaning::Bad | Meaning::Skip | Meaning::Halt(_)
+        );
     }
 }
 
@@ -108,7 +118,11 @@ fn overridden(verdict: Verdict) -> Option<Meaning> {
 pub fn judge(spec: &Spec, work: Work, outcome: &Outcome, bad_end: &BadEnd) -> (Meaning, String) {
     let (steps, rules, ending) = (spec.steps(), spec.rules(), ending(outcome));
     let tested = outcome.phase() == Phase::Test;
-    let limit = if tested { steps.test_timeout_ms } else { steps.build_timeout_ms };
+    let limit = if tested {
+        steps.test_timeout_ms
+    } else {
+        steps.build_timeout_ms
+    };
     let users_patch = outcome
         .failed_overlay
         .as_ref()
@@ -136,10 +150,20 @@ pub fn judge(spec: &Spec, work: Work, outcome: &Outcome, bad_end: &BadEnd) -> (M
 fn judge_test(spec: &Spec, outcome: &Outcome, bad_end: &BadEnd, ending: String) -> (Meaning, String) {
     let (steps, rules) = (spec.steps(), spec.rules());
     if steps.patterns().any(|pattern| !outcome.readings.contains_key(pattern)) {
-        return (Meaning::Retired, "too little of its output was kept to look for the new pattern".to_owned());
+        return (
+            Meaning::Retired,
+            "too little of its output was kept to look for the new pattern".to_owned(),
+        );
     }
-    let status = if let Some(End::Exit(status)) = outcome.end { Some(status) } else { None };
-    let (plain, signed) = (status.is_some_and(|status| status < 128), matched(&steps.bad_if, outcome));
+    let status = if let Some(End::Exit(status)) = outcome.end {
+        Some(status)
+    } else {
+        None
+    };
+    let (plain, signed) = (
+        status.is_some_and(|status| status < 128),
+        matched(&steps.bad_if, outcome),
+    );
     if plain && signed {
         return (Meaning::Bad, "the output matches --bad-if".to_owned());
     }
@@ -147,7 +171,11 @@ fn judge_test(spec: &Spec, outcome: &Outcome, bad_end: &BadEnd, ending: String) 
         return (Meaning::Good, "the output matches --good-if".to_owned());
     }
     let rule = status.map_or(rules.on_timeout(), |status| {
-        rules.exits.get(&status).and_then(|&rule| rule.try_into().ok()).unwrap_or_default()
+        rules
+            .exits
+            .get(&status)
+            .and_then(|&rule| rule.try_into().ok())
+            .unwrap_or_default()
     });
     if let Some(meaning) = overridden(rule) {
         return (meaning, ending);
@@ -161,7 +189,10 @@ fn judge_test(spec: &Spec, outcome: &Outcome, bad_end: &BadEnd, ending: String) 
     if !steps.picture.is_empty() {
         return match outcome.picture {
             Some(_) => (Meaning::Waits, "its picture waits for those of the ends".to_owned()),
-            None => (Meaning::Skip, format!("{ending} and left no picture in {} that can be read", steps.picture)),
+            None => (
+                Meaning::Skip,
+                format!("{ending} and left no picture in {} that can be read", steps.picture),
+            ),
         };
     }
     if !steps.metric.is_empty() {
@@ -170,7 +201,10 @@ fn judge_test(spec: &Spec, outcome: &Outcome, bad_end: &BadEnd, ending: String) 
             None => (Meaning::Skip, ending + " and gave no number"),
         };
     }
-    let unsigned = (Meaning::Skip, format!("{ending}, but its output does not match --bad-if"));
+    let unsigned = (
+        Meaning::Skip,
+        format!("{ending}, but its output does not match --bad-if"),
+    );
     let Some(oddity) = oddity(spec, outcome) else {
         return match status {
             Some(0) => (Meaning::Good, ending),
@@ -178,9 +212,17 @@ fn judge_test(spec: &Spec, outcome: &Outcome, bad_end: &BadEnd, ending: String) 
             _ => unsigned,
         };
     };
-    let ending = if status == Some(0) { "the output does not match --good-if".to_owned() } else { ending };
-    let alike: Vec<bool> =
-        bad_end.oddities.iter().filter(|(other, _)| *other == oddity).map(|(_, signed)| *signed).collect();
+    let ending = if status == Some(0) {
+        "the output does not match --good-if".to_owned()
+    } else {
+        ending
+    };
+    let alike: Vec<bool> = bad_end
+        .oddities
+        .iter()
+        .filter(|(other, _)| *other == oddity)
+        .map(|(_, signed)| *signed)
+        .collect();
     match alike.is_empty() {
         _ if plain && !steps.bad_if.is_empty() => unsigned,
         false if signed || alike.contains(&false) => (Meaning::Bad, ending + ", as at the bad end"),
@@ -201,19 +243,39 @@ mod tests {
     const HALT: Meaning = Halt("exit-code");
 
     fn ran(phase: Phase, end: End, signed: bool) -> Outcome {
-        let readings = [("sign".to_owned(), Reading { matched: signed, number: None })].into();
-        Outcome { phase: phase.into(), end: Some(end), readings, ..Outcome::default() }
+        let readings = [(
+            "sign".to_owned(),
+            Reading {
+                matched: signed,
+                number: None,
+            },
+        )]
+        .into();
+        Outcome {
+            phase: phase.into(),
+            end: Some(end),
+            readings,
+            ..Outcome::default()
+        }
     }
 
     fn meaning(spec: &Spec, outcome: &Outcome, at_bad_end: Option<End>) -> Meaning {
         let mut bad_end = BadEnd::default();
-        at_bad_end.into_iter().for_each(|end| bad_end.add(spec, Work::Both, &ran(Phase::Test, end, true)));
+        at_bad_end
+            .into_iter()
+            .for_each(|end| bad_end.add(spec, Work::Both, &ran(Phase::Test, end, true)));
         judge(spec, Work::Both, outcome, &bad_end).0
     }
 
     #[test]
     fn the_table_from_status_to_verdict() {
-        let spec = Spec { steps: Some(Steps { test_timeout_ms: 5, ..Steps::default() }), ..Spec::default() };
+        let spec = Spec {
+            steps: Some(Steps {
+                test_timeout_ms: 5,
+                ..Steps::default()
+            }),
+            ..Spec::default()
+        };
         let (exit, timeout) = (End::Exit, End::TimeoutMs(5));
         let table = [
             (exit(0), None, Good),
@@ -233,19 +295,32 @@ mod tests {
             (End::TimeoutMs(2), Some(exit(1)), Retired),
         ];
         for (end, at_bad_end, expected) in table {
-            assert_eq!(meaning(&spec, &ran(Phase::Test, end.clone(), false), at_bad_end), expected, "{end:?}");
+            assert_eq!(
+                meaning(&spec, &ran(Phase::Test, end.clone(), false), at_bad_end),
+                expected,
+                "{end:?}"
+            );
         }
         for (status, expected) in [(1, Skip), (139, Skip), (255, HALT)] {
             assert_eq!(meaning(&spec, &ran(Phase::Build, exit(status), false), None), expected);
         }
-        assert_eq!(meaning(&spec, &Outcome::faulted(Phase::Test, fault::Kind::RigLost, ""), None), Nothing);
+        assert_eq!(
+            meaning(&spec, &Outcome::faulted(Phase::Test, fault::Kind::RigLost, ""), None),
+            Nothing
+        );
     }
 
     #[test]
     fn signatures_and_rules_come_before_the_table() {
-        let rules = Rules { exits: [(77, Verdict::Good.into())].into(), ..Rules::default() };
+        let rules = Rules {
+            exits: [(77, Verdict::Good.into())].into(),
+            ..Rules::default()
+        };
         let spec = Spec {
-            steps: Some(Steps { bad_if: "sign".into(), ..Steps::default() }),
+            steps: Some(Steps {
+                bad_if: "sign".into(),
+                ..Steps::default()
+            }),
             rules: Some(rules),
             ..Spec::default()
         };
@@ -261,7 +336,11 @@ mod tests {
         ];
         for (status, signed, expected) in table {
             assert_eq!(
-                meaning(&spec, &ran(Phase::Test, End::Exit(status), signed), Some(End::Exit(139))),
+                meaning(
+                    &spec,
+                    &ran(Phase::Test, End::Exit(status), signed),
+                    Some(End::Exit(139))
+                ),
                 expected,
                 "{status}"
             );

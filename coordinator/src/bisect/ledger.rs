@@ -78,7 +78,10 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn of(events: Vec<Event>) -> Self {
-        let mut ledger = Self { started: events.first().map_or(0, |event| event.at), ..Self::default() };
+        let mut ledger = Self {
+            started: events.first().map_or(0, |event| event.at),
+            ..Self::default()
+        };
         events.into_iter().for_each(|event| ledger.apply(event));
         ledger
     }
@@ -116,8 +119,14 @@ impl Ledger {
         let Some(what) = what else { return };
         match what {
             What::Spec(spec) => {
-                let basis =
-                    |spec: &Spec| (super::keys(spec), crate::range::span(spec), spec.fixes.clone(), spec.no_repair);
+                let basis = |spec: &Spec| {
+                    (
+                        super::keys(spec),
+                        crate::range::span(spec),
+                        spec.fixes.clone(),
+                        spec.no_repair,
+                    )
+                };
                 if basis(&self.spec) != basis(&spec) {
                     self.forget_decisions();
                 }
@@ -185,7 +194,11 @@ impl Ledger {
     /// For how long at least one step was running. The end of a lost step is not known, so it adds nothing.
     pub fn working_ms(&self, now: u64) -> u64 {
         let (mut total, mut reached) = (0, 0);
-        for step in self.steps.iter().filter(|step| step.fault() != Some(fault::Kind::AgentLost)) {
+        for step in self
+            .steps
+            .iter()
+            .filter(|step| step.fault() != Some(fault::Kind::AgentLost))
+        {
             let end = if step.is_open() { now } else { step.ended };
             total += end.saturating_sub(step.started.max(reached));
             reached = end.max(reached);

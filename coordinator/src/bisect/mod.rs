@@ -80,15 +80,31 @@ fn keys(spec: &Spec) -> (String, String) {
     let (steps, placement) = (spec.steps(), spec.placement());
     let lists = [&steps.artifacts, &steps.scripts, &placement.build_on].map(key);
     // Paths in an artifact start with the checkout's own name, and two clones may differ in that.
-    let root = polysect_common::archive::root_in_tree(&spec.source().name, steps.depth).to_string_lossy().into_owned();
-    let build =
-        key([&spec.source().key, &root, &steps.setup, &steps.build, &steps.build_inputs].into_iter().chain(&lists));
+    let root = polysect_common::archive::root_in_tree(&spec.source().name, steps.depth)
+        .to_string_lossy()
+        .into_owned();
+    let build = key([
+        &spec.source().key,
+        &root,
+        &steps.setup,
+        &steps.build,
+        &steps.build_inputs,
+    ]
+    .into_iter()
+    .chain(&lists));
     let place = [key(&placement.test_on), placement.rigs.to_string()];
     (
         build,
-        key([&steps.test, &steps.picture, &steps.carried, &steps.install, &steps.reboot, &steps.rig_runs]
-            .into_iter()
-            .chain(&place)),
+        key([
+            &steps.test,
+            &steps.picture,
+            &steps.carried,
+            &steps.install,
+            &steps.reboot,
+            &steps.rig_runs,
+        ]
+        .into_iter()
+        .chain(&place)),
     )
 }
 
@@ -102,7 +118,11 @@ impl Bisect {
         journal: &Journal,
     ) -> Result<Self, JournalError> {
         let (build_key, test_key) = keys(&ledger.spec);
-        let borrowed = if ledger.spec.check.is_empty() { journal.builds(&build_key)? } else { Vec::new() };
+        let borrowed = if ledger.spec.check.is_empty() {
+            journal.builds(&build_key)?
+        } else {
+            Vec::new()
+        };
         let mut names = IndexSet::new();
         for step in &ledger.steps {
             number(&mut names, step.grant.worker());
@@ -222,10 +242,18 @@ impl Bisect {
     /// The newer end, the older ones and their merge bases.
     fn is_end(&self, node: Node) -> bool {
         node == self.range.graph().tip()
-            || self.range.graph().role(node).is_some_and(|role| role != polysect_search::Role::Parent)
+            || self
+                .range
+                .graph()
+                .role(node)
+                .is_some_and(|role| role != polysect_search::Role::Parent)
     }
 }
 
 fn number(names: &mut IndexSet<String>, name: &str) -> WorkerId {
-    WorkerId(names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.to_owned()).0) as u32)
+    WorkerId(
+        names
+            .get_index_of(name)
+            .unwrap_or_else(|| names.insert_full(name.to_owned()).0) as u32,
+    )
 }

@@ -9,9 +9,19 @@ use super::{Bisect, Standing};
 impl Bisect {
     pub(super) fn notes(&self, view: &View) -> Vec<Note> {
         let (findings, mut notes) = (&view.now.findings, Vec::new());
-        let mut note = |kind: &str, message: String| notes.push(Note { kind: kind.to_owned(), message });
+        let mut note = |kind: &str, message: String| {
+            notes.push(Note {
+                kind: kind.to_owned(),
+                message,
+            })
+        };
         let names = |nodes: &[Node]| {
-            nodes.iter().take(4).map(|&node| short(&self.range.hash(node)).to_owned()).collect::<Vec<_>>().join(", ")
+            nodes
+                .iter()
+                .take(4)
+                .map(|&node| short(&self.range.hash(node)).to_owned())
+                .collect::<Vec<_>>()
+                .join(", ")
         };
         let acts = |side: Side| if side == self.failing() { "fails" } else { "passes" };
 
@@ -20,16 +30,23 @@ impl Bisect {
         }
         for &worker in &findings.doubted {
             let name = self.name(worker);
-            let has_run =
-                || view.facts.own().any(|(_, _, fact)| fact.worker == worker && view.side_of(self, fact).is_some());
+            let has_run = || {
+                view.facts
+                    .own()
+                    .any(|(_, _, fact)| fact.worker == worker && view.side_of(self, fact).is_some())
+            };
             match findings.one_sided.iter().find(|(other, _)| *other == worker) {
                 Some(&(_, side)) => note(
                     "workers-disagree",
-                    format!("the test always {} on {name}, unlike elsewhere; its results are withdrawn", acts(side)),
+                    format!(
+                        "the test always {} on {name}, unlike elsewhere; its results are withdrawn",
+                        acts(side)
+                    ),
                 ),
-                None if view.standing != Standing::Open && has_run() => {
-                    note("workers-disagree", format!("{name} contradicted another worker; its results were not used"))
-                }
+                None if view.standing != Standing::Open && has_run() => note(
+                    "workers-disagree",
+                    format!("{name} contradicted another worker; its results were not used"),
+                ),
                 None => {}
             }
         }
@@ -40,7 +57,10 @@ impl Bisect {
             } else {
                 "the number also moves".to_owned()
             };
-            note("other-cause", format!("{what} at {commits}, for a cause that did not last"));
+            note(
+                "other-cause",
+                format!("{what} at {commits}, for a cause that did not last"),
+            );
         }
         if matches!(view.standing, Standing::Found { culprit, .. } if self.range.commits.is_cosmetic(&self.range.hash(culprit)))
         {
@@ -49,23 +69,44 @@ impl Bisect {
         if !findings.overruled.is_empty() {
             note(
                 "marks-disagree",
-                format!("other marks contradict the mark on {}, which is left aside", names(&findings.overruled)),
+                format!(
+                    "other marks contradict the mark on {}, which is left aside",
+                    names(&findings.overruled)
+                ),
             );
         }
-        let amended = self.ledger.amendments.iter().filter_map(|amendment| amendment.overlay.as_ref());
-        for overlay in self.spec().fixes.iter().filter_map(|fix| fix.overlay.as_ref()).chain(amended) {
+        let amended = self
+            .ledger
+            .amendments
+            .iter()
+            .filter_map(|amendment| amendment.overlay.as_ref());
+        for overlay in self
+            .spec()
+            .fixes
+            .iter()
+            .filter_map(|fix| fix.overlay.as_ref())
+            .chain(amended)
+        {
             if self.ledger.distrusted.contains(&overlay.content) {
                 note(
                     "patch-distrusted",
-                    format!("{} may itself change the test's result, so no verdict rests on it", overlay.name),
+                    format!(
+                        "{} may itself change the test's result, so no verdict rests on it",
+                        overlay.name
+                    ),
                 );
             }
         }
         for amendment in self.ledger.amendments.iter().filter(|amendment| {
-            amendment.overlay.as_ref().is_some_and(|overlay| overlay.kind() == overlay::Kind::Merge)
+            amendment
+                .overlay
+                .as_ref()
+                .is_some_and(|overlay| overlay.kind() == overlay::Kind::Merge)
         }) {
-            let (merge, onto) =
-                (short(&amendment.origin), amendment.overlay.as_ref().map_or("", |overlay| short(&overlay.content)));
+            let (merge, onto) = (
+                short(&amendment.origin),
+                amendment.overlay.as_ref().map_or("", |overlay| short(&overlay.content)),
+            );
             note(
                 "graft",
                 format!(
@@ -73,16 +114,25 @@ impl Bisect {
                 ),
             );
         }
-        let mut waiting: Vec<Node> = view.questions.iter().filter_map(|&index| view.facts.all[index].node).collect();
+        let mut waiting: Vec<Node> = view
+            .questions
+            .iter()
+            .filter_map(|&index| view.facts.all[index].node)
+            .collect();
         waiting
             .retain(|&node| !matches!(&view.standing, Standing::Halted(halt) if halt.commit == self.range.hash(node)));
         if !waiting.is_empty() {
             note(
                 "unanswered",
-                format!("the search went round {}, where the result was neither good nor bad", names(&waiting)),
+                format!(
+                    "the search went round {}, where the result was neither good nor bad",
+                    names(&waiting)
+                ),
             );
         }
-        self.model_notes().into_iter().for_each(|(kind, message)| note(kind, message));
+        self.model_notes()
+            .into_iter()
+            .for_each(|(kind, message)| note(kind, message));
         for streak in self.streaks().values() {
             note("worker-fault", streak.message());
         }

@@ -60,7 +60,12 @@ impl Beat {
 impl Bisect {
     /// Newest first.
     fn ended(&self) -> impl Iterator<Item = (&Step, &Outcome)> {
-        let ended = self.ledger.steps.iter().rev().filter_map(|step| Some((step, step.outcome.as_ref()?)));
+        let ended = self
+            .ledger
+            .steps
+            .iter()
+            .rev()
+            .filter_map(|step| Some((step, step.outcome.as_ref()?)));
         ended.filter(|(step, outcome)| {
             outcome.fault().is_none()
                 && (outcome.phase() == Phase::Test || outcome.succeeded())
@@ -69,11 +74,21 @@ impl Bisect {
     }
 
     pub(super) fn pace(&self) -> Pace {
-        let builds = || self.ended().filter(|(step, _)| step.grant.work() != Work::Test).take(4 * RECENT);
+        let builds = || {
+            self.ended()
+                .filter(|(step, _)| step.grant.work() != Work::Test)
+                .take(4 * RECENT)
+        };
         let build_ms = median(builds().map(|(step, outcome)| if step.grant.work() == Work::Build { step.duration() } else { outcome.build_ms } as f64).collect());
-        let tests = self.ended().filter(|(step, _)| step.grant.work() != Work::Build).take(RECENT);
-        let test_ms =
-            median(tests.map(|(step, outcome)| step.duration().saturating_sub(outcome.build_ms) as f64).collect());
+        let tests = self
+            .ended()
+            .filter(|(step, _)| step.grant.work() != Work::Build)
+            .take(RECENT);
+        let test_ms = median(
+            tests
+                .map(|(step, outcome)| step.duration().saturating_sub(outcome.build_ms) as f64)
+                .collect(),
+        );
 
         let points: Vec<(f64, f64)> = builds()
             .filter_map(|(_, outcome)| Some((f64::from(outcome.distance?).ln_1p(), outcome.build_ms as f64)))
@@ -83,7 +98,12 @@ impl Bisect {
         // The added constant pulls the slope towards zero while the distances seen are few or alike.
         let slope =
             (mean(&|point| (point.0 - x) * (point.1 - y)) / (mean(&|point| (point.0 - x).powi(2)) + 0.5)).max(0.0);
-        Pace { build_ms, test_ms, base: if points.is_empty() { build_ms } else { y - slope * x }, slope }
+        Pace {
+            build_ms,
+            test_ms,
+            base: if points.is_empty() { build_ms } else { y - slope * x },
+            slope,
+        }
     }
 
     fn durations(&self, work: Work) -> Vec<f64> {
@@ -98,12 +118,19 @@ impl Bisect {
     pub(super) fn share_left(&self, step: &Step, now: u64) -> f64 {
         let typical = median(self.durations(step.grant.work()));
         let done = now.saturating_sub(step.started) as f64 / typical.max(1.0);
-        if typical == 0.0 { 1.0 } else { (1.0 - done).abs().clamp(0.1, 1.0) }
+        if typical == 0.0 {
+            1.0
+        } else {
+            (1.0 - done).abs().clamp(0.1, 1.0)
+        }
     }
 
     /// Whether cancelling the step would gain another bisect more than it loses this one.
     pub fn is_far_from_done(&self, step: &Step, now: u64) -> bool {
-        let (typical, done) = (median(self.durations(step.grant.work())), now.saturating_sub(step.started) as f64);
+        let (typical, done) = (
+            median(self.durations(step.grant.work())),
+            now.saturating_sub(step.started) as f64,
+        );
         typical == 0.0 || done < typical / 2.0 || done > 2.0 * typical
     }
 
@@ -115,7 +142,10 @@ impl Bisect {
         let durations = self.durations(Work::Both);
         let typical = median(durations.clone());
         let spread = median(durations.iter().map(|duration| (duration - typical).abs()).collect());
-        Beat { typical, even: durations.len() < 3 || spread < HOLD * typical / 2.0 }
+        Beat {
+            typical,
+            even: durations.len() < 3 || spread < HOLD * typical / 2.0,
+        }
     }
 
     /// Takes the steps that are about to end out of `unwanted`, and returns when the first of them is overdue. They are
@@ -126,9 +156,17 @@ impl Bisect {
         }
         let (beat, retried) = (self.beat(), &self.view().facts.retried);
         let overdue = |lease: u64| {
-            beat.about_to_end(self.ledger.step(lease).filter(|step| self.retirement(step, retried).is_none())?, now)
+            beat.about_to_end(
+                self.ledger
+                    .step(lease)
+                    .filter(|step| self.retirement(step, retried).is_none())?,
+                now,
+            )
         };
-        unwanted.extract_if(.., |lease| overdue(*lease).is_some()).filter_map(overdue).min()
+        unwanted
+            .extract_if(.., |lease| overdue(*lease).is_some())
+            .filter_map(overdue)
+            .min()
     }
 
     /// When to fill free slots, if not now. Probes that start together cut the range into equal parts; started one by

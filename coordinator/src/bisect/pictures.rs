@@ -18,7 +18,10 @@ fn apart(a: &Picture, b: &Picture) -> Option<Vec<u32>> {
     let cells = |picture: &'_ Picture| picture.cells.as_chunks::<8>().0.to_vec();
     let furthest = |(a, b): ([u8; 8], [u8; 8])| {
         let level = |cell: [u8; 8], channel: usize| u16::from_le_bytes([cell[2 * channel], cell[2 * channel + 1]]);
-        (0..4).map(|channel| u32::from(level(a, channel).abs_diff(level(b, channel)))).max().unwrap_or(0)
+        (0..4)
+            .map(|channel| u32::from(level(a, channel).abs_diff(level(b, channel))))
+            .max()
+            .unwrap_or(0)
     };
     ((a.width, a.height, a.cells.len()) == (b.width, b.height, b.cells.len()))
         .then(|| cells(a).into_iter().zip(cells(b)).map(furthest).collect())
@@ -43,11 +46,22 @@ impl Tolerance {
             let around = [-1, 0, 1].into_iter().flat_map(move |down: isize| {
                 [-1, 0, 1].map(|across| cell.checked_add_signed(down * columns as isize + across))
             });
-            around.flatten().filter_map(|other| noise.get(other)).filter(|&&noise| noise > everywhere).count()
+            around
+                .flatten()
+                .filter_map(|other| noise.get(other))
+                .filter(|&&noise| noise > everywhere)
+                .count()
         };
-        let strays = (0..noise.len()).filter(|&cell| noise[cell] > everywhere && near(cell) <= 2).count();
-        let limits = (0..noise.len()).map(|cell| if near(cell) >= 2 { u32::MAX } else { everywhere }).collect();
-        Self { limits, strays: if strays == 0 { 0 } else { 2 * strays + 6 } }
+        let strays = (0..noise.len())
+            .filter(|&cell| noise[cell] > everywhere && near(cell) <= 2)
+            .count();
+        let limits = (0..noise.len())
+            .map(|cell| if near(cell) >= 2 { u32::MAX } else { everywhere })
+            .collect();
+        Self {
+            limits,
+            strays: if strays == 0 { 0 } else { 2 * strays + 6 },
+        }
     }
 
     fn allows(&self, picture: &Picture, reference: &Picture) -> bool {
@@ -74,8 +88,14 @@ impl<'a> Reference<'a> {
             None => {
                 let mut sorted = apart(own[0], other).unwrap_or_default();
                 sorted.sort_unstable();
-                let (usual, high) = (sorted.get(cells / 2).copied().unwrap_or(0), sorted.last().copied().unwrap_or(0));
-                Tolerance { limits: vec![FLOOR + (8 * usual).min(high / 2); cells], strays: 0 }
+                let (usual, high) = (
+                    sorted.get(cells / 2).copied().unwrap_or(0),
+                    sorted.last().copied().unwrap_or(0),
+                );
+                Tolerance {
+                    limits: vec![FLOOR + (8 * usual).min(high / 2); cells],
+                    strays: 0,
+                }
             }
         };
         Self(own, tolerance)
@@ -88,13 +108,22 @@ impl<'a> Reference<'a> {
 
 impl Bisect {
     fn references(&self) -> usize {
-        if self.spec().deterministic || !self.spec().check.is_empty() { 1 } else { REFERENCES }
+        if self.spec().deterministic || !self.spec().check.is_empty() {
+            1
+        } else {
+            REFERENCES
+        }
     }
 
     /// The good end and the bad.
     fn picture_ends(&self) -> Option<[Node; 2]> {
         Some([
-            self.range.node(self.spec().good.first().filter(|_| !self.spec().steps().picture.is_empty())?)?,
+            self.range.node(
+                self.spec()
+                    .good
+                    .first()
+                    .filter(|_| !self.spec().steps().picture.is_empty())?,
+            )?,
             self.bad_end(),
         ])
     }
@@ -103,12 +132,19 @@ impl Bisect {
         let here = facts.own().filter(|(_, tested, _)| *tested == node);
         let mut drawn: Vec<_> = here
             .filter_map(|(index, _, fact)| {
-                Some((fact.leftovers != 0, self.ledger.steps[index].outcome.as_ref()?.picture.as_ref()?))
+                Some((
+                    fact.leftovers != 0,
+                    self.ledger.steps[index].outcome.as_ref()?.picture.as_ref()?,
+                ))
             })
             .collect();
         // A stale build must not set the standard, once there is a clean one.
         drawn.sort_by_key(|(incremental, _)| *incremental);
-        drawn.into_iter().map(|(_, picture)| picture).take(self.references()).collect()
+        drawn
+            .into_iter()
+            .map(|(_, picture)| picture)
+            .take(self.references())
+            .collect()
     }
 
     /// The runs that the ends still owe.
@@ -129,22 +165,34 @@ impl Bisect {
 
     /// Gives each picture that waits its verdict, once both ends have theirs.
     pub(super) fn judge_pictures(&self, facts: &mut Facts) {
-        let Some(ends) = self.picture_ends().filter(|_| self.picture_jobs(facts).is_empty()) else { return };
+        let Some(ends) = self.picture_ends().filter(|_| self.picture_jobs(facts).is_empty()) else {
+            return;
+        };
         let [good, bad] = ends.map(|end| self.pictures_at(facts, end));
         let ends = good.first().zip(bad.first()).map(|(&first_good, &first_bad)| {
-            [Reference::new(good.clone(), first_bad), Reference::new(bad.clone(), first_good)]
+            [
+                Reference::new(good.clone(), first_bad),
+                Reference::new(bad.clone(), first_good),
+            ]
         });
         let marked = facts.marks.iter().filter(|(_, kind)| **kind != answer::Kind::Skip);
         let marked: Vec<(&Picture, bool)> = marked
             .filter_map(|(&node, &kind)| Some((*self.pictures_at(facts, node).first()?, kind == answer::Kind::Bad)))
             .collect();
-        for (fact, step) in
-            facts.all.iter_mut().zip(&self.ledger.steps).filter(|(fact, _)| fact.meaning == Meaning::Waits)
+        for (fact, step) in facts
+            .all
+            .iter_mut()
+            .zip(&self.ledger.steps)
+            .filter(|(fact, _)| fact.meaning == Meaning::Waits)
         {
-            let Some(picture) = step.outcome.as_ref().and_then(|outcome| outcome.picture.as_ref()) else { continue };
+            let Some(picture) = step.outcome.as_ref().and_then(|outcome| outcome.picture.as_ref()) else {
+                continue;
+            };
             let like_marked = |bad: bool| {
                 ends.as_ref().is_some_and(|[good, _]| {
-                    marked.iter().any(|(other, kind)| *kind == bad && good.1.allows(picture, other))
+                    marked
+                        .iter()
+                        .any(|(other, kind)| *kind == bad && good.1.allows(picture, other))
                 })
             };
             let (meaning, like) = match (&ends, like_marked(false), like_marked(true)) {
@@ -182,7 +230,10 @@ mod tests {
             };
             let [first, second, changed] = [0, 0, 24].map(draw);
             let reference = Reference::new(vec![&first, &second], &changed);
-            assert!((0..5).all(|_| reference.is_like(&draw(0))) && !reference.is_like(&changed), "noise {kind}");
+            assert!(
+                (0..5).all(|_| reference.is_like(&draw(0))) && !reference.is_like(&changed),
+                "noise {kind}"
+            );
             assert!(kind > 0 || !reference.is_like(&draw(1)));
         }
     }

@@ -41,11 +41,16 @@ impl Bisect {
     }
 
     pub(super) fn most_steps(&self) -> usize {
-        Some(self.spec().placement().most_steps as usize).filter(|&most| most > 0).unwrap_or(MOST_STEPS)
+        Some(self.spec().placement().most_steps as usize)
+            .filter(|&most| most > 0)
+            .unwrap_or(MOST_STEPS)
     }
 
     pub(super) fn running(&self, builds: bool) -> usize {
-        self.ledger.open_steps().filter(|step| (step.grant.work() == Work::Build) == builds).count()
+        self.ledger
+            .open_steps()
+            .filter(|step| (step.grant.work() == Work::Build) == builds)
+            .count()
     }
 
     /// How many more builds, or tests, could be of use at once.
@@ -56,8 +61,10 @@ impl Bisect {
 
     /// What a step has built, if anything.
     pub fn made(&self, step: &Step) -> Option<StoredBuild> {
-        let outcome =
-            step.outcome.as_ref().filter(|outcome| step.grant.work() == Work::Build && outcome.succeeded())?;
+        let outcome = step
+            .outcome
+            .as_ref()
+            .filter(|outcome| step.grant.work() == Work::Build && outcome.succeeded())?;
         Some(StoredBuild {
             commit: step.grant.commit.clone(),
             overlays: identity(&step.grant.overlays),
@@ -88,14 +95,20 @@ impl Bisect {
     /// Whether it matters which of several like workers is free.
     pub fn tells_workers_apart(&self) -> bool {
         let view = self.view();
-        view.jobs.iter().any(|job| !job.on.is_empty() || job.not_built_on.is_some())
+        view.jobs
+            .iter()
+            .any(|job| !job.on.is_empty() || job.not_built_on.is_some())
             || !view.now.findings.doubted.is_empty()
             || !self.streaks().is_empty()
     }
 
     /// When a resting worker may next be tried.
     pub fn rests_until(&self, now: u64) -> Option<u64> {
-        self.streaks().values().map(|streak| streak.rests_until()).filter(|&until| until > now).min()
+        self.streaks()
+            .values()
+            .map(|streak| streak.rests_until())
+            .filter(|&until| until > now)
+            .min()
     }
 
     /// The leases whose results can no longer matter.
@@ -106,10 +119,17 @@ impl Bisect {
         }
         let wanted = match self.standing() {
             Standing::Open => self.planner(now).wanted(),
-            Standing::Halted(_) => self.planner(now).live.iter().map(|(step, _)| step.grant.lease).collect(),
+            Standing::Halted(_) => self
+                .planner(now)
+                .live
+                .iter()
+                .map(|(step, _)| step.grant.lease)
+                .collect(),
             _ => Vec::new(),
         };
-        live.map(|step| step.grant.lease).filter(|lease| !wanted.contains(lease)).collect()
+        live.map(|step| step.grant.lease)
+            .filter(|lease| !wanted.contains(lease))
+            .collect()
     }
 
     /// Whether the step's checkout must stay as it is: for a person to see, or for its test.
@@ -124,14 +144,21 @@ impl Bisect {
 
     pub fn lease(&self, order: &Order) -> Lease {
         let grant = order.grant.clone();
-        let node = self.range.node(&grant.commit).expect("an order names one of our commits");
+        let node = self
+            .range
+            .node(&grant.commit)
+            .expect("an order names one of our commits");
         let ahead = if self.ledger.steps.iter().any(|step| self.is_prebuild(step)) {
             self.planner(0).ahead()
         } else {
             Vec::new()
         };
         let prebuilds = self.ledger.steps.iter().filter(|step| {
-            self.is_prebuild(step) && self.range.node(&step.grant.commit).is_some_and(|node| ahead.contains(&node))
+            self.is_prebuild(step)
+                && self
+                    .range
+                    .node(&step.grant.commit)
+                    .is_some_and(|node| ahead.contains(&node))
         });
         Lease {
             id: grant.lease,
@@ -164,11 +191,18 @@ impl Bisect {
 
     /// The artifacts that are still to be tested, or are being tested.
     pub fn artifacts_in_use(&self, now: u64) -> Vec<String> {
-        let mut used: Vec<String> = self.ledger.open_steps().map(|step| step.grant.artifact.clone()).collect();
+        let mut used: Vec<String> = self
+            .ledger
+            .open_steps()
+            .map(|step| step.grant.artifact.clone())
+            .collect();
         if self.is_open() {
             let planner = self.planner(now);
             let needed = self.view().jobs.iter().filter_map(|job| planner.build_for(job));
-            let ahead = planner.ahead().into_iter().filter_map(|node| planner.build_for(&planner.probe(node)));
+            let ahead = planner
+                .ahead()
+                .into_iter()
+                .filter_map(|node| planner.build_for(&planner.probe(node)));
             used.extend(needed.chain(ahead).map(|build| build.artifact.clone()));
             // The newest may have been made for a repeat.
             used.extend(

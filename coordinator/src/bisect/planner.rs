@@ -38,29 +38,66 @@ impl Bisect {
         let view = self.view();
         let current = |step: &&Step| self.retirement(step, &view.facts.retried).is_none();
         let live = self.ledger.steps.iter().filter(|step| step.is_live()).filter(current);
-        let live = live.filter_map(|step| Some((step, self.range.node(&step.grant.commit)?))).collect();
+        let live = live
+            .filter_map(|step| Some((step, self.range.node(&step.grant.commit)?)))
+            .collect();
 
-        let again: Vec<&String> =
-            self.ledger.steps.iter().filter(|step| step.again).map(|step| &step.grant.commit).collect();
+        let again: Vec<&String> = self
+            .ledger
+            .steps
+            .iter()
+            .filter(|step| step.again)
+            .map(|step| &step.grant.commit)
+            .collect();
         // Another bisect's build is of use only as an artifact.
         let travels = !self.spec().steps().artifacts.is_empty();
         let borrowed = self.borrowed.iter().filter(|build| {
             travels && !view.facts.retried.contains_key(&build.commit) && !again.contains(&&build.commit)
         });
-        let own = self.ledger.steps.iter().filter(current).filter_map(|step| self.made(step));
+        let own = self
+            .ledger
+            .steps
+            .iter()
+            .filter(current)
+            .filter_map(|step| self.made(step));
         let mut built = HashMap::<_, Build>::new();
-        for build in borrowed.cloned().chain(own).filter(|build| self.stores.artifacts.has(&build.artifact)) {
+        for build in borrowed
+            .cloned()
+            .chain(own)
+            .filter(|build| self.stores.artifacts.has(&build.artifact))
+        {
             // Another environment may have built something else, so such a build is checked like an incremental one.
-            let leftovers = build.leftovers.max(u64::from(build.environment != self.spec().steps().environment));
-            let Some(node) = self.range.node(&build.commit).filter(|_| leftovers == 0 || !view.now.findings.clean_only)
+            let leftovers = build
+                .leftovers
+                .max(u64::from(build.environment != self.spec().steps().environment));
+            let Some(node) = self
+                .range
+                .node(&build.commit)
+                .filter(|_| leftovers == 0 || !view.now.findings.clean_only)
             else {
                 continue;
             };
-            if leftovers == 0 || built.get(&(node, build.overlays.clone())).is_none_or(|other| other.leftovers != 0) {
-                built.insert((node, build.overlays), Build { artifact: build.artifact, leftovers });
+            if leftovers == 0
+                || built
+                    .get(&(node, build.overlays.clone()))
+                    .is_none_or(|other| other.leftovers != 0)
+            {
+                built.insert(
+                    (node, build.overlays),
+                    Build {
+                        artifact: build.artifact,
+                        leftovers,
+                    },
+                );
             }
         }
-        Planner { bisect: self, view, now, live, built }
+        Planner {
+            bisect: self,
+            view,
+            now,
+            live,
+            built,
+        }
     }
 }
 
@@ -97,7 +134,9 @@ impl Planner<'_> {
     }
 
     pub fn build_for(&self, job: &Job) -> Option<&Build> {
-        self.built.get(&(job.node, identity(&job.overlays))).filter(|build| build.leftovers == 0 || !self.is_clean(job))
+        self.built
+            .get(&(job.node, identity(&job.overlays)))
+            .filter(|build| build.leftovers == 0 || !self.is_clean(job))
     }
 
     fn is_own(&self, node: Node, overlays: &[Overlay]) -> bool {
@@ -117,9 +156,17 @@ impl Planner<'_> {
 
     /// The commits whose verdicts are on their way.
     fn expected(&self) -> Vec<Node> {
-        let waiting =
-            self.view.facts.own().filter(|(_, _, fact)| fact.meaning == Meaning::Waits).map(|(_, node, _)| node);
-        self.under_way(false).into_iter().map(|(_, node)| node).chain(waiting).collect()
+        let waiting = self
+            .view
+            .facts
+            .own()
+            .filter(|(_, _, fact)| fact.meaning == Meaning::Waits)
+            .map(|(_, node, _)| node);
+        self.under_way(false)
+            .into_iter()
+            .map(|(_, node)| node)
+            .chain(waiting)
+            .collect()
     }
 
     fn ready(&self) -> Vec<Node> {
@@ -140,7 +187,11 @@ impl Planner<'_> {
         ready.retain(|node| {
             !expected.contains(node)
                 && !self.view.facts.marks.contains_key(node)
-                && !self.view.facts.own().any(|(_, tested, fact)| tested == *node && fact.meaning != Meaning::Nothing)
+                && !self
+                    .view
+                    .facts
+                    .own()
+                    .any(|(_, tested, fact)| tested == *node && fact.meaning != Meaning::Nothing)
         });
         if ready.is_empty() {
             return ready;
@@ -168,7 +219,10 @@ impl Planner<'_> {
             build_key: self.bisect.build_key.clone(),
             test_key: self.bisect.test_key.clone(),
         };
-        Order { grant, leftovers: build.map_or(0, |build| build.leftovers) }
+        Order {
+            grant,
+            leftovers: build.map_or(0, |build| build.leftovers),
+        }
     }
 
     /// The job's test, if the seat can start it now.
@@ -184,9 +238,16 @@ impl Planner<'_> {
         let most = bisect.most_steps();
         let room = |builds: bool| most.saturating_sub(bisect.running(builds));
         let test_room = room(false).min(bisect.runs_allowed());
-        let testers: Vec<&Seat> = seats.iter().filter(|seat| seat.tests && seat.free > 0 && test_room > 0).collect();
+        let testers: Vec<&Seat> = seats
+            .iter()
+            .filter(|seat| seat.tests && seat.free > 0 && test_room > 0)
+            .collect();
         let split = seats.iter().any(|seat| seat.tests && bisect.needs_artifact(seat));
-        let builders = || seats.iter().filter(|seat| split && seat.builds && seat.free > 0 && room(true) > 0);
+        let builders = || {
+            seats
+                .iter()
+                .filter(|seat| split && seat.builds && seat.free > 0 && room(true) > 0)
+        };
         let build = |job: &Job| {
             let builder = builders().find(|seat| Some(bisect.worker(seat.name())) != job.not_built_on)?;
             (self.build_for(job).is_none() && self.building(job).is_none())
@@ -196,8 +257,9 @@ impl Planner<'_> {
         let building: Vec<Node> = self.under_way(true).into_iter().map(|(_, node)| node).collect();
         if !bisect.is_open() {
             // With no artifact the build stays in its checkout, so it is made where it can be tested.
-            let seat =
-                seats.iter().find(|seat| seat.free > 0 && seat.builds && (split || seat.tests) && room(true) > 0)?;
+            let seat = seats
+                .iter()
+                .find(|seat| seat.free > 0 && seat.builds && (split || seat.tests) && room(true) > 0)?;
             return Some(self.order(
                 seat,
                 Work::Build,
@@ -205,8 +267,10 @@ impl Planner<'_> {
             ));
         }
         for job in self.view.jobs.iter().filter(|job| self.testing(job) < job.times) {
-            let test =
-                testers.iter().filter(|seat| self.may_test(job, seat.name())).find_map(|seat| self.test_on(seat, job));
+            let test = testers
+                .iter()
+                .filter(|seat| self.may_test(job, seat.name()))
+                .find_map(|seat| self.test_on(seat, job));
             if let Some(order) = test.or_else(|| build(job)) {
                 return Some(order);
             }
@@ -216,8 +280,10 @@ impl Planner<'_> {
         }
 
         let (search, pace, mut expected) = (&bisect.range.search, bisect.pace(), self.expected());
-        let testers: Vec<&Seat> =
-            testers.into_iter().filter(|seat| self.may_test(&self.probe(0), seat.name())).collect();
+        let testers: Vec<&Seat> = testers
+            .into_iter()
+            .filter(|seat| self.may_test(&self.probe(0), seat.name()))
+            .collect();
         let free = testers.iter().map(|seat| seat.free).sum::<usize>().min(test_room);
         let prebuilt = !split && building.len() + self.ahead().len() > 0;
         if let Some(seat) = testers.iter().find(|seat| !bisect.needs_artifact(seat) && !prebuilt) {
@@ -233,16 +299,27 @@ impl Planner<'_> {
                 .filter(|_| free == 1 && pace.distance_matters())
                 .filter_map(|step| bisect.range.node(&step.grant.commit))
                 .collect();
-            let distance =
-                |node: Node| near.iter().map(|&other| bisect.position(other).abs_diff(bisect.position(node))).min();
-            let at_hand: Vec<Node> = near.iter().copied().filter(|&node| node <= search.graph().tip()).collect();
+            let distance = |node: Node| {
+                near.iter()
+                    .map(|&other| bisect.position(other).abs_diff(bisect.position(node)))
+                    .min()
+            };
+            let at_hand: Vec<Node> = near
+                .iter()
+                .copied()
+                .filter(|&node| node <= search.graph().tip())
+                .collect();
             let question = Question {
                 running: &expected,
                 free,
                 at_hand: &at_hand,
                 cost: &|node| pace.probe(distance(node).unwrap_or(0)),
             };
-            return Some(self.order(seat, Work::Both, &self.probe(search.choose(&self.view.now, &question)?.node)));
+            return Some(self.order(
+                seat,
+                Work::Both,
+                &self.probe(search.choose(&self.view.now, &question)?.node),
+            ));
         }
 
         // A free tester takes what tells most per second, and waits if that is a build that is not ready yet.
@@ -250,11 +327,21 @@ impl Planner<'_> {
         at_hand.retain(|&node| node <= search.graph().tip());
         let cost = |node: Node| match self.probe(node) {
             job if self.build_for(&job).is_some() => pace.test_after(0.0),
-            job => pace.test_after(self.building(&job).map_or(1.0, |step| 0.99 * bisect.share_left(step, self.now))),
+            job => pace.test_after(
+                self.building(&job)
+                    .map_or(1.0, |step| 0.99 * bisect.share_left(step, self.now)),
+            ),
         };
         for waiting in 0..free {
-            let question = Question { running: &expected, free: free - waiting, at_hand: &at_hand, cost: &cost };
-            let Some(choice) = search.choose(&self.view.now, &question) else { break };
+            let question = Question {
+                running: &expected,
+                free: free - waiting,
+                at_hand: &at_hand,
+                cost: &cost,
+            };
+            let Some(choice) = search.choose(&self.view.now, &question) else {
+                break;
+            };
             let job = self.probe(choice.node);
             let built_here = |seat: &&&Seat| {
                 bisect.ledger.steps.iter().any(|step| {
@@ -263,8 +350,9 @@ impl Planner<'_> {
                         && step.grant.commit == bisect.range.hash(job.node)
                 })
             };
-            if let Some(order) =
-                self.test_on(testers.iter().find(built_here).unwrap_or(&testers[0]), &job).or_else(|| build(&job))
+            if let Some(order) = self
+                .test_on(testers.iter().find(built_here).unwrap_or(&testers[0]), &job)
+                .or_else(|| build(&job))
             {
                 return Some(order);
             }
@@ -280,29 +368,55 @@ impl Planner<'_> {
         let mut planned = [expected, building, ahead].concat();
         planned.sort_unstable();
         planned.dedup();
-        let cost = |node: Node| if at_hand.contains(&node) || planned.contains(&node) { f64::INFINITY } else { 1.0 };
-        let choice = search.choose(&self.view.now, &Question { cost: &cost, ..Question::beside(&planned) })?;
+        let cost = |node: Node| {
+            if at_hand.contains(&node) || planned.contains(&node) {
+                f64::INFINITY
+            } else {
+                1.0
+            }
+        };
+        let choice = search.choose(
+            &self.view.now,
+            &Question {
+                cost: &cost,
+                ..Question::beside(&planned)
+            },
+        )?;
         build(&self.probe(choice.node)).filter(|_| choice.bits >= AHEAD_BITS)
     }
 
     /// The live leases that may still matter.
     pub fn wanted(&self) -> Vec<u64> {
-        let mut wanted: Vec<u64> =
-            self.view.jobs.iter().flat_map(|job| self.steps_for(job)).map(|step| step.grant.lease).collect();
+        let mut wanted: Vec<u64> = self
+            .view
+            .jobs
+            .iter()
+            .flat_map(|job| self.steps_for(job))
+            .map(|step| step.grant.lease)
+            .collect();
         if !self.view.exploring {
             return wanted;
         }
         let (search, tests, builds) = (&self.bisect.range.search, self.under_way(false), self.under_way(true));
         if !tests.is_empty() {
-            let running: Vec<(Node, f64)> =
-                tests.iter().map(|(step, node)| (*node, self.bisect.share_left(step, self.now))).collect();
+            let running: Vec<(Node, f64)> = tests
+                .iter()
+                .map(|(step, node)| (*node, self.bisect.share_left(step, self.now)))
+                .collect();
             let pointless = search.pointless(&self.view.now, &running);
             wanted.extend(
-                tests.iter().zip(pointless).filter(|(_, pointless)| !pointless).map(|((step, _), _)| step.grant.lease),
+                tests
+                    .iter()
+                    .zip(pointless)
+                    .filter(|(_, pointless)| !pointless)
+                    .map(|((step, _), _)| step.grant.lease),
             );
         }
         if !builds.is_empty() {
-            let bits = search.bits(&self.view.now, &builds.iter().map(|(_, node)| *node).collect::<Vec<_>>());
+            let bits = search.bits(
+                &self.view.now,
+                &builds.iter().map(|(_, node)| *node).collect::<Vec<_>>(),
+            );
             // With no test under way, a build may be the one that a tester is waiting for.
             let useful = bits.iter().any(|&bits| bits >= SPENT_BITS) || !tests.is_empty() || !self.view.jobs.is_empty();
             wanted.extend(

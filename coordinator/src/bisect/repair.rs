@@ -29,12 +29,21 @@ impl Bisect {
                 _ => {}
             }
         }
-        let testable: Spans = tried.iter().filter(|(_, failed)| failed.is_none()).map(|(node, _)| *node).collect();
+        let testable: Spans = tried
+            .iter()
+            .filter(|(_, failed)| failed.is_none())
+            .map(|(node, _)| *node)
+            .collect();
         let graph = self.range.graph();
-        let edges = testable.iter().rev().flat_map(|fix| graph.parents(fix).iter().map(move |&broken| (broken, fix)));
+        let edges = testable
+            .iter()
+            .rev()
+            .flat_map(|fix| graph.parents(fix).iter().map(move |&broken| (broken, fix)));
         for (broken, fix) in edges {
             let (origin, parent) = (self.range.hash(fix), self.range.hash(broken));
-            let Some(&Some(failed)) = tried.get(&broken) else { continue };
+            let Some(&Some(failed)) = tried.get(&broken) else {
+                continue;
+            };
             // No patch helps a commit that cannot be checked out or merged.
             if self.ledger.steps[failed]
                 .outcome
@@ -43,17 +52,26 @@ impl Bisect {
             {
                 continue;
             }
-            let nodes =
-                group.intersection(&graph.ancestors(broken)).without(&testable).without(&view.facts.overlays.barred);
-            let done = amendments.iter().any(|amendment| amendment.origin == origin && amendment.parent == parent);
+            let nodes = group
+                .intersection(&graph.ancestors(broken))
+                .without(&testable)
+                .without(&view.facts.overlays.barred);
+            let done = amendments
+                .iter()
+                .any(|amendment| amendment.origin == origin && amendment.parent == parent);
             // A mark may have cut the group short of the run's end, which is then known by its error.
             let error = |index: usize| self.ledger.steps[index].outcome.as_ref().map(|outcome| outcome.error);
-            let alike =
-                nodes.iter().any(|node| tried.get(&node).is_some_and(|other| other.map(error) == Some(error(failed))));
+            let alike = nodes.iter().any(|node| {
+                tried
+                    .get(&node)
+                    .is_some_and(|other| other.map(error) == Some(error(failed)))
+            });
             if done || !alike {
                 continue;
             }
-            let Some(parts) = self.diffs.parts(&self.range, broken, fix) else { continue };
+            let Some(parts) = self.diffs.parts(&self.range, broken, fix) else {
+                continue;
+            };
             let overlay = |chosen: &[usize]| {
                 let content = self
                     .stores
@@ -71,9 +89,17 @@ impl Bisect {
                 let runs = self.runs_of(view, broken, &with(chosen)?);
                 Some(!matches!(runs.last()?.1.meaning, Meaning::Skip | Meaning::Halt(_)))
             };
-            let complaint = self.ledger.steps[failed].outcome.as_ref().map_or("", |outcome| &outcome.tail);
-            let named =
-                |part: &usize| parts.path(*part).rsplit('/').next().is_some_and(|name| complaint.contains(name));
+            let complaint = self.ledger.steps[failed]
+                .outcome
+                .as_ref()
+                .map_or("", |outcome| &outcome.tail);
+            let named = |part: &usize| {
+                parts
+                    .path(*part)
+                    .rsplit('/')
+                    .next()
+                    .is_some_and(|name| complaint.contains(name))
+            };
             let likely: Vec<usize> = (0..parts.count()).filter(named).collect();
             match reduce(parts.count(), &likely, works) {
                 Reduction::Try(chosen) => return Ok(with(&chosen).map(|overlays| Job::once(broken, overlays))),
@@ -82,9 +108,14 @@ impl Bisect {
                     let mut files: Vec<String> = chosen.iter().map(|&part| parts.path(part).to_owned()).collect();
                     files.dedup();
                     let commits = nodes.iter().map(|node| self.range.hash(node)).collect();
-                    return Err(
-                        What::Amendment(Amendment { overlay: Some(overlay), commits, origin, parent, files }).into()
-                    );
+                    return Err(What::Amendment(Amendment {
+                        overlay: Some(overlay),
+                        commits,
+                        origin,
+                        parent,
+                        files,
+                    })
+                    .into());
                 }
             }
         }
@@ -94,16 +125,35 @@ impl Bisect {
     /// The repairs that some verdict rests on, in the order of applying.
     pub(super) fn repairs(&self, view: &View) -> Vec<Repair> {
         let describe = |amendment: &Amendment| {
-            let overlay = amendment.overlay.as_ref().filter(|overlay| overlay.kind() == overlay::Kind::Repair)?;
-            let mut verdicts = view.facts.own().filter(|(_, _, fact)| view.side_of(self, fact).is_some());
+            let overlay = amendment
+                .overlay
+                .as_ref()
+                .filter(|overlay| overlay.kind() == overlay::Kind::Repair)?;
+            let mut verdicts = view
+                .facts
+                .own()
+                .filter(|(_, _, fact)| view.side_of(self, fact).is_some());
             verdicts.find(|(index, ..)| self.ledger.steps[*index].grant.overlays.contains(overlay))?;
-            let nodes: Spans = amendment.commits.iter().filter_map(|hash| self.range.node(hash)).collect();
-            let below: Spans = nodes.iter().flat_map(|node| self.range.graph().parents(node)).copied().collect();
-            let below: Vec<String> =
-                below.without(&nodes).iter().map(|node| self.range.hash(node)[..12].to_owned()).collect();
+            let nodes: Spans = amendment
+                .commits
+                .iter()
+                .filter_map(|hash| self.range.node(hash))
+                .collect();
+            let below: Spans = nodes
+                .iter()
+                .flat_map(|node| self.range.graph().parents(node))
+                .copied()
+                .collect();
+            let below: Vec<String> = below
+                .without(&nodes)
+                .iter()
+                .map(|node| self.range.hash(node)[..12].to_owned())
+                .collect();
             let range = match &below[..] {
                 [only] => format!("{only}..{}", &amendment.parent[..12]),
-                _ => below.iter().fold(amendment.parent[..12].to_owned(), |range, hash| format!("{range} ^{hash}")),
+                _ => below.iter().fold(amendment.parent[..12].to_owned(), |range, hash| {
+                    format!("{range} ^{hash}")
+                }),
             };
             let patch = self
                 .stores

@@ -14,8 +14,15 @@ const QUESTIONS_IN_A_ROW: usize = 3;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
     Open,
-    Found { culprit: Node, confidence: f64, verified: bool },
-    Ambiguous { candidates: Spans, confidence: f64 },
+    Found {
+        culprit: Node,
+        confidence: f64,
+        verified: bool,
+    },
+    Ambiguous {
+        candidates: Spans,
+        confidence: f64,
+    },
     Halted(Halt),
     Checked,
     Cancelled,
@@ -36,7 +43,14 @@ pub struct Job {
 
 impl Job {
     pub fn once(node: Node, overlays: Vec<Overlay>) -> Self {
-        Self { node, overlays, clean: false, on: Vec::new(), not_built_on: None, times: 1 }
+        Self {
+            node,
+            overlays,
+            clean: false,
+            on: Vec::new(),
+            not_built_on: None,
+            times: 1,
+        }
     }
 }
 
@@ -91,9 +105,14 @@ impl Bisect {
         for &(_, node) in &questions {
             // An end is taken at the user's word for now, and asked about before any answer is given.
             match self.is_end(node) && self.spec().rules().continue_on_halt {
-                true => drop(
-                    evidence.marks.insert(node, if node == self.range.graph().tip() { Side::New } else { Side::Old }),
-                ),
+                true => drop(evidence.marks.insert(
+                    node,
+                    if node == self.range.graph().tip() {
+                        Side::New
+                    } else {
+                        Side::Old
+                    },
+                )),
                 false => evidence.unanswered.push(node),
             }
         }
@@ -114,14 +133,20 @@ impl Bisect {
             if view.standing == Standing::Open {
                 // Another run of a commit whose verdict is waiting would only wait too.
                 view.jobs.retain(|job| {
-                    !view.facts.own().any(|(_, node, fact)| node == job.node && fact.meaning == Meaning::Waits)
+                    !view
+                        .facts
+                        .own()
+                        .any(|(_, node, fact)| node == job.node && fact.meaning == Meaning::Waits)
                 });
                 view.jobs.splice(0..0, self.picture_jobs(&view.facts));
                 view.jobs.extend(self.second_looks(&view));
             }
         }
         if view.standing == Standing::Open {
-            let pressing = || self.pressing_question(&view, &questions).map(|index| self.question(&view, index));
+            let pressing = || {
+                self.pressing_question(&view, &questions)
+                    .map(|index| self.question(&view, index))
+            };
             let overrun = || self.overrun(at).map(|spent| self.budget_spent(&view, &spent));
             if let Some(halt) = self.ledger.halted.clone().or_else(pressing).or_else(overrun) {
                 view.standing = Standing::Halted(halt);
@@ -133,10 +158,22 @@ impl Bisect {
     fn check(&self, view: &mut View) {
         let facts = &view.facts;
         let waits = facts.own().any(|(_, _, fact)| fact.meaning == Meaning::Waits);
-        let mut nodes: Vec<Node> = self.spec().check.iter().filter_map(|hash| self.range.node(hash)).collect();
+        let mut nodes: Vec<Node> = self
+            .spec()
+            .check
+            .iter()
+            .filter_map(|hash| self.range.node(hash))
+            .collect();
         nodes.extend(waits.then(|| self.bad_end()).filter(|end| !nodes.contains(end)));
-        nodes.retain(|&node| !facts.own().any(|(_, tested, fact)| tested == node && fact.meaning != Meaning::Nothing));
-        view.jobs = nodes.into_iter().map(|node| Job::once(node, facts.overlays.at(node))).collect();
+        nodes.retain(|&node| {
+            !facts
+                .own()
+                .any(|(_, tested, fact)| tested == node && fact.meaning != Meaning::Nothing)
+        });
+        view.jobs = nodes
+            .into_iter()
+            .map(|node| Job::once(node, facts.overlays.at(node)))
+            .collect();
         view.jobs.extend(self.picture_jobs(facts));
         if view.jobs.is_empty() {
             view.standing = Standing::Checked;
@@ -170,22 +207,34 @@ impl Bisect {
     /// A question that halts the bisect though the search could go round it.
     fn pressing_question(&self, view: &View, questions: &[(usize, Node)]) -> Option<usize> {
         let steps = &self.ledger.steps;
-        let mut fresh =
-            questions.iter().map(|&(index, _)| index).filter(|&index| steps[index].reported > self.ledger.attended());
+        let mut fresh = questions
+            .iter()
+            .map(|&(index, _)| index)
+            .filter(|&index| steps[index].reported > self.ledger.attended());
         if !self.spec().rules().continue_on_halt {
             // The person is here, so an older question that halves the range is worth their while too.
             let telling = |&&(_, node): &&(usize, Node)| self.range.search.bits(&view.now, &[node])[0] > 0.8;
-            return fresh.next().or_else(|| questions.iter().find(telling).map(|&(index, _)| index));
+            return fresh
+                .next()
+                .or_else(|| questions.iter().find(telling).map(|&(index, _)| index));
         }
-        let answered =
-            view.facts.own().filter(|(_, _, fact)| !matches!(fact.meaning, Meaning::Halt(_) | Meaning::Nothing));
+        let answered = view
+            .facts
+            .own()
+            .filter(|(_, _, fact)| !matches!(fact.meaning, Meaning::Halt(_) | Meaning::Nothing));
         let answered: Vec<usize> = answered.map(|(index, ..)| steps[index].reported).collect();
         let fresh: Vec<usize> = fresh.collect();
         let unbroken = |run: &&[usize]| {
-            !answered.iter().any(|turn| (steps[run[0]].reported..steps[run[run.len() - 1]].reported).contains(turn))
+            !answered
+                .iter()
+                .any(|turn| (steps[run[0]].reported..steps[run[run.len() - 1]].reported).contains(turn))
         };
-        let deadly = fresh.iter().find(|&&index| view.facts.all[index].meaning == Meaning::Halt("commit-kills-rigs"));
-        deadly.or(fresh.windows(QUESTIONS_IN_A_ROW).find(unbroken).map(|run| &run[0])).copied()
+        let deadly = fresh
+            .iter()
+            .find(|&&index| view.facts.all[index].meaning == Meaning::Halt("commit-kills-rigs"));
+        deadly
+            .or(fresh.windows(QUESTIONS_IN_A_ROW).find(unbroken).map(|run| &run[0]))
+            .copied()
     }
 
     fn conclude(&self, view: &mut View) -> Result<(), Decision> {
@@ -197,7 +246,13 @@ impl Bisect {
             }
             State::Open if view.now.hidden.is_some() && !checks.is_empty() => view.jobs = checks,
             State::Open => {
-                let repairing = view.now.hidden.as_ref().map(|hidden| self.repair(view, hidden)).transpose()?.flatten();
+                let repairing = view
+                    .now
+                    .hidden
+                    .as_ref()
+                    .map(|hidden| self.repair(view, hidden))
+                    .transpose()?
+                    .flatten();
                 view.exploring = repairing.is_none();
                 let job = |want: &polysect_search::Want| Job {
                     node: want.node,
@@ -218,7 +273,11 @@ impl Bisect {
                     }
                 }
             },
-            State::Found { culprit, confidence, verified } => {
+            State::Found {
+                culprit,
+                confidence,
+                verified,
+            } => {
                 view.jobs = self.controls(view, &[culprit].into_iter().collect())?;
                 if view.jobs.is_empty() && self.spec().verify_revert {
                     match self.revert(view, culprit) {
@@ -227,7 +286,11 @@ impl Bisect {
                     }
                 }
                 if view.jobs.is_empty() {
-                    view.standing = Standing::Found { culprit, confidence, verified };
+                    view.standing = Standing::Found {
+                        culprit,
+                        confidence,
+                        verified,
+                    };
                 }
             }
             State::Graft { nodes, onto, merge } => {

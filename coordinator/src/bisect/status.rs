@@ -31,7 +31,11 @@ impl Bisect {
         let findings = &view.now.findings;
         let candidate = |(node, chance): (Node, f64)| {
             let hash = self.range.hash(node);
-            Candidate { subject: self.range.commits.subject(&hash), hash, chance }
+            Candidate {
+                subject: self.range.commits.subject(&hash),
+                hash,
+                chance,
+            }
         };
         let ranking = view.now.ranking(RANKED);
         let mut status = Status {
@@ -47,7 +51,10 @@ impl Bisect {
             probes: self.probes(view, ranking.first().map(|&(node, _)| node), now),
             candidates: ranking.into_iter().map(candidate).collect(),
             notes: self.notes(view),
-            flaky: findings.flaky.map(|rates| Flakiness { when_bad: rates.when_bad, when_good: rates.when_good }),
+            flaky: findings.flaky.map(|rates| Flakiness {
+                when_bad: rates.when_bad,
+                when_good: rates.when_good,
+            }),
             revert: view.revert.clone(),
             stretches: self.stretches(view),
             model: self.model_report(),
@@ -55,7 +62,11 @@ impl Bisect {
             ..Status::default()
         };
         match &view.standing {
-            &Standing::Found { culprit, confidence, verified } => {
+            &Standing::Found {
+                culprit,
+                confidence,
+                verified,
+            } => {
                 status.culprit = Some(self.range.commits.describe(&self.range.hash(culprit)));
                 (status.candidates, status.candidates_left) = (vec![candidate((culprit, confidence))], 1);
                 (status.confidence, status.verified) = (confidence, verified);
@@ -69,17 +80,30 @@ impl Bisect {
                 });
             }
             Standing::Ambiguous { candidates, confidence } => {
-                status.candidates =
-                    candidates.iter().map(|node| candidate((node, confidence / candidates.len() as f64))).collect();
+                status.candidates = candidates
+                    .iter()
+                    .map(|node| candidate((node, confidence / candidates.len() as f64)))
+                    .collect();
                 (status.confidence, status.candidates_left) = (*confidence, candidates.len() as u32);
             }
             Standing::Halted(halt) => status.halt = Some(halt.clone()),
             Standing::Open => {
-                let (pace, running) =
-                    (self.pace(), self.ledger.open_steps().filter(|step| step.grant.work() != Work::Build).count());
-                let rounds = (view.now.runs_left() / (running.max(1) as f64 + 1.0).log2()).ceil().max(1.0);
-                let each =
-                    pace.test_ms + if spec.steps().artifacts.is_empty() { pace.build_ms } else { pace.build_ms / 2.0 };
+                let (pace, running) = (
+                    self.pace(),
+                    self.ledger
+                        .open_steps()
+                        .filter(|step| step.grant.work() != Work::Build)
+                        .count(),
+                );
+                let rounds = (view.now.runs_left() / (running.max(1) as f64 + 1.0).log2())
+                    .ceil()
+                    .max(1.0);
+                let each = pace.test_ms
+                    + if spec.steps().artifacts.is_empty() {
+                        pace.build_ms
+                    } else {
+                        pace.build_ms / 2.0
+                    };
                 (status.time_left_ms, status.waiting) = ((rounds * each) as u64, self.waiting.clone());
             }
             Standing::Checked | Standing::Cancelled => {}
@@ -99,12 +123,22 @@ impl Bisect {
             last: to,
             chances: view.now.chances(from, to, PARTS),
         };
-        [(0, commits)].into_iter().chain((2 * (to - from) < commits).then_some((from, to))).map(stretch).collect()
+        [(0, commits)]
+            .into_iter()
+            .chain((2 * (to - from) < commits).then_some((from, to)))
+            .map(stretch)
+            .collect()
     }
 
     fn probes(&self, view: &View, likeliest: Option<Node>, now: u64) -> Vec<Probe> {
         let guilty = self.range.graph().descendants(likeliest.as_slice());
-        let verdict = |side: Side| if side == self.failing() { Verdict::Bad } else { Verdict::Good };
+        let verdict = |side: Side| {
+            if side == self.failing() {
+                Verdict::Bad
+            } else {
+                Verdict::Good
+            }
+        };
         let expected = |node: Node| verdict(if guilty[node as usize] { Side::New } else { Side::Old });
         let findings = &view.now.findings;
         let mut probes = Vec::new();
@@ -119,11 +153,23 @@ impl Bisect {
                 work: grant.work,
                 phase: step.outcome.as_ref().map_or(step.phase.into(), |outcome| outcome.phase),
                 running: step.is_open(),
-                tail: if step.is_open() { step.tail.clone() } else { String::new() },
+                tail: if step.is_open() {
+                    step.tail.clone()
+                } else {
+                    String::new()
+                },
                 started: step.started,
-                duration_ms: if step.is_open() { now.saturating_sub(step.started) } else { step.duration() },
+                duration_ms: if step.is_open() {
+                    now.saturating_sub(step.started)
+                } else {
+                    step.duration()
+                },
                 overlays: grant.overlays.iter().map(|overlay| overlay.name.clone()).collect(),
-                kept: step.outcome.as_ref().map(|outcome| outcome.kept.clone()).unwrap_or_default(),
+                kept: step
+                    .outcome
+                    .as_ref()
+                    .map(|outcome| outcome.kept.clone())
+                    .unwrap_or_default(),
                 ..Probe::default()
             };
             if let Some(fact) = view.facts.all.get(index).filter(|_| !step.is_open()) {
@@ -133,7 +179,11 @@ impl Bisect {
                     _ => view.side_of(self, fact).map_or(Verdict::Unspecified, verdict),
                 });
                 (probe.reason, probe.clean) = (fact.reason.clone(), fact.leftovers == 0);
-                probe.value = if let Meaning::Number(number) = fact.meaning { Some(number) } else { None };
+                probe.value = if let Meaning::Number(number) = fact.meaning {
+                    Some(number)
+                } else {
+                    None
+                };
                 let withdrawn = findings.clean_only && !probe.clean
                     || findings.doubted.contains(&fact.worker)
                         && probe.value.is_none()
@@ -163,7 +213,9 @@ impl Bisect {
                 started: given.at,
                 clean: true,
                 counts: node.is_some()
-                    && self.ledger.answers[place + 1..].iter().all(|later| later.answer.commit != commit),
+                    && self.ledger.answers[place + 1..]
+                        .iter()
+                        .all(|later| later.answer.commit != commit),
                 agrees: node.is_some_and(|node| verdict == expected(node)),
                 commit,
                 ..Probe::default()

@@ -41,16 +41,25 @@ impl Bisect {
     fn trial(&self, view: &View, node: Node, overlays: Vec<Overlay>) -> Result<Option<Side>, Job> {
         let runs = self.runs_of(view, node, &overlays);
         let shows = |worker: &WorkerId, side| {
-            view.facts.own().any(|(_, _, fact)| fact.worker == *worker && view.side_of(self, fact) == Some(side))
+            view.facts
+                .own()
+                .any(|(_, _, fact)| fact.worker == *worker && view.side_of(self, fact) == Some(side))
         };
         let able = |worker: &WorkerId| shows(worker, self.failing()) && !view.now.findings.doubted.contains(worker);
         let on: Vec<WorkerId> = self.testers.iter().copied().filter(able).collect();
         let trusted = |fact: &Fact| self.spec().deterministic || fact.leftovers == 0;
-        let sides: Vec<Side> =
-            runs.iter().filter(|(_, fact)| trusted(fact)).filter_map(|(_, fact)| view.side_of(self, fact)).collect();
+        let sides: Vec<Side> = runs
+            .iter()
+            .filter(|(_, fact)| trusted(fact))
+            .filter_map(|(_, fact)| view.side_of(self, fact))
+            .collect();
         let failed = runs.iter().filter(|(_, fact)| trusted(fact)).count() - sides.len();
         match self.range.search.settle(&view.now, &sides) {
-            None if failed <= sides.len() => Err(Job { clean: true, on, ..Job::once(node, overlays) }),
+            None if failed <= sides.len() => Err(Job {
+                clean: true,
+                on,
+                ..Job::once(node, overlays)
+            }),
             side => Ok(side),
         }
     }
@@ -61,9 +70,14 @@ impl Bisect {
         let (overlays, graph) = (&view.facts.overlays, self.range.graph());
         let shown = |node: &Node| {
             view.facts.marks.contains_key(node)
-                || view.facts.own().any(|(_, tested, fact)| tested == *node && view.side_of(self, fact).is_some())
+                || view
+                    .facts
+                    .own()
+                    .any(|(_, tested, fact)| tested == *node && view.side_of(self, fact).is_some())
         };
-        let Some(after) = group.iter().next_back().filter(shown) else { return Ok(Vec::new()) };
+        let Some(after) = group.iter().next_back().filter(shown) else {
+            return Ok(Vec::new());
+        };
         let before: Spans = group
             .iter()
             .flat_map(|node| graph.parents(node))
@@ -80,7 +94,9 @@ impl Bisect {
                 |node: Node, overlay: &Overlay| overlays.at(node).iter().any(|own| own.content == overlay.content);
             let both = overlays.at_any(&[before, after]);
             let differs = |overlay: &Overlay| is_open(overlay) && has(before, overlay) != has(after, overlay);
-            let Some(suspect) = both.iter().find(|overlay| differs(overlay)) else { continue };
+            let Some(suspect) = both.iter().find(|overlay| differs(overlay)) else {
+                continue;
+            };
             for with in [true, false] {
                 let (mut pending, mut testable, mut holds) = (Vec::new(), true, true);
                 for (node, expected) in sides {
@@ -113,18 +129,33 @@ impl Bisect {
     /// Tests the newer end without the culprit's change.
     pub(super) fn revert(&self, view: &View, culprit: Node) -> Result<Revert, Job> {
         let (graph, hash) = (self.range.graph(), self.range.hash(culprit));
-        let result = |word: &str, patch: Vec<u8>| Ok(Revert { result: word.to_owned(), patch });
-        let patch = graph.parents(culprit).first().and_then(|&parent| self.diffs.whole(&self.range, culprit, parent));
+        let result = |word: &str, patch: Vec<u8>| {
+            Ok(Revert {
+                result: word.to_owned(),
+                patch,
+            })
+        };
+        let patch = graph
+            .parents(culprit)
+            .first()
+            .and_then(|&parent| self.diffs.whole(&self.range, culprit, parent));
         let Some((content, patch)) = patch.and_then(|patch| Some((self.stores.blobs.put(&patch).ok()?, patch))) else {
             return result("does-not-apply", Vec::new());
         };
         let mut overlays = view.facts.overlays.at(graph.tip());
         overlays.insert(
             0,
-            Overlay { kind: overlay::Kind::Revert.into(), content, name: format!("the revert of {}", short(&hash)) },
+            Overlay {
+                kind: overlay::Kind::Revert.into(),
+                content,
+                name: format!("the revert of {}", short(&hash)),
+            },
         );
         let refused = |(index, _): &(usize, &Fact)| {
-            self.ledger.steps[*index].outcome.as_ref().is_some_and(|outcome| outcome.failed_overlay.is_some())
+            self.ledger.steps[*index]
+                .outcome
+                .as_ref()
+                .is_some_and(|outcome| outcome.failed_overlay.is_some())
         };
         if self.runs_of(view, graph.tip(), &overlays).iter().any(refused) {
             return result("does-not-apply", Vec::new());

@@ -24,7 +24,12 @@ impl Finished {
     /// None unless it has found its culprit.
     pub fn new(status: Status, ledger: Ledger, range: Range) -> Option<Self> {
         let truth = Truth::new(&range, &ledger.spec, &status.culprit.as_ref()?.hash)?;
-        Some(Self { status, ledger, range, truth })
+        Some(Self {
+            status,
+            ledger,
+            range,
+            truth,
+        })
     }
 
     /// The commits that a test or a person judged as the verified culprit implies, each with that source.
@@ -34,7 +39,9 @@ impl Finished {
             .probes
             .iter()
             .filter(|probe| self.status.verified && probe.counts && probe.agrees && probe.source != "llm");
-        proved.filter_map(|probe| Some((self.range.node(&probe.commit)?, &*probe.source))).collect()
+        proved
+            .filter_map(|probe| Some((self.range.node(&probe.commit)?, &*probe.source)))
+            .collect()
     }
 
     fn opinions(&self) -> impl Iterator<Item = (Node, &Opinion)> {
@@ -48,7 +55,11 @@ impl Finished {
     }
 
     fn answer(&self, form: Form, kind: Kind, node: Node) -> String {
-        form.answer(&self.ledger.spec.symptom_or_test(), self.truth.mark(kind, node), self.truth.is_changed(kind, node))
+        form.answer(
+            &self.ledger.spec.symptom_or_test(),
+            self.truth.mark(kind, node),
+            self.truth.is_changed(kind, node),
+        )
     }
 
     /// The model's verdicts that the tests have refuted.
@@ -68,12 +79,18 @@ impl Finished {
     /// The diffs that `run` would show of a judged commit: from the older end, from the nearest commit that behaves
     /// like that end, and its own change unless the change sought is older.
     fn diffs(&self, node: Node, judged: &BTreeMap<Node, &str>) -> Vec<Question> {
-        let unchanged = judged.keys().copied().filter(|&other| !self.truth.changed[other as usize]);
+        let unchanged = judged
+            .keys()
+            .copied()
+            .filter(|&other| !self.truth.changed[other as usize]);
         let parent = self.range.graph().parents(node).first().copied();
         let bases = [
             (Kind::Range, self.range.nearest_before(node, [])),
             (Kind::Range, self.range.nearest_before(node, unchanged)),
-            (Kind::Commit, parent.filter(|_| node == self.truth.culprit || !self.truth.changed[node as usize])),
+            (
+                Kind::Commit,
+                parent.filter(|_| node == self.truth.culprit || !self.truth.changed[node as usize]),
+            ),
         ];
         let question = |(kind, base): (Kind, Option<Node>)| {
             Some(Question::on(kind, self.range.hash(base?), self.range.hash(node)))
@@ -91,11 +108,20 @@ impl Finished {
     }
 
     pub fn examples(&self, request: &ExportRequest, state: &StateDir) -> Result<Vec<Example>, String> {
-        let usual = Model { prompt_tokens: Model::PROMPT_TOKENS, ..Model::default() };
+        let usual = Model {
+            prompt_tokens: Model::PROMPT_TOKENS,
+            ..Model::default()
+        };
         let own = self.ledger.spec.model.clone().unwrap_or(usual);
-        let (brief, prompt_tokens) =
-            (request.brief.unwrap_or(own.brief), request.prompt_tokens.unwrap_or(own.prompt_tokens));
-        let model = Model { brief, prompt_tokens, ..own.clone() };
+        let (brief, prompt_tokens) = (
+            request.brief.unwrap_or(own.brief),
+            request.prompt_tokens.unwrap_or(own.prompt_tokens),
+        );
+        let model = Model {
+            brief,
+            prompt_tokens,
+            ..own.clone()
+        };
         let spec = Spec {
             symptom: self.ledger.spec.symptom_or_test(),
             model: Some(model.clone()),
@@ -110,15 +136,28 @@ impl Finished {
         let mut posed = Vec::new();
         for (node, opinion) in self.opinions() {
             let mark = self.truth.mark(opinion.kind(), node);
-            let proved = judged.get(&node).copied().filter(|_| mark == self.truth.mark(Kind::Range, node));
+            let proved = judged
+                .get(&node)
+                .copied()
+                .filter(|_| mark == self.truth.mark(Kind::Range, node));
             let sure = opinion.verdict() == mark && opinion.confidence >= SURE_PERCENT;
-            let Some(source) = proved.or(sure.then_some("llm")) else { continue };
+            let Some(source) = proved.or(sure.then_some("llm")) else {
+                continue;
+            };
             // A resume may have changed the form, which the system's part tells.
-            let fresh = pose(&Question::on(opinion.kind(), opinion.base.clone(), opinion.commit.clone()))?;
+            let fresh = pose(&Question::on(
+                opinion.kind(),
+                opinion.base.clone(),
+                opinion.commit.clone(),
+            ))?;
             let system = |opinion: &Opinion| opinion.chat.as_ref().map(|chat| chat.system.clone());
             posed.push((
                 node,
-                if model == own && system(opinion) == system(&fresh) { opinion.clone() } else { fresh },
+                if model == own && system(opinion) == system(&fresh) {
+                    opinion.clone()
+                } else {
+                    fresh
+                },
                 source,
             ));
         }

@@ -21,11 +21,19 @@ struct Truth {
 impl Truth {
     fn new(range: &Range, spec: &Spec, culprit: &str) -> Option<Self> {
         let culprit = range.node(culprit).filter(|&node| node <= range.graph().tip())?;
-        Some(Self { culprit, changed: range.graph().descendants(&[culprit]), find_fix: spec.find_fix })
+        Some(Self {
+            culprit,
+            changed: range.graph().descendants(&[culprit]),
+            find_fix: spec.find_fix,
+        })
     }
 
     fn is_changed(&self, kind: Kind, node: Node) -> bool {
-        if kind == Kind::Commit { node == self.culprit } else { self.changed[node as usize] }
+        if kind == Kind::Commit {
+            node == self.culprit
+        } else {
+            self.changed[node as usize]
+        }
     }
 
     fn mark(&self, kind: Kind, node: Node) -> Verdict {
@@ -34,7 +42,10 @@ impl Truth {
 
     /// Whether the diff starts after the culprit, as it may after a wrong mark. It then cannot show the change.
     fn is_misled(&self, range: &Range, opinion: &Opinion) -> bool {
-        opinion.kind() == Kind::Range && range.node(&opinion.base).is_some_and(|base| self.changed[base as usize])
+        opinion.kind() == Kind::Range
+            && range
+                .node(&opinion.base)
+                .is_some_and(|base| self.changed[base as usize])
     }
 
     /// The commit, if the model was asked for a verdict on one of the range's.

@@ -92,17 +92,46 @@ pub async fn run(
     let results: HashMap<String, bool> = (0..truth.changed.len() as u32)
         .map(|node| (range.hash(node), truth.mark(Kind::Range, node) == Verdict::Bad))
         .collect();
-    let replay = &mut |commit: &str| Ok(if results[commit] { (1, failure.to_owned()) } else { (0, String::new()) });
+    let replay = &mut |commit: &str| {
+        Ok(if results[commit] {
+            (1, failure.to_owned())
+        } else {
+            (0, String::new())
+        })
+    };
     let test: Test = match test {
         Some(test) => test,
         None => replay,
     };
     let (answers, used, steps) = Default::default();
-    let mut trial = Trial { folder, spec, model_key, range, truth, answers, used, steps };
-    let tested = Spec { steps: Some(Steps { test: "test".to_owned(), ..Steps::default() }), ..spec.clone() };
+    let mut trial = Trial {
+        folder,
+        spec,
+        model_key,
+        range,
+        truth,
+        answers,
+        used,
+        steps,
+    };
+    let tested = Spec {
+        steps: Some(Steps {
+            test: "test".to_owned(),
+            ..Steps::default()
+        }),
+        ..spec.clone()
+    };
     Ok(Score {
         plain: trial.plain().await?,
-        alone: trial.search(Spec { steps: None, ..spec.clone() }, test).await?,
+        alone: trial
+            .search(
+                Spec {
+                    steps: None,
+                    ..spec.clone()
+                },
+                test,
+            )
+            .await?,
         merged: trial.search(tested.clone(), test).await?,
         tests_only: trial.search(Spec { model: None, ..tested }, test).await?,
     })
@@ -111,25 +140,54 @@ pub async fn run(
 impl Trial<'_> {
     async fn ask(&mut self, question: &Question, output: &str) -> Result<Opinion> {
         let (mut opinion, prompt) = question.pose(self.spec, &self.range.mirror, output);
-        let (Some(prompt), Some(model)) = (prompt, &self.spec.model) else { return Ok(opinion) };
+        let (Some(prompt), Some(model)) = (prompt, &self.spec.model) else {
+            return Ok(opinion);
+        };
         let answers = self.answers.entry(prompt.chat.user.clone()).or_default();
         let sample = self.used.entry(prompt.chat.user.clone()).or_default();
         let fresh = *sample == answers.len();
         if fresh {
-            let provider = Provider { model, key: self.model_key, most_requests: question.requests_left };
+            let provider = Provider {
+                model,
+                key: self.model_key,
+                most_requests: question.requests_left,
+            };
             let started = Instant::now();
             provider.answer(&prompt, &question.among, &mut opinion).await;
             provider.silence(&opinion).map_or(Ok(()), |why| Err(anyhow!(why)))?;
             answers.push((opinion, started.elapsed().as_secs_f64()));
         }
-        let ((answer, seconds), Opinion { kind, key, commit, base, lease, .. }) =
-            (&answers[*sample], question.about.clone());
-        let opinion = Opinion { kind, key, commit, base, lease, ..answer.clone() };
+        let (
+            (answer, seconds),
+            Opinion {
+                kind,
+                key,
+                commit,
+                base,
+                lease,
+                ..
+            },
+        ) = (&answers[*sample], question.about.clone());
+        let opinion = Opinion {
+            kind,
+            key,
+            commit,
+            base,
+            lease,
+            ..answer.clone()
+        };
         *sample += 1;
         if let Some(node) = Truth::asked(&self.range, &opinion) {
-            let agreeing = answers.iter().filter(|(other, _)| other.verdict == opinion.verdict).count();
+            let agreeing = answers
+                .iter()
+                .filter(|(other, _)| other.verdict == opinion.verdict)
+                .count();
             let agreement = (answers.len() > 1).then(|| agreeing as f64 / answers.len() as f64);
-            let confidence = if model.brief { agreement } else { Some(f64::from(opinion.confidence) / 100.0) };
+            let confidence = if model.brief {
+                agreement
+            } else {
+                Some(f64::from(opinion.confidence) / 100.0)
+            };
             let due = match self.truth.is_misled(&self.range, &opinion) {
                 true => Verdict::bad_if(self.spec.find_fix),
                 false => self.truth.mark(opinion.kind(), node),
@@ -148,39 +206,79 @@ impl Trial<'_> {
     fn attempt(&mut self, named: Option<String>, confidence: Option<f64>, test_runs: usize) -> Attempt {
         self.used.clear();
         let right = named == Some(self.range.hash(self.truth.culprit));
-        Attempt { named, confidence, right, test_runs, steps: std::mem::take(&mut self.steps) }
+        Attempt {
+            named,
+            confidence,
+            right,
+            test_runs,
+            steps: std::mem::take(&mut self.steps),
+        }
     }
 
     /// Each mark is believed, and each diff starts at the nearest commit that was marked as unchanged.
     async fn plain(&mut self) -> Result<Attempt> {
         let (mut left, mut unchanged) = (vec![1.0; self.range.graph().commits()], Vec::new());
         while let Some(node) = self.range.search.halve(&left, |node| left[node as usize] > 0.0) {
-            let base = self.range.nearest_before(node, unchanged.iter().copied()).context("it has no older end")?;
-            let mark =
-                self.ask(&Question::on(Kind::Range, self.range.hash(base), self.range.hash(node)), "").await?.verdict();
+            let base = self
+                .range
+                .nearest_before(node, unchanged.iter().copied())
+                .context("it has no older end")?;
+            let mark = self
+                .ask(
+                    &Question::on(Kind::Range, self.range.hash(base), self.range.hash(node)),
+                    "",
+                )
+                .await?
+                .verdict();
             if mark == Verdict::Unspecified {
                 return Ok(self.attempt(None, None, 0));
             }
-            let (changed, contains) = (mark != Verdict::bad_if(self.spec.find_fix), self.range.graph().ancestors(node));
+            let (changed, contains) = (
+                mark != Verdict::bad_if(self.spec.find_fix),
+                self.range.graph().ancestors(node),
+            );
             (0..)
                 .zip(&mut left)
                 .filter(|(other, _)| contains.contains(*other) != changed)
                 .for_each(|(_, weight)| *weight = 0.0);
             unchanged.extend((!changed).then_some(node));
         }
-        let named = left.iter().rposition(|&weight| weight > 0.0).map(|node| self.range.hash(node as u32));
+        let named = left
+            .iter()
+            .rposition(|&weight| weight > 0.0)
+            .map(|node| self.range.hash(node as u32));
         Ok(self.attempt(named, None, 0))
     }
 
     /// One slot. Each test waits until advice has no more to say, as a slow build would make it.
     async fn search(&mut self, spec: Spec, test: Test<'_>) -> Result<Attempt> {
         let mut journal = Journal::open(Path::new(":memory:"), true)?;
-        let (range, blobs) =
-            (Range::load(&self.folder.join("mirrors"), &spec)?, Blobs::open(self.folder.join("blobs"))?);
-        let ledger = Ledger::of(vec![Event { at: 0, what: Some(What::Spec(spec.clone())) }]);
-        let mut bisect =
-            Bisect::new(String::new(), ledger, range, Stores { artifacts: blobs.clone(), blobs }, &journal)?;
-        let seats = [Seat { agent: "eval", rig: "", slots: 1, free: 1, builds: true, tests: true }];
+        let (range, blobs) = (
+            Range::load(&self.folder.join("mirrors"), &spec)?,
+            Blobs::open(self.folder.join("blobs"))?,
+        );
+        let ledger = Ledger::of(vec![Event {
+            at: 0,
+            what: Some(What::Spec(spec.clone())),
+        }]);
+        let mut bisect = Bisect::new(
+            String::new(),
+            ledger,
+            range,
+            Stores {
+                artifacts: blobs.clone(),
+                blobs,
+            },
+            &journal,
+        )?;
+        let seats = [Seat {
+            agent: "eval",
+            rig: "",
+            slots: 1,
+            free: 1,
+            builds: true,
+            tests: true,
+        }];
         let (mut now, mut outputs) = (0, Vec::<String>::new());
         bisect.consults = true;
         bisect.meet(&seats);
@@ -196,7 +294,12 @@ impl Trial<'_> {
                 let (lease, (status, output)) = (outputs.len() as u64 + 1, test(&order.grant.commit)?);
                 bisect.record(&mut journal, now, What::Grant(Grant { lease, ..order.grant }))?;
                 let (phase, end) = (Phase::Test.into(), Some(End::Exit(status)));
-                let outcome = Some(Outcome { phase, end, tail: output.clone(), ..Outcome::default() });
+                let outcome = Some(Outcome {
+                    phase,
+                    end,
+                    tail: output.clone(),
+                    ..Outcome::default()
+                });
                 outputs.push(output);
                 now += 1000;
                 What::Report(Report { lease, outcome })

@@ -23,7 +23,11 @@ impl Backoff {
         self.failures += u32::from(self.is_over());
         let pause = Duration::from_secs(1 << self.failures.min(10)).min(LONGEST_PAUSE);
         self.until = Some(Instant::now() + pause);
-        self.why = format!("{why} (try {}, pausing {})", self.failures, duration(pause.as_millis() as u64));
+        self.why = format!(
+            "{why} (try {}, pausing {})",
+            self.failures,
+            duration(pause.as_millis() as u64)
+        );
     }
 
     pub fn is_over(&self) -> bool {
@@ -46,7 +50,14 @@ pub struct Job {
 impl Job {
     pub fn of(launch: Launch) -> Self {
         let now = Instant::now();
-        Self { launch, occupied: false, leaving: None, seen: now, used: now, checked: now }
+        Self {
+            launch,
+            occupied: false,
+            leaving: None,
+            seen: now,
+            used: now,
+            checked: now,
+        }
     }
 
     pub fn is_starting(&self) -> bool {

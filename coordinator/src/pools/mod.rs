@@ -73,7 +73,10 @@ impl Launcher {
         let launches = service.owner.ask(|scheduler| scheduler.journal.launches()).await?;
         Ok(Self {
             backoffs: HashMap::new(),
-            jobs: launches.into_iter().map(|launch| (launch.name.clone(), Job::of(launch))).collect(),
+            jobs: launches
+                .into_iter()
+                .map(|launch| (launch.name.clone(), Job::of(launch)))
+                .collect(),
             commands: JoinSet::new(),
             owner: service.owner.clone(),
             token_folder: service.state.0.join("launches"),
@@ -110,7 +113,10 @@ impl Launcher {
             command = (line.clone(), pool.folder.clone());
             variables.extend([
                 ("POLYSECT_COORDINATOR", pool.coordinator.clone()),
-                ("POLYSECT_TOKEN_FILE", self.token_folder.join(name).to_string_lossy().into_owned()),
+                (
+                    "POLYSECT_TOKEN_FILE",
+                    self.token_folder.join(name).to_string_lossy().into_owned(),
+                ),
                 ("POLYSECT_SLOTS", pool.slots.to_string()),
                 // We cancel an idle agent sooner. This is for when we are gone.
                 ("POLYSECT_IDLE_EXIT", format!("{}s", (2 * pool.idle + AWAY).as_secs())),
@@ -120,12 +126,27 @@ impl Launcher {
         }
         let (name, (line, folder)) = (name.to_owned(), command);
         job.occupied = true;
-        self.commands.spawn(async move { (name, verb, Command { line, folder, variables }.run().await) });
+        self.commands.spawn(async move {
+            (
+                name,
+                verb,
+                Command {
+                    line,
+                    folder,
+                    variables,
+                }
+                .run()
+                .await,
+            )
+        });
     }
 
     async fn store(&self, name: &str) -> Result<()> {
         let launch = self.jobs[name].launch.clone();
-        Ok(self.owner.ask(move |scheduler| scheduler.journal.put_launch(&launch)).await?)
+        Ok(self
+            .owner
+            .ask(move |scheduler| scheduler.journal.put_launch(&launch))
+            .await?)
     }
 
     /// The job is to be cancelled. That is a failure of its pool unless its agent has connected.
@@ -161,13 +182,19 @@ impl Launcher {
                 let (agent, tokens, over) = (name.to_owned(), self.tokens.clone(), ended.is_ok());
                 if let Err(failure) = ended {
                     tracing::warn!(agent, "the cancel command {}", failure.why.escape_debug());
-                    job.leaving.get_or_insert_default().fail(format!("its cancel command {}", failure.why));
+                    job.leaving
+                        .get_or_insert_default()
+                        .fail(format!("its cancel command {}", failure.why));
                 }
                 files::remove(&self.token_folder.join(name))?;
                 let forgotten = self.owner.ask(move |scheduler| {
                     tokens.revoke(&scheduler.journal, &agent)?;
                     scheduler.forget(&agent);
-                    if over { scheduler.journal.remove_launch(&agent) } else { Ok(()) }
+                    if over {
+                        scheduler.journal.remove_launch(&agent)
+                    } else {
+                        Ok(())
+                    }
                 });
                 forgotten.await?;
                 self.jobs.retain(|other, _| !over || other != name);
@@ -178,9 +205,18 @@ impl Launcher {
 
     async fn launch(&mut self, pool: &Pool) -> Result<()> {
         let name = format!("{}-{:08x}", pool.name, fastrand::u32(..));
-        let (cancel, folder, tokens) =
-            (pool.cancel.clone(), pool.folder.to_string_lossy().into_owned(), self.tokens.clone());
-        let mut launch = Launch { name: name.clone(), pool: pool.name.clone(), cancel, folder, ..Launch::default() };
+        let (cancel, folder, tokens) = (
+            pool.cancel.clone(),
+            pool.folder.to_string_lossy().into_owned(),
+            self.tokens.clone(),
+        );
+        let mut launch = Launch {
+            name: name.clone(),
+            pool: pool.name.clone(),
+            cancel,
+            folder,
+            ..Launch::default()
+        };
         let stored = self.owner.ask(move |scheduler| {
             launch.at = scheduler.now;
             scheduler
@@ -192,7 +228,10 @@ impl Launcher {
         self.jobs.insert(name.clone(), Job::of(launch));
         let written = token.and_then(|token| {
             files::private_dir(&self.token_folder)?;
-            Ok(files::replace(&self.token_folder.join(&name), format!("{token}\n").as_bytes())?)
+            Ok(files::replace(
+                &self.token_folder.join(&name),
+                format!("{token}\n").as_bytes(),
+            )?)
         });
         match written {
             Ok(()) => self.start(&name, Verb::Launch),
@@ -241,7 +280,10 @@ impl Launcher {
                 if queued && waited > pool.start_timeout && now - job.seen > CHECK.min(pool.start_timeout) =>
             {
                 let limit = duration(pool.start_timeout.as_millis() as u64);
-                self.give_up(name, format!("no agent connected to {} within {limit}", pool.coordinator));
+                self.give_up(
+                    name,
+                    format!("no agent connected to {} within {limit}", pool.coordinator),
+                );
             }
             (None, Some(pool)) if !pool.alive.is_empty() && now - job.checked > CHECK => {
                 job.checked = now;
@@ -254,7 +296,10 @@ impl Launcher {
 
     async fn meet(&mut self, pools: &[Pool], demands: &[Demand]) -> Result<()> {
         let starting = |launcher: &Self, pool: &Pool| launcher.of_pool(pool).filter(|job| job.is_starting()).count();
-        let mut coming: Vec<usize> = pools.iter().map(|pool| starting(self, pool) * pool.slots as usize).collect();
+        let mut coming: Vec<usize> = pools
+            .iter()
+            .map(|pool| starting(self, pool) * pool.slots as usize)
+            .collect();
         for demand in demands {
             let mut lacking = demand.slots;
             for &place in &demand.offers {
@@ -280,23 +325,38 @@ impl Launcher {
 
     fn info(&self, pool: &Pool) -> PoolInfo {
         let stuck = self.of_pool(pool).filter_map(|job| job.leaving.as_ref());
-        let faults = self.backoffs.get(&pool.name).into_iter().chain(stuck).map(|backoff| &backoff.why);
+        let faults = self
+            .backoffs
+            .get(&pool.name)
+            .into_iter()
+            .chain(stuck)
+            .map(|backoff| &backoff.why);
         PoolInfo {
             name: pool.name.clone(),
             labels: pool.labels.clone(),
             max: pool.max,
             running: self.of_pool(pool).filter(|job| job.launch.joined).count() as u32,
             starting: self.of_pool(pool).filter(|job| job.is_starting()).count() as u32,
-            fault: faults.into_iter().find(|why| !why.is_empty()).cloned().unwrap_or_default(),
+            fault: faults
+                .into_iter()
+                .find(|why| !why.is_empty())
+                .cloned()
+                .unwrap_or_default(),
         }
     }
 
     async fn tick(&mut self) -> Result<()> {
         let pools: Vec<Pool> = self.pools.iter().filter(|pool| pool.max > 0).cloned().collect();
-        let offers: Vec<Offer> = pools.iter().map(|pool| Offer::new(pool.labels.clone(), pool.slots)).collect();
+        let offers: Vec<Offer> = pools
+            .iter()
+            .map(|pool| Offer::new(pool.labels.clone(), pool.slots))
+            .collect();
         let names: Vec<String> = self.jobs.keys().cloned().collect();
         let read = self.owner.ask(move |scheduler| {
-            let agents: Vec<_> = names.into_iter().map(|name| (scheduler.fleet.is_busy(&name), name)).collect();
+            let agents: Vec<_> = names
+                .into_iter()
+                .map(|name| (scheduler.fleet.is_busy(&name), name))
+                .collect();
             (scheduler.demand(&offers), agents, scheduler.now)
         });
         let (demands, agents, now) = read.await;
@@ -311,8 +371,9 @@ impl Launcher {
 
         let infos: Vec<PoolInfo> = self.pools.iter().map(|pool| self.info(pool)).collect();
         let mut notes = HashMap::<String, String>::new();
-        for (demand, info) in
-            demands.iter().flat_map(|demand| demand.offers.iter().map(|&place| (&*demand, self.info(&pools[place]))))
+        for (demand, info) in demands
+            .iter()
+            .flat_map(|demand| demand.offers.iter().map(|&place| (&*demand, self.info(&pools[place]))))
         {
             let note = match info.starting {
                 _ if !info.fault.is_empty() => format!("; pool {}: {}", info.name, info.fault),

@@ -34,16 +34,28 @@ impl Scheduler {
             if let Some(question) = question.filter(|_| entry.asking.is_none()) {
                 let for_model =
                     |(url, _): &&(String, String)| bisect.spec().model.as_ref().is_some_and(|model| model.url == *url);
-                let model_key =
-                    self.model_keys.get(id).filter(for_model).map(|(_, key)| key.clone()).unwrap_or_default();
-                entry.asking = Some((question.clone(), send(Task::Ask { question: question.into(), model_key })));
+                let model_key = self
+                    .model_keys
+                    .get(id)
+                    .filter(for_model)
+                    .map(|(_, key)| key.clone())
+                    .unwrap_or_default();
+                entry.asking = Some((
+                    question.clone(),
+                    send(Task::Ask {
+                        question: question.into(),
+                        model_key,
+                    }),
+                ));
             }
         }
     }
 
     /// `stop` is the errand's own.
     pub fn advised(&mut self, id: &str, what: What, stop: &CancellationToken) {
-        let Some(entry) = self.bisects.get_mut(id).filter(|_| !stop.is_cancelled()) else { return };
+        let Some(entry) = self.bisects.get_mut(id).filter(|_| !stop.is_cancelled()) else {
+            return;
+        };
         if matches!(what, What::Hint(_)) {
             entry.hinting = None
         } else {

@@ -23,7 +23,8 @@ impl Scheduler {
         let (stream, lost) = self.fleet.join(hello, orders, self.now)?;
         lost.into_iter().for_each(|lease| self.lose(lease));
         for lease in claimed {
-            self.inbox.retain(|(agent, report)| agent.is_some() || report.lease != lease);
+            self.inbox
+                .retain(|(agent, report)| agent.is_some() || report.lease != lease);
             let entry = self.leases.get(&lease).and_then(|id| self.bisects.get_mut(id));
             let step = entry
                 .as_ref()
@@ -52,9 +53,19 @@ impl Scheduler {
     pub fn heartbeat(&mut self, name: &str, stream: u64, beat: &Heartbeat) {
         self.fleet.heard(name, stream, self.now);
         for (&lease, &phase) in &beat.phases {
-            let Some(entry) = self.leases.get(&lease).and_then(|id| self.bisects.get_mut(id)) else { continue };
-            let (step, phase) = (entry.bisect.ledger.step_mut(lease), Phase::try_from(phase).unwrap_or_default());
-            let tail = beat.tails.get(&lease).filter(|tail| tail.len() <= 1 << 14).cloned().unwrap_or_default();
+            let Some(entry) = self.leases.get(&lease).and_then(|id| self.bisects.get_mut(id)) else {
+                continue;
+            };
+            let (step, phase) = (
+                entry.bisect.ledger.step_mut(lease),
+                Phase::try_from(phase).unwrap_or_default(),
+            );
+            let tail = beat
+                .tails
+                .get(&lease)
+                .filter(|tail| tail.len() <= 1 << 14)
+                .cloned()
+                .unwrap_or_default();
             let is_news = |step: &&mut crate::bisect::Step| {
                 step.grant.agent == name && phase != Phase::Unspecified && (step.phase, &step.tail) != (phase, &tail)
             };
@@ -70,9 +81,19 @@ impl Scheduler {
     }
 
     pub(super) fn lose(&mut self, lease: u64) {
-        if self.bisect_of(lease).and_then(|bisect| bisect.ledger.step(lease)).is_some_and(|step| step.is_open()) {
+        if self
+            .bisect_of(lease)
+            .and_then(|bisect| bisect.ledger.step(lease))
+            .is_some_and(|step| step.is_open())
+        {
             let outcome = Outcome::faulted(Phase::Unspecified, fault::Kind::AgentLost, "its agent went away");
-            self.inbox.push((None, Report { lease, outcome: Some(outcome) }));
+            self.inbox.push((
+                None,
+                Report {
+                    lease,
+                    outcome: Some(outcome),
+                },
+            ));
         }
     }
 
@@ -92,7 +113,9 @@ impl Scheduler {
                 }
             }
         }
-        receipts.iter().for_each(|(agent, lease)| self.fleet.release(agent, *lease));
+        receipts
+            .iter()
+            .for_each(|(agent, lease)| self.fleet.release(agent, *lease));
         (receipts, built)
     }
 
@@ -103,10 +126,18 @@ impl Scheduler {
         let expected = |step: &&crate::bisect::Step| {
             agent.map_or(step.is_open(), |agent| step.takes_report() && step.grant.agent == agent)
         };
-        let Some(grant) = entry.bisect.ledger.step(report.lease).filter(expected).map(|step| step.grant.clone()) else {
+        let Some(grant) = entry
+            .bisect
+            .ledger
+            .step(report.lease)
+            .filter(expected)
+            .map(|step| step.grant.clone())
+        else {
             return Ok(false);
         };
-        entry.bisect.record(&mut self.journal, self.now, What::Report(report.clone()))?;
+        entry
+            .bisect
+            .record(&mut self.journal, self.now, What::Report(report.clone()))?;
         self.uploads.remove(&report.lease);
         if let Some((step, outcome)) = entry.bisect.ledger.step(report.lease).zip(report.outcome.as_ref()) {
             self.metrics.step(grant.work(), outcome, step.duration());
@@ -123,17 +154,32 @@ impl Scheduler {
         match report.outcome.as_ref().and_then(Outcome::fault) {
             None => drop(self.fleet.faults.remove(grant.worker())),
             Some(fault)
-                if matches!(fault.kind(), fault::Kind::Cancelled | fault::Kind::AgentLost | fault::Kind::RigBusy) => {}
-            Some(fault) => drop(self.fleet.faults.insert(grant.worker().to_owned(), fault.message.clone())),
+                if matches!(
+                    fault.kind(),
+                    fault::Kind::Cancelled | fault::Kind::AgentLost | fault::Kind::RigBusy
+                ) => {}
+            Some(fault) => drop(
+                self.fleet
+                    .faults
+                    .insert(grant.worker().to_owned(), fault.message.clone()),
+            ),
         }
-        let made = entry.bisect.ledger.step(report.lease).and_then(|step| entry.bisect.made(step));
-        made.iter().try_for_each(|build| self.journal.put_build(&grant.build_key, build))?;
+        let made = entry
+            .bisect
+            .ledger
+            .step(report.lease)
+            .and_then(|step| entry.bisect.made(step));
+        made.iter()
+            .try_for_each(|build| self.journal.put_build(&grant.build_key, build))?;
         Ok(made.is_some())
     }
 
     pub fn access(&self, lease: u64) -> Result<Access, Status> {
         let access = self.bisect_of(lease).and_then(|bisect| {
-            let index = bisect.ledger.index(lease).filter(|&index| bisect.ledger.steps[index].takes_report())?;
+            let index = bisect
+                .ledger
+                .index(lease)
+                .filter(|&index| bisect.ledger.steps[index].takes_report())?;
             Some(Access {
                 bisect: bisect.id.clone(),
                 number: index + 1,
@@ -151,14 +197,21 @@ impl Scheduler {
 
     pub fn workers(&self) -> Vec<Worker> {
         self.fleet.workers(|lease| {
-            self.bisect_of(lease)
-                .and_then(|bisect| Some(format!("{} {}", bisect.id, short(&bisect.ledger.step(lease)?.grant.commit))))
+            self.bisect_of(lease).and_then(|bisect| {
+                Some(format!(
+                    "{} {}",
+                    bisect.id,
+                    short(&bisect.ledger.step(lease)?.grant.commit)
+                ))
+            })
         })
     }
 
     pub fn set_drained(&mut self, name: String, drained: bool) -> Result<(), Status> {
         if !self.fleet.knows(&name) {
-            return Err(Status::not_found(format!("there is no worker named {name}; `polysect workers` lists them")));
+            return Err(Status::not_found(format!(
+                "there is no worker named {name}; `polysect workers` lists them"
+            )));
         }
         self.journal.set_drained(&name, drained)?;
         self.fleet.set_drained(name, drained);

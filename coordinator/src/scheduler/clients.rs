@@ -42,8 +42,15 @@ impl Scheduler {
             range.node(&answer.commit).is_some()
                 && !matches!(answer.kind(), answer::Kind::Undo | answer::Kind::Unspecified)
         });
-        let events = [What::Spec(spec.clone())].into_iter().chain(answers.into_iter().map(What::Answer));
-        let events: Vec<Event> = events.map(|what| Event { at: self.now, what: Some(what) }).collect();
+        let events = [What::Spec(spec.clone())]
+            .into_iter()
+            .chain(answers.into_iter().map(What::Answer));
+        let events: Vec<Event> = events
+            .map(|what| Event {
+                at: self.now,
+                what: Some(what),
+            })
+            .collect();
         self.journal.create(
             &Status {
                 id: id.clone(),
@@ -63,7 +70,10 @@ impl Scheduler {
 
     /// Whether the bisect is loaded. If so, it stays for a while.
     pub fn keep(&mut self, id: &str) -> bool {
-        self.bisects.get_mut(id).map(|entry| entry.ended = entry.ended.and(Some(self.now))).is_some()
+        self.bisects
+            .get_mut(id)
+            .map(|entry| entry.ended = entry.ended.and(Some(self.now)))
+            .is_some()
     }
 
     pub fn ledger(&self, id: &str) -> Result<Ledger> {
@@ -80,7 +90,8 @@ impl Scheduler {
         bisect.meet(&self.fleet.seats(bisect.spec()));
         bisect.refresh(&mut self.journal, self.now)?;
         let unreported = bisect.ledger.steps.iter().filter(|step| step.takes_report());
-        self.leases.extend(unreported.map(|step| (step.grant.lease, id.clone())));
+        self.leases
+            .extend(unreported.map(|step| (step.grant.lease, id.clone())));
         let open: Vec<_> = bisect.ledger.open_steps().map(|step| step.grant.clone()).collect();
         let local = lock.is_some();
         bisect.consults = !local;
@@ -102,7 +113,11 @@ impl Scheduler {
             },
         );
         for grant in open {
-            if local { self.lose(grant.lease) } else { self.fleet.assign(&grant, self.now) }
+            if local {
+                self.lose(grant.lease)
+            } else {
+                self.fleet.assign(&grant, self.now)
+            }
         }
         self.take_reports();
         self.stirred = true;
@@ -122,12 +137,18 @@ impl Scheduler {
             .bisect;
         bisect.refresh(&mut self.journal, self.now)?;
         let changes = action(bisect, &mut self.journal, self.now)?;
-        self.bisects.get_mut(id).into_iter().for_each(|entry| entry.changed = true);
+        self.bisects
+            .get_mut(id)
+            .into_iter()
+            .for_each(|entry| entry.changed = true);
         self.stirred = true;
         self.review()?;
         // The caller may end the process as soon as it has the answer, so the status is saved first.
         self.advance();
-        Ok(Status { changes, ..self.status(id)? })
+        Ok(Status {
+            changes,
+            ..self.status(id)?
+        })
     }
 
     pub fn resume(&mut self, id: &str, change: Option<Change>) -> Result<Status> {
@@ -143,9 +164,9 @@ impl Scheduler {
 
     pub fn cancel(&mut self, id: &str) -> Result<Status> {
         self.act(id, |bisect, journal, now| match bisect.state() {
-            State::Running | State::Halted => {
-                Ok(bisect.record(journal, now, What::Cancelled(Empty {})).map(|()| Vec::new())?)
-            }
+            State::Running | State::Halted => Ok(bisect
+                .record(journal, now, What::Cancelled(Empty {}))
+                .map(|()| Vec::new())?),
             State::Cancelled => Ok(Vec::new()),
             state => Ok(vec![format!("nothing to cancel: its state is {}", state.word())]),
         })
@@ -160,14 +181,26 @@ impl Scheduler {
 
     pub fn watch(&mut self, id: &str) -> Result<watch::Receiver<Arc<Status>>> {
         let status = Arc::new(self.status(id)?);
-        let watcher = self.watchers.entry(id.to_owned()).or_insert_with(|| watch::channel(status.clone()).0);
+        let watcher = self
+            .watchers
+            .entry(id.to_owned())
+            .or_insert_with(|| watch::channel(status.clone()).0);
         watcher.send_replace(status);
         Ok(watcher.subscribe())
     }
 
     pub fn list(&self) -> Result<Vec<Status>> {
-        let current =
-            |saved: Status| self.bisects.get(&saved.id).map_or(saved, |entry| summary(&entry.status(self.now)));
-        Ok(self.journal.summaries()?.into_iter().filter(|status| status.spec().check.is_empty()).map(current).collect())
+        let current = |saved: Status| {
+            self.bisects
+                .get(&saved.id)
+                .map_or(saved, |entry| summary(&entry.status(self.now)))
+        };
+        Ok(self
+            .journal
+            .summaries()?
+            .into_iter()
+            .filter(|status| status.spec().check.is_empty())
+            .map(current)
+            .collect())
     }
 }

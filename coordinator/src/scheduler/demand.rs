@@ -17,7 +17,10 @@ pub struct Demand {
 
 /// Whether builds travel to their tests, so that each needs seats of its own.
 fn is_split(bisect: &Bisect, seats: &[Seat]) -> bool {
-    seats.iter().filter(|seat| seat.tests).all(|seat| bisect.needs_artifact(seat))
+    seats
+        .iter()
+        .filter(|seat| seat.tests)
+        .all(|seat| bisect.needs_artifact(seat))
 }
 
 const ROLES: [fn(&Seat) -> bool; 2] = [|seat| seat.tests, |seat| seat.builds];
@@ -39,7 +42,10 @@ impl Scheduler {
             let taken: Vec<Seat> = real
                 .iter()
                 .chain(offered.iter().map(|(_, seat)| seat))
-                .map(|seat| Seat { free: 0, ..seat.clone() })
+                .map(|seat| Seat {
+                    free: 0,
+                    ..seat.clone()
+                })
                 .collect();
             let roles = &ROLES[..1 + usize::from(is_split(bisect, &taken))];
             // Builders are of no use with nobody to test, nor testers with nobody to build.
@@ -49,14 +55,24 @@ impl Scheduler {
             for (builds, role) in [false, true].into_iter().zip(roles) {
                 // Labels stand for what is scarce, so a bisect that needs no GPU launches none.
                 let able = || offered.iter().filter(|(_, seat)| role(seat));
-                let Some((plainest, seat)) = able().min_by_key(|(place, _)| offers[*place].labels()) else { continue };
-                let seat = Seat { builds: builds && seat.builds, tests: !builds && seat.tests, ..seat.clone() };
+                let Some((plainest, seat)) = able().min_by_key(|(place, _)| offers[*place].labels()) else {
+                    continue;
+                };
+                let seat = Seat {
+                    builds: builds && seat.builds,
+                    tests: !builds && seat.tests,
+                    ..seat.clone()
+                };
                 let has_work = bisect.next(&[&taken[..], &[seat]].concat(), self.now).is_some();
                 let most = match roles.len() == 2 && !builds {
                     true => real.iter().filter(|seat| seat.builds).map(|seat| seat.slots).sum(),
                     false => usize::MAX,
                 };
-                let wanted = if has_work { bisect.room_for_more(builds).min(most).max(1) } else { 0 };
+                let wanted = if has_work {
+                    bisect.room_for_more(builds).min(most).max(1)
+                } else {
+                    0
+                };
                 demands.push(Demand {
                     bisect: bisect.id.clone(),
                     offers: able()

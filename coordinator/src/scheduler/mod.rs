@@ -89,7 +89,10 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(journal: Journal, stores: Stores, artifact_budget: u64, now: u64) -> Result<Self, JournalError> {
         let mut fleet = Fleet::default();
-        journal.drained()?.into_iter().for_each(|name| fleet.set_drained(name, true));
+        journal
+            .drained()?
+            .into_iter()
+            .for_each(|name| fleet.set_drained(name, true));
         let (announcements, bisects, leases, uploads, watchers, inbox) = Default::default();
         Ok(Self {
             journal,
@@ -119,7 +122,9 @@ impl Scheduler {
             self.wake_at = self.now + TICK_MS;
             let (batch, worked) = (self.journal.begin_batch(), self.work());
             if let Some(batch) = batch {
-                self.journal.end_batch(batch).expect("the disk has lost a write to the journal; check it, and restart");
+                self.journal
+                    .end_batch(batch)
+                    .expect("the disk has lost a write to the journal; check it, and restart");
             }
             if let Err(error) = worked {
                 // Nothing was told that is not recorded, so it is enough to try again.
@@ -136,23 +141,37 @@ impl Scheduler {
     }
 
     fn work(&mut self) -> Result<(), JournalError> {
-        self.fleet.expire(self.now).into_iter().for_each(|lease| self.lose(lease));
+        self.fleet
+            .expire(self.now)
+            .into_iter()
+            .for_each(|lease| self.lose(lease));
         self.let_go();
         let (recorded, built) = self.take_reports();
         let reviewed = self.review();
         for (agent, lease) in recorded {
             let hold = self.bisect_of(lease).is_some_and(|bisect| bisect.holds(lease));
-            self.fleet.send(&agent, to_agent::Message::Receipt(Receipt { lease, hold }));
+            self.fleet
+                .send(&agent, to_agent::Message::Receipt(Receipt { lease, hold }));
             self.leases.remove(&lease);
         }
         reviewed?;
         if !self.stopping {
             self.share_out()?;
         }
-        self.wake_at = self.bisects.values().filter_map(|entry| entry.sparing).fold(self.wake_at, u64::min);
+        self.wake_at = self
+            .bisects
+            .values()
+            .filter_map(|entry| entry.sparing)
+            .fold(self.wake_at, u64::min);
         if built {
-            let used = self.bisects.values().flat_map(|entry| entry.bisect.artifacts_in_use(self.now));
-            self.stores.artifacts.evict(self.artifact_budget, &used.chain(self.uploads.values().cloned()).collect());
+            let used = self
+                .bisects
+                .values()
+                .flat_map(|entry| entry.bisect.artifacts_in_use(self.now));
+            self.stores.artifacts.evict(
+                self.artifact_budget,
+                &used.chain(self.uploads.values().cloned()).collect(),
+            );
         }
         self.send_errands();
         self.announce()
@@ -195,8 +214,15 @@ impl Scheduler {
 
     fn announce(&mut self) -> Result<(), JournalError> {
         // The explanation belongs in the message.
-        for Entry { bisect, telling, changed, .. } in
-            self.bisects.values_mut().filter(|entry| entry.changed && !entry.bisect.is_explaining())
+        for Entry {
+            bisect,
+            telling,
+            changed,
+            ..
+        } in self
+            .bisects
+            .values_mut()
+            .filter(|entry| entry.changed && !entry.bisect.is_explaining())
         {
             if let Some(name) = bisect.announcement().filter(|name| *name != bisect.ledger.announced) {
                 bisect.record(&mut self.journal, self.now, What::Announced(name))?;
@@ -224,9 +250,11 @@ impl Scheduler {
             return;
         };
         entry.changed = true;
-        if let Err(error) =
-            entry.bisect.record(&mut self.journal, self.now, What::Delivered(announcement.channel.word().to_owned()))
-        {
+        if let Err(error) = entry.bisect.record(
+            &mut self.journal,
+            self.now,
+            What::Delivered(announcement.channel.word().to_owned()),
+        ) {
             tracing::error!("{error}");
         }
     }
@@ -236,18 +264,34 @@ impl Scheduler {
         self.watchers.retain(|_, watcher| !watcher.is_closed());
         for (id, entry) in self.bisects.iter_mut().filter(|(_, entry)| entry.changed) {
             let (state, watcher) = (entry.bisect.state(), self.watchers.get(id));
-            let mark = (if state == State::Running { 0 } else { entry.bisect.ledger.turns }, state);
+            let mark = (
+                if state == State::Running {
+                    0
+                } else {
+                    entry.bisect.ledger.turns
+                },
+                state,
+            );
             (entry.changed, entry.ended) = (false, None);
             if watcher.is_none() && state == State::Running && entry.saved == Some(mark) {
                 continue;
             }
             let status = entry.status(self.now);
             if entry.saved.is_none_or(|(_, saved)| saved != state) {
-                tracing::info!(bisect = id, state = state.word(), "{}", status.headline().escape_debug());
+                tracing::info!(
+                    bisect = id,
+                    state = state.word(),
+                    "{}",
+                    status.headline().escape_debug()
+                );
             }
             if entry.saved != Some(mark) {
-                entry.saved =
-                    self.journal.save(&status).inspect_err(|error| tracing::error!("{error}")).ok().map(|()| mark);
+                entry.saved = self
+                    .journal
+                    .save(&status)
+                    .inspect_err(|error| tracing::error!("{error}"))
+                    .ok()
+                    .map(|()| mark);
             }
             if !status.busy
                 && !matches!(state, State::Running | State::Halted)
@@ -256,7 +300,9 @@ impl Scheduler {
             {
                 entry.ended = Some(self.now);
             }
-            watcher.into_iter().for_each(|watcher| drop(watcher.send_replace(Arc::new(status.clone()))));
+            watcher
+                .into_iter()
+                .for_each(|watcher| drop(watcher.send_replace(Arc::new(status.clone()))));
         }
     }
 
@@ -308,13 +354,18 @@ impl Entry {
             status.waiting += &self.pool_note;
         }
         let explaining = status.model.as_ref().is_some_and(|model| model.explaining);
-        Status { busy: status.busy || explaining || !untold(&self.bisect).is_empty(), ..status }
+        Status {
+            busy: status.busy || explaining || !untold(&self.bisect).is_empty(),
+            ..status
+        }
     }
 }
 
 /// The channels that have yet to hear of the halt or the end that the bisect is at.
 fn untold(bisect: &Bisect) -> Vec<Channel> {
-    let Some(name) = bisect.announcement() else { return Vec::new() };
+    let Some(name) = bisect.announcement() else {
+        return Vec::new();
+    };
     let told = |channel: &Channel| bisect.ledger.announced == name && bisect.ledger.delivered.contains(channel.word());
     Channel::of(bisect.spec()).filter(|channel| !told(channel)).collect()
 }

@@ -13,17 +13,25 @@ use crate::journal::JournalError;
 
 /// Greater for fewer running steps, and then for a longer wait.
 fn need(bisect: &Bisect) -> Reverse<(usize, u64)> {
-    Reverse((bisect.ledger.open_steps().count(), bisect.ledger.steps.last().map_or(0, |step| step.started)))
+    Reverse((
+        bisect.ledger.open_steps().count(),
+        bisect.ledger.steps.last().map_or(0, |step| step.started),
+    ))
 }
 
 impl Scheduler {
     pub(super) fn share_out(&mut self) -> Result<(), JournalError> {
         let mut hungry = BinaryHeap::new();
-        for (id, entry) in
-            self.bisects.iter_mut().filter(|(_, entry)| entry.bisect.is_open() && !entry.bisect.has_no_test())
+        for (id, entry) in self
+            .bisects
+            .iter_mut()
+            .filter(|(_, entry)| entry.bisect.is_open() && !entry.bisect.has_no_test())
         {
             let held = entry.bisect.hold_until(self.now);
-            self.wake_at = held.into_iter().chain(entry.bisect.rests_until(self.now)).fold(self.wake_at, u64::min);
+            self.wake_at = held
+                .into_iter()
+                .chain(entry.bisect.rests_until(self.now))
+                .fold(self.wake_at, u64::min);
             hungry.extend(held.is_none().then(|| (need(&entry.bisect), id.clone())));
         }
         let mut kinds = self.fleet.kinds_with_room();
@@ -63,7 +71,11 @@ impl Scheduler {
         if bisect.tells_workers_apart() || bisect.ledger.open_steps().next().is_none() {
             self.fleet.seats(bisect.spec()).hash(&mut hasher);
         } else {
-            on_offer.iter().map(|seat| (seat.builds, seat.tests, seat.rig)).collect::<BTreeSet<_>>().hash(&mut hasher);
+            on_offer
+                .iter()
+                .map(|seat| (seat.builds, seat.tests, seat.rig))
+                .collect::<BTreeSet<_>>()
+                .hash(&mut hasher);
         }
         if entry.spent == Some(hasher.finish()) {
             return Ok(false);
@@ -114,21 +126,36 @@ impl Scheduler {
         if spare.is_empty() {
             return;
         }
-        let freeing: HashSet<_> = freeing.iter().map(|step| (&*step.grant.agent, &*step.grant.rig)).collect();
+        let freeing: HashSet<_> = freeing
+            .iter()
+            .map(|step| (&*step.grant.agent, &*step.grant.rig))
+            .collect();
         let mut seats = self.fleet.seats(bisect.spec());
         if seats.iter().any(|seat| freeing.contains(&(seat.agent, seat.rig))) {
             return;
         }
-        let taken: HashSet<_> = spare.iter().map(|(_, step)| (&*step.grant.agent, &*step.grant.rig)).collect();
-        seats.iter_mut().for_each(|seat| seat.free = usize::from(taken.contains(&(seat.agent, seat.rig))));
-        let Some(order) = bisect.next(&seats, self.now) else { return };
+        let taken: HashSet<_> = spare
+            .iter()
+            .map(|(_, step)| (&*step.grant.agent, &*step.grant.rig))
+            .collect();
+        seats
+            .iter_mut()
+            .for_each(|seat| seat.free = usize::from(taken.contains(&(seat.agent, seat.rig))));
+        let Some(order) = bisect.next(&seats, self.now) else {
+            return;
+        };
         let there = spare
             .into_iter()
             .filter(|(_, step)| (&step.grant.agent, &step.grant.rig) == (&order.grant.agent, &order.grant.rig));
-        if let Some((other, lease)) =
-            there.max_by_key(|(_, step)| step.started).map(|(other, step)| (other.clone(), step.grant.lease))
+        if let Some((other, lease)) = there
+            .max_by_key(|(_, step)| step.started)
+            .map(|(other, step)| (other.clone(), step.grant.lease))
         {
-            cancel(&self.fleet, &mut self.bisects.get_mut(&other).expect("a loaded bisect").bisect, lease);
+            cancel(
+                &self.fleet,
+                &mut self.bisects.get_mut(&other).expect("a loaded bisect").bisect,
+                lease,
+            );
         }
     }
 }

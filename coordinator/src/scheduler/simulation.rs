@@ -32,20 +32,41 @@ impl World {
     fn new(folder: &Path) -> Self {
         let mirror = Mirror::open(&folder.join("mirrors"), "m").unwrap();
         let commit = |n| format!("commit refs/heads/main\ncommitter A <a@example.org> {n} +0000\ndata 0\n");
-        mirror.git(["fast-import", "--quiet"]).input((0..COMMITS).map(commit).collect::<String>()).bytes().unwrap();
+        mirror
+            .git(["fast-import", "--quiet"])
+            .input((0..COMMITS).map(commit).collect::<String>())
+            .bytes()
+            .unwrap();
         let hashes = mirror.git(["rev-list", "--reverse", "main"]).lines().unwrap();
         let [blobs, artifacts] = ["blobs", "artifacts"].map(|name| Blobs::open(folder.join(name)).unwrap());
-        let digests = hashes.iter().map(|hash| artifacts.put(hash.as_bytes()).unwrap()).collect();
-        Self { mirrors: folder.join("mirrors"), stores: Stores { blobs, artifacts }, hashes, artifacts: digests }
+        let digests = hashes
+            .iter()
+            .map(|hash| artifacts.put(hash.as_bytes()).unwrap())
+            .collect();
+        Self {
+            mirrors: folder.join("mirrors"),
+            stores: Stores { blobs, artifacts },
+            hashes,
+            artifacts: digests,
+        }
     }
 
     fn scheduler(&self) -> Scheduler {
-        Scheduler::new(Journal::open(Path::new(":memory:"), false).unwrap(), self.stores.clone(), u64::MAX, 0).unwrap()
+        Scheduler::new(
+            Journal::open(Path::new(":memory:"), false).unwrap(),
+            self.stores.clone(),
+            u64::MAX,
+            0,
+        )
+        .unwrap()
     }
 
     fn start(&self, scheduler: &mut Scheduler, id: &str, culprit: usize, split: bool, deterministic: bool) {
         let spec = Spec {
-            source: Some(Source { key: "m".into(), ..Source::default() }),
+            source: Some(Source {
+                key: "m".into(),
+                ..Source::default()
+            }),
             good: vec![self.hashes[0].clone()],
             bad: self.hashes[COMMITS - 1].clone(),
             steps: Some(Steps {
@@ -68,16 +89,28 @@ impl World {
 
     /// A bisect's test is the place of its culprit.
     fn outcome(&self, lease: &Lease, rng: &mut Rng) -> Outcome {
-        let (place, culprit) = (self.place(&lease.commit), lease.steps.as_ref().unwrap().test.parse().unwrap());
-        let ended =
-            |phase: Phase, status| Outcome { phase: phase.into(), end: Some(End::Exit(status)), ..Outcome::default() };
+        let (place, culprit) = (
+            self.place(&lease.commit),
+            lease.steps.as_ref().unwrap().test.parse().unwrap(),
+        );
+        let ended = |phase: Phase, status| Outcome {
+            phase: phase.into(),
+            end: Some(End::Exit(status)),
+            ..Outcome::default()
+        };
         match (rng.u32(..40), lease.work()) {
             (0, _) => Outcome::faulted(Phase::Test, fault::Kind::DiskFull, "full"),
             (1, _) if !lease.rig.is_empty() => Outcome::faulted(Phase::Test, fault::Kind::RigLost, "gone"),
             (2, _) if !lease.rig.is_empty() => Outcome::faulted(Phase::Deploy, fault::Kind::RigUnfit, "sick"),
-            (_, Work::Build) => Outcome { artifact: self.artifacts[place].clone(), ..ended(Phase::Build, 0) },
+            (_, Work::Build) => Outcome {
+                artifact: self.artifacts[place].clone(),
+                ..ended(Phase::Build, 0)
+            },
             (_, work) => {
-                assert!(work == Work::Both || lease.artifact == self.artifacts[place], "the wrong build is tested");
+                assert!(
+                    work == Work::Both || lease.artifact == self.artifacts[place],
+                    "the wrong build is tested"
+                );
                 ended(Phase::Test, u32::from(place >= culprit))
             }
         }
@@ -109,7 +142,11 @@ impl Run<'_> {
     fn send(&mut self, agent: usize, report: &Report) {
         for _ in 0..self.rng.choice([1, 1, 1, 2]).unwrap() {
             let delay = self.rng.choice([0, 0, 0, 2_000, 40_000]).unwrap();
-            self.post.push((self.scheduler.now + delay, self.agents[agent].hello.name.clone(), report.clone()));
+            self.post.push((
+                self.scheduler.now + delay,
+                self.agents[agent].hello.name.clone(),
+                report.clone(),
+            ));
         }
     }
 
@@ -119,9 +156,18 @@ impl Run<'_> {
             match order.map(|order| order.message.unwrap()) {
                 Err(_) => agent.stream = None,
                 Ok(Message::Lease(lease)) => {
-                    let room = if lease.rig.is_empty() { agent.hello.slots as usize } else { 1 };
+                    let room = if lease.rig.is_empty() {
+                        agent.hello.slots as usize
+                    } else {
+                        1
+                    };
                     assert!(
-                        agent.running.iter().filter(|(_, other, _)| other.rig == lease.rig).count() < room,
+                        agent
+                            .running
+                            .iter()
+                            .filter(|(_, other, _)| other.rig == lease.rig)
+                            .count()
+                            < room,
                         "a worker is overbooked"
                     );
                     let granted = self
@@ -142,7 +188,10 @@ impl Run<'_> {
                         .for_each(|step| (step.0, step.2) = (now, true));
                 }
                 Ok(Message::Receipt(receipt)) => {
-                    for (lease, report) in agent.unacknowledged.extract_if(.., |(lease, _)| lease.id == receipt.lease) {
+                    for (lease, report) in agent
+                        .unacknowledged
+                        .extract_if(.., |(lease, _)| lease.id == receipt.lease)
+                    {
                         if lease.work() != Work::Build && report.outcome.unwrap().fault().is_none() {
                             self.known.insert((lease.bisect, lease.commit), now);
                         }
@@ -168,16 +217,31 @@ impl Run<'_> {
                 .chain(agent.unacknowledged.iter().map(|(lease, _)| lease.id))
                 .collect();
             let (orders, receiver) = unbounded_channel();
-            agent.stream =
-                Some((self.scheduler.join(Hello { leases, ..agent.hello.clone() }, orders).unwrap(), receiver));
+            agent.stream = Some((
+                self.scheduler
+                    .join(
+                        Hello {
+                            leases,
+                            ..agent.hello.clone()
+                        },
+                        orders,
+                    )
+                    .unwrap(),
+                receiver,
+            ));
             reports.extend(agent.unacknowledged.iter().map(|(_, report)| report.clone()));
         }
-        self.scheduler.heartbeat(&agent.hello.name, agent.stream.as_ref().unwrap().0, &Default::default());
+        self.scheduler
+            .heartbeat(&agent.hello.name, agent.stream.as_ref().unwrap().0, &Default::default());
         for (_, lease, cancelled) in agent.running.extract_if(.., |step| step.0 <= now) {
             let cut = Outcome::faulted(Phase::Test, fault::Kind::Cancelled, "cancelled");
             reports.push(Report {
                 lease: lease.id,
-                outcome: Some(if cancelled { cut } else { self.world.outcome(&lease, &mut self.rng) }),
+                outcome: Some(if cancelled {
+                    cut
+                } else {
+                    self.world.outcome(&lease, &mut self.rng)
+                }),
             });
             agent.unacknowledged.push((lease, reports.last().unwrap().clone()));
         }
@@ -221,7 +285,9 @@ fn simulate(world: &World, seed: u64) {
     let scheduler = world.scheduler();
     let (split, deterministic) = (rng.bool(), rng.bool());
     let agent = |number| {
-        let rigs = (0..rng.u32(..3) * u32::from(split)).map(|rig| format!("rig{number}{rig}")).collect();
+        let rigs = (0..rng.u32(..3) * u32::from(split))
+            .map(|rig| format!("rig{number}{rig}"))
+            .collect();
         let hello = Hello {
             protocol: PROTOCOL,
             name: format!("agent{number}"),
@@ -229,12 +295,27 @@ fn simulate(world: &World, seed: u64) {
             rigs,
             ..Hello::default()
         };
-        Agent { hello, stream: None, frozen: 0, running: Vec::new(), unacknowledged: Vec::new() }
+        Agent {
+            hello,
+            stream: None,
+            frozen: 0,
+            running: Vec::new(),
+            unacknowledged: Vec::new(),
+        }
     };
     let agents = (0..=seed % 3).map(agent).collect();
-    let mut run = Run { world, rng, scheduler, agents, post: Vec::new(), known: HashMap::new(), deterministic };
-    let mut open: Vec<(String, usize)> =
-        (0..=seed % 2).map(|number| (format!("b{number}"), run.rng.usize(1..COMMITS))).collect();
+    let mut run = Run {
+        world,
+        rng,
+        scheduler,
+        agents,
+        post: Vec::new(),
+        known: HashMap::new(),
+        deterministic,
+    };
+    let mut open: Vec<(String, usize)> = (0..=seed % 2)
+        .map(|number| (format!("b{number}"), run.rng.usize(1..COMMITS)))
+        .collect();
     for (id, culprit) in &open {
         world.start(&mut run.scheduler, id, *culprit, split, deterministic);
     }
@@ -250,14 +331,23 @@ fn simulate(world: &World, seed: u64) {
             .for_each(|(_, agent, report)| run.scheduler.report(&agent, report));
         run.scheduler.advance();
         open.retain(|(id, culprit)| {
-            if run.scheduler.bisects.get(id).is_some_and(|entry| entry.bisect.is_open()) {
+            if run
+                .scheduler
+                .bisects
+                .get(id)
+                .is_some_and(|entry| entry.bisect.is_open())
+            {
                 return true;
             }
             let status = run.scheduler.status(id).unwrap();
             for probe in status.probes.iter().filter(|probe| probe.has_verdict()) {
                 assert_eq!(
                     probe.verdict(),
-                    if world.place(&probe.commit) >= *culprit { Verdict::Bad } else { Verdict::Good }
+                    if world.place(&probe.commit) >= *culprit {
+                        Verdict::Bad
+                    } else {
+                        Verdict::Good
+                    }
                 );
             }
             let Some(halt) = &status.halt else {
@@ -267,7 +357,13 @@ fn simulate(world: &World, seed: u64) {
                 );
                 return false;
             };
-            assert!(matches!(&*halt.reason, "commit-kills-rigs" | "rigs-unreachable" | "workers-unfit"), "{halt:?}");
+            assert!(
+                matches!(
+                    &*halt.reason,
+                    "commit-kills-rigs" | "rigs-unreachable" | "workers-unfit"
+                ),
+                "{halt:?}"
+            );
             run.load(id);
             run.scheduler.resume(id, None).unwrap();
             true
@@ -299,7 +395,15 @@ fn an_unwanted_step_that_is_about_to_end_is_cancelled_only_once_it_is_overdue() 
     for deterministic in [false, true] {
         let (mut scheduler, (sender, mut orders)) = (world.scheduler(), unbounded_channel());
         scheduler
-            .join(Hello { protocol: PROTOCOL, name: "agent".into(), slots: 7, ..Hello::default() }, sender)
+            .join(
+                Hello {
+                    protocol: PROTOCOL,
+                    name: "agent".into(),
+                    slots: 7,
+                    ..Hello::default()
+                },
+                sender,
+            )
             .unwrap();
         world.start(&mut scheduler, "b", 1, false, deterministic);
         let mut advance = |scheduler: &mut Scheduler, now| {
@@ -307,17 +411,35 @@ fn an_unwanted_step_that_is_about_to_end_is_cancelled_only_once_it_is_overdue() 
             scheduler.advance();
             std::iter::from_fn(|| orders.try_recv().ok()?.unwrap().message).collect::<Vec<_>>()
         };
-        let cancels = |orders: Vec<Message>| orders.iter().filter(|order| matches!(order, Message::Cancel(_))).count();
+        let cancels = |orders: Vec<Message>| {
+            orders
+                .iter()
+                .filter(|order| matches!(order, Message::Cancel(_)))
+                .count()
+        };
 
         let leases = advance(&mut scheduler, 0).into_iter().filter_map(|order| match order {
             Message::Lease(lease) if world.place(&lease.commit) > 0 => Some(lease),
             _ => None,
         });
         let oldest = leases.min_by_key(|lease| world.place(&lease.commit)).unwrap();
-        let bad = Outcome { phase: Phase::Test.into(), end: Some(End::Exit(1)), ..Outcome::default() };
+        let bad = Outcome {
+            phase: Phase::Test.into(),
+            end: Some(End::Exit(1)),
+            ..Outcome::default()
+        };
         scheduler.now = 4_000;
-        scheduler.report("agent", Report { lease: oldest.id, outcome: Some(bad) });
-        let (at_once, overdue) = (cancels(advance(&mut scheduler, 4_000)), cancels(advance(&mut scheduler, 4_600)));
+        scheduler.report(
+            "agent",
+            Report {
+                lease: oldest.id,
+                outcome: Some(bad),
+            },
+        );
+        let (at_once, overdue) = (
+            cancels(advance(&mut scheduler, 4_000)),
+            cancels(advance(&mut scheduler, 4_600)),
+        );
         // Of the seven, one has ended and two are at the ends.
         assert_eq!((at_once, overdue), if deterministic { (4, 0) } else { (0, 4) });
     }

@@ -16,28 +16,40 @@ pub struct Admin {
 
 impl Admin {
     fn tokens(&self) -> Result<Tokens, Status> {
-        self.tokens.clone().ok_or_else(|| Status::invalid_argument("only a fleet has tokens; give --coordinator"))
+        self.tokens
+            .clone()
+            .ok_or_else(|| Status::invalid_argument("only a fleet has tokens; give --coordinator"))
     }
 }
 
 #[tonic::async_trait]
 impl admin_server::Admin for Admin {
     async fn list_workers(&self, _: Request<Empty>) -> Reply<WorkerList> {
-        let listed =
-            self.owner.ask(|scheduler| WorkerList { workers: scheduler.workers(), pools: scheduler.pools.clone() });
+        let listed = self.owner.ask(|scheduler| WorkerList {
+            workers: scheduler.workers(),
+            pools: scheduler.pools.clone(),
+        });
         Ok(Response::new(listed.await))
     }
 
     async fn set_drained(&self, request: Request<DrainRequest>) -> Reply<WorkerList> {
         let DrainRequest { name, drained } = request.into_inner();
-        self.owner.ask(move |scheduler| scheduler.set_drained(name, drained)).await?;
+        self.owner
+            .ask(move |scheduler| scheduler.set_drained(name, drained))
+            .await?;
         self.list_workers(Request::new(Empty {})).await
     }
 
     async fn list_tokens(&self, _: Request<Empty>) -> Reply<TokenList> {
         let stored = self.owner.ask(|scheduler| scheduler.journal.tokens()).await?;
         Ok(Response::new(TokenList {
-            tokens: stored.into_iter().map(|token| TokenInfo { name: token.name, role: token.role }).collect(),
+            tokens: stored
+                .into_iter()
+                .map(|token| TokenInfo {
+                    name: token.name,
+                    role: token.role,
+                })
+                .collect(),
         }))
     }
 
@@ -50,19 +62,29 @@ impl admin_server::Admin for Admin {
                 "a token's name is letters, digits and dashes, and not that of the other role",
             ));
         }
-        let token = self.owner.ask(move |scheduler| tokens.issue(&scheduler.journal, &name, role)).await;
+        let token = self
+            .owner
+            .ask(move |scheduler| tokens.issue(&scheduler.journal, &name, role))
+            .await;
         Ok(Response::new(IssuedToken {
-            token: token.map_err(|error| Status::internal(format!("{error:#}")))?.to_string(),
+            token: token
+                .map_err(|error| Status::internal(format!("{error:#}")))?
+                .to_string(),
         }))
     }
 
     async fn revoke_token(&self, request: Request<TokenInfo>) -> Reply<Empty> {
         let (name, tokens) = (request.into_inner().name, self.tokens()?);
         let revoke = self.owner.ask(move |scheduler| {
-            let (named, others): (Vec<_>, Vec<_>) =
-                scheduler.journal.tokens()?.into_iter().partition(|token| token.name == name);
+            let (named, others): (Vec<_>, Vec<_>) = scheduler
+                .journal
+                .tokens()?
+                .into_iter()
+                .partition(|token| token.name == name);
             if named.is_empty() {
-                return Err(Status::not_found(format!("there is no token named {name}; `polysect tokens` lists them")));
+                return Err(Status::not_found(format!(
+                    "there is no token named {name}; `polysect tokens` lists them"
+                )));
             }
             if others.iter().all(|token| token.role != Role::Admin.word()) {
                 return Err(Status::invalid_argument(format!(

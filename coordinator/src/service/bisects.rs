@@ -22,11 +22,17 @@ use crate::trust::Revoked;
 /// Looks for the spec's patterns in stored logs. A step that printed nothing has no log.
 fn reread(spec: &Spec, unread: Vec<(u64, PathBuf)>) -> Vec<Report> {
     let read = |(lease, folder): (u64, PathBuf)| {
-        let (mut scanner, mut outcome, log) =
-            (Scanner::new(spec.steps().patterns()).ok()?, Outcome::default(), folder.join("test.log"));
+        let (mut scanner, mut outcome, log) = (
+            Scanner::new(spec.steps().patterns()).ok()?,
+            Outcome::default(),
+            folder.join("test.log"),
+        );
         scanner.feed(&if log.exists() { fs::read(log).ok()? } else { Vec::new() });
         scanner.finish(&mut outcome.readings);
-        Some(Report { lease, outcome: Some(outcome) })
+        Some(Report {
+            lease,
+            outcome: Some(outcome),
+        })
     };
     unread.into_iter().filter_map(read).collect()
 }
@@ -39,9 +45,18 @@ impl Service {
             return Ok(None);
         }
         spec::check(&spec, &self.stores.blobs)?;
-        let (range, unread) =
-            (self.range(&spec).await?, Bisect::unread(&ledger, &spec, |number| self.state.step(id, number)));
-        Ok(Some(blocking(move || Change { rereads: reread(&spec, unread), spec, range }).await))
+        let (range, unread) = (
+            self.range(&spec).await?,
+            Bisect::unread(&ledger, &spec, |number| self.state.step(id, number)),
+        );
+        Ok(Some(
+            blocking(move || Change {
+                rereads: reread(&spec, unread),
+                spec,
+                range,
+            })
+            .await,
+        ))
     }
 }
 
@@ -54,9 +69,14 @@ impl Bisects for Service {
         let mut pieces = request.into_inner();
         let BlobPiece { digest, data } = first(&mut pieces).await?;
         if self.stores.blobs.find(&digest).is_none() {
-            chunks::into_blob(&self.stores.blobs, digest, limits::CARRIED, upload(data, pieces, |piece| piece.data))
-                .await
-                .map_err(failed)?;
+            chunks::into_blob(
+                &self.stores.blobs,
+                digest,
+                limits::CARRIED,
+                upload(data, pieces, |piece| piece.data),
+            )
+            .await
+            .map_err(failed)?;
         }
         Ok(Response::new(Empty {}))
     }
@@ -70,19 +90,28 @@ impl Bisects for Service {
                 .missing(&Manifest::read(&service.stores.blobs.path(&source.manifest)?)?)
                 .map_err(std::io::Error::other)
         });
-        Ok(Response::new(Missing { wanted: wanted.await.map_err(failed)? }))
+        Ok(Response::new(Missing {
+            wanted: wanted.await.map_err(failed)?,
+        }))
     }
 
     async fn put_pack(&self, request: Request<Streaming<PackPiece>>) -> Reply<Empty> {
         let mut pieces = request.into_inner();
         let PackPiece { key, data } = first(&mut pieces).await?;
         let mirror = Mirror::open(&self.state.mirrors(), &key).map_err(failed)?;
-        mirror.unpack(upload(data, pieces, |piece| piece.data)).await.map_err(failed)?;
+        mirror
+            .unpack(upload(data, pieces, |piece| piece.data))
+            .await
+            .map_err(failed)?;
         Ok(Response::new(Empty {}))
     }
 
     async fn start(&self, request: Request<StartRequest>) -> Reply<polysect_proto::Status> {
-        let StartRequest { spec, answers, model_key } = request.into_inner();
+        let StartRequest {
+            spec,
+            answers,
+            model_key,
+        } = request.into_inner();
         let spec = spec.unwrap_or_default();
         spec::check(&spec, &self.stores.blobs)?;
         let range = self.range(&spec).await?;
@@ -100,14 +129,18 @@ impl Bisects for Service {
     async fn resume(&self, request: Request<ResumeRequest>) -> Reply<polysect_proto::Status> {
         let ResumeRequest { id, spec, model_key } = request.into_inner();
         if let Some((id, spec)) = spec.clone().map(|spec| (id.clone(), spec)) {
-            self.owner.tell(move |scheduler| scheduler.keep_key(&id, &spec, model_key));
+            self.owner
+                .tell(move |scheduler| scheduler.keep_key(&id, &spec, model_key));
         }
         let change = match spec {
             Some(spec) => self.change(&id, spec).await?,
             None => None,
         };
         self.load(&id).await?;
-        self.owner.ask(move |scheduler| scheduler.resume(&id, change)).await.map(Response::new)
+        self.owner
+            .ask(move |scheduler| scheduler.resume(&id, change))
+            .await
+            .map(Response::new)
     }
 
     async fn get(&self, request: Request<BisectId>) -> Reply<polysect_proto::Status> {
@@ -145,23 +178,33 @@ impl Bisects for Service {
                 }
             }
         });
-        Ok(Response::new(Box::pin(tokio_stream::wrappers::ReceiverStream::new(receiver))))
+        Ok(Response::new(Box::pin(tokio_stream::wrappers::ReceiverStream::new(
+            receiver,
+        ))))
     }
 
     async fn list(&self, _: Request<Empty>) -> Reply<StatusList> {
-        Ok(Response::new(StatusList { bisects: self.owner.ask(|scheduler| scheduler.list()).await? }))
+        Ok(Response::new(StatusList {
+            bisects: self.owner.ask(|scheduler| scheduler.list()).await?,
+        }))
     }
 
     async fn answer(&self, request: Request<AnswerRequest>) -> Reply<polysect_proto::Status> {
         let AnswerRequest { id, answer } = request.into_inner();
         self.load(&id).await?;
-        self.owner.ask(move |scheduler| scheduler.answer(&id, answer.unwrap_or_default())).await.map(Response::new)
+        self.owner
+            .ask(move |scheduler| scheduler.answer(&id, answer.unwrap_or_default()))
+            .await
+            .map(Response::new)
     }
 
     async fn cancel(&self, request: Request<BisectId>) -> Reply<polysect_proto::Status> {
         let id = request.into_inner().id;
         self.load(&id).await?;
-        self.owner.ask(move |scheduler| scheduler.cancel(&id)).await.map(Response::new)
+        self.owner
+            .ask(move |scheduler| scheduler.cancel(&id))
+            .await
+            .map(Response::new)
     }
 
     async fn get_file(&self, request: Request<FileRequest>) -> Reply<Self::GetFileStream> {

@@ -26,8 +26,11 @@ impl Fleet for Service {
         let Some(Message::Hello(hello)) = first(&mut messages).await?.message else {
             return Err(Status::failed_precondition("an agent must say Hello first"));
         };
-        let (name, owner, (orders, receiver)) =
-            (hello.name.clone(), self.owner.clone(), tokio::sync::mpsc::unbounded_channel());
+        let (name, owner, (orders, receiver)) = (
+            hello.name.clone(),
+            self.owner.clone(),
+            tokio::sync::mpsc::unbounded_channel(),
+        );
         let last_word = orders.downgrade();
         let stream = owner.ask(move |scheduler| scheduler.join(hello, orders)).await?;
         tokio::spawn(async move {
@@ -52,7 +55,10 @@ impl Fleet for Service {
     async fn get_blob(&self, request: Request<BlobRequest>) -> Reply<Self::GetBlobStream> {
         let BlobRequest { lease, digest } = request.into_inner();
         let access = self.owner.ask(move |scheduler| scheduler.access(lease)).await?;
-        let mut named = access.spec.blobs().chain(access.grant.overlays.iter().map(|overlay| overlay.content.as_str()));
+        let mut named = access
+            .spec
+            .blobs()
+            .chain(access.grant.overlays.iter().map(|overlay| overlay.content.as_str()));
         let store = match named.any(|other| other == digest) {
             true => &self.stores.blobs,
             false if access.grant.artifact == digest => &self.stores.artifacts,
@@ -63,8 +69,15 @@ impl Fleet for Service {
 
     async fn get_pack(&self, request: Request<PackRequest>) -> Reply<Self::GetPackStream> {
         let PackRequest { lease, wanted } = request.into_inner();
-        let (source, service) =
-            (self.owner.ask(move |scheduler| scheduler.access(lease)).await?.spec.source().clone(), self.clone());
+        let (source, service) = (
+            self.owner
+                .ask(move |scheduler| scheduler.access(lease))
+                .await?
+                .spec
+                .source()
+                .clone(),
+            self.clone(),
+        );
         let pack = blocking(move || {
             let manifest = Manifest::read(&service.stores.blobs.path(&source.manifest)?)?;
             Ok(Mirror::open(&service.state.mirrors(), &source.key)?.pack(&manifest, &wanted))
@@ -76,13 +89,15 @@ impl Fleet for Service {
         let mut pieces = request.into_inner();
         let ArtifactPiece { lease, digest, data } = first(&mut pieces).await?;
         let name = digest.clone();
-        let allowed = self.owner.ask(move |scheduler| match scheduler.access(lease)?.grant.work() {
-            Work::Build => {
-                scheduler.uploading(lease, name);
-                Ok(())
-            }
-            _ => Err(Status::invalid_argument("the lease is not for a build")),
-        });
+        let allowed = self
+            .owner
+            .ask(move |scheduler| match scheduler.access(lease)?.grant.work() {
+                Work::Build => {
+                    scheduler.uploading(lease, name);
+                    Ok(())
+                }
+                _ => Err(Status::invalid_argument("the lease is not for a build")),
+            });
         allowed.await?;
         if self.stores.artifacts.find(&digest).is_none() {
             chunks::into_blob(
@@ -106,7 +121,9 @@ impl Fleet for Service {
         files::remove(&folder).map_err(failed)?;
         let (mut names, mut total) = (HashSet::new(), 0);
         while let Some(name) = next.as_ref().map(|piece| piece.name.clone()) {
-            let kept = name.strip_prefix("out/").is_some_and(|name| files::is_plain(Path::new(name)));
+            let kept = name
+                .strip_prefix("out/")
+                .is_some_and(|name| files::is_plain(Path::new(name)));
             if !(kept || name == "build.log" || name == "test.log") || !names.insert(name.clone()) {
                 return Err(Status::invalid_argument(format!("a step cannot store `{name}`")));
             }

@@ -37,7 +37,9 @@ fn streamed<F: Future<Output = Result<(), Status>> + Send + 'static>(
 
 impl Service {
     async fn finished(&self, id: String) -> Result<Option<Finished>, Status> {
-        let read = self.owner.ask(move |scheduler| Ok::<_, Status>((scheduler.status(&id)?, scheduler.ledger(&id)?)));
+        let read = self
+            .owner
+            .ask(move |scheduler| Ok::<_, Status>((scheduler.status(&id)?, scheduler.ledger(&id)?)));
         let (status, ledger) = read.await?;
         if status.culprit.is_none() {
             return Ok(None);
@@ -53,8 +55,11 @@ impl Service {
     /// Only this repository's: the user has not let the model see any other.
     async fn lessons(&self, source_key: &str) -> Result<Vec<Lesson>, Status> {
         let corrected = self.labels(Some(label::State::Corrected)).await?;
-        let mut lessons: Vec<Lesson> =
-            corrected.iter().filter(|label| label.source_key == source_key).filter_map(labels::lesson).collect();
+        let mut lessons: Vec<Lesson> = corrected
+            .iter()
+            .filter(|label| label.source_key == source_key)
+            .filter_map(labels::lesson)
+            .collect();
         let mut bisects = self.owner.ask(|scheduler| scheduler.list()).await?;
         bisects.retain(|status| {
             status.verified
@@ -63,7 +68,14 @@ impl Service {
         });
         for status in bisects {
             // Its commits may be gone since.
-            lessons.extend(self.finished(status.id).await.ok().flatten().iter().flat_map(Finished::lessons));
+            lessons.extend(
+                self.finished(status.id)
+                    .await
+                    .ok()
+                    .flatten()
+                    .iter()
+                    .flat_map(Finished::lessons),
+            );
         }
         Ok(lessons)
     }
@@ -77,20 +89,31 @@ impl Service {
         progress: &Progress,
     ) -> Result<(), Status> {
         let url = label.model.clone().unwrap_or_default().url;
-        let key = self.label_keys.lock().expect("no holder panics").get(&url).cloned().unwrap_or_default();
+        let key = self
+            .label_keys
+            .lock()
+            .expect("no holder panics")
+            .get(&url)
+            .cloned()
+            .unwrap_or_default();
         let asked = labels::ask(&mut label, &key, lessons, spent).await;
         if asked.map_err(|why| Status::aborted(format!("{why}. The labels so far are kept")))? {
-            let stored = self.owner.ask(move |scheduler| match scheduler.journal.label(&label.id)? {
-                Some(decided) if decided.state() != label::State::Queued => Ok(decided),
-                _ => scheduler.journal.put_label(&label).map(|()| label),
-            });
+            let stored = self
+                .owner
+                .ask(move |scheduler| match scheduler.journal.label(&label.id)? {
+                    Some(decided) if decided.state() != label::State::Queued => Ok(decided),
+                    _ => scheduler.journal.put_label(&label).map(|()| label),
+                });
             drop(progress.send(Ok(stored.await?)).await);
         }
         Ok(())
     }
 
     fn keep_keys(&self, keys: impl IntoIterator<Item = (String, String)>) {
-        self.label_keys.lock().expect("no holder panics").extend(keys.into_iter().filter(|(_, key)| !key.is_empty()));
+        self.label_keys
+            .lock()
+            .expect("no holder panics")
+            .extend(keys.into_iter().filter(|(_, key)| !key.is_empty()));
     }
 }
 
@@ -105,16 +128,24 @@ impl Learning for Service {
         let Some(finished) = self.finished(request.id.clone()).await? else {
             return Ok(Response::new(ExampleList::default()));
         };
-        let examples = blocking(move || finished.examples(&request, &state)).await.map_err(Status::aborted)?;
+        let examples = blocking(move || finished.examples(&request, &state))
+            .await
+            .map_err(Status::aborted)?;
         Ok(Response::new(ExampleList { examples }))
     }
 
     async fn add_labels(&self, request: Request<AddLabelsRequest>) -> Reply<Self::AddLabelsStream> {
-        let AddLabelsRequest { spec, model_key, samples } = request.into_inner();
+        let AddLabelsRequest {
+            spec,
+            model_key,
+            samples,
+        } = request.into_inner();
         let (spec, keyed, service) = (spec.unwrap_or_default(), !model_key.is_empty(), self.clone());
         spec::check(&spec, &self.stores.blobs)?;
         let Some(model) = spec.model.clone().filter(|_| (1..=MOST_SAMPLES).contains(&samples)) else {
-            return Err(Status::invalid_argument(format!("labels need a model, and 1 to {MOST_SAMPLES} samples")));
+            return Err(Status::invalid_argument(format!(
+                "labels need a model, and 1 to {MOST_SAMPLES} samples"
+            )));
         };
         self.keep_keys([(model.url, model_key)]);
         let mut range = self.range(&spec).await?;
@@ -127,14 +158,23 @@ impl Learning for Service {
                 }
                 let (id, spec) = (labels::id(&spec, &range.hash(node)), spec.clone());
                 let known = service.owner.ask(move |scheduler| scheduler.journal.label(&id)).await?;
-                if known.as_ref().is_some_and(|known| known.state() != label::State::Queued) {
+                if known
+                    .as_ref()
+                    .is_some_and(|known| known.state() != label::State::Queued)
+                {
                     continue;
                 }
                 let draft;
                 (draft, range) = blocking(move || (labels::draft(&range, &spec, node), range)).await;
-                let draft = Label { keyed, samples, ..draft.map_err(Status::aborted)? };
+                let draft = Label {
+                    keyed,
+                    samples,
+                    ..draft.map_err(Status::aborted)?
+                };
                 let known = known.filter(|known| (&known.model, known.samples) == (&draft.model, samples));
-                service.ask(known.unwrap_or(draft), &lessons, &mut spent, &progress).await?;
+                service
+                    .ask(known.unwrap_or(draft), &lessons, &mut spent, &progress)
+                    .await?;
             }
             Ok(())
         })
@@ -160,7 +200,9 @@ impl Learning for Service {
     }
 
     async fn list_labels(&self, request: Request<LabelFilter>) -> Reply<Self::ListLabelsStream> {
-        let labels = self.labels(request.into_inner().queued.then_some(label::State::Queued)).await?;
+        let labels = self
+            .labels(request.into_inner().queued.then_some(label::State::Queued))
+            .await?;
         Ok(Response::new(Box::pin(tokio_stream::iter(labels.into_iter().map(Ok)))))
     }
 

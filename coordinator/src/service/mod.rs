@@ -57,11 +57,16 @@ fn failed(error: io::Error) -> Status {
 }
 
 fn chunked(chunks: chunks::Chunks) -> Reply<Replies<Chunk>> {
-    Ok(Response::new(Box::pin(chunks.map(|chunk| chunk.map(|data| Chunk { data }).map_err(failed)))))
+    Ok(Response::new(Box::pin(
+        chunks.map(|chunk| chunk.map(|data| Chunk { data }).map_err(failed)),
+    )))
 }
 
 async fn first<M>(pieces: &mut Streaming<M>) -> Result<M, Status> {
-    pieces.message().await?.ok_or_else(|| Status::invalid_argument("the stream is empty"))
+    pieces
+        .message()
+        .await?
+        .ok_or_else(|| Status::invalid_argument("the stream is empty"))
 }
 
 /// The data of an upload whose first piece has been read already.
@@ -80,16 +85,25 @@ impl Service {
     }
 
     async fn lock(&self, id: &str) -> Result<Option<File>, Status> {
-        let Scope::Local { socket } = self.scope.clone() else { return Ok(None) };
+        let Scope::Local { socket } = self.scope.clone() else {
+            return Ok(None);
+        };
         let (state, id) = (self.state.clone(), id.to_owned());
-        let lock = blocking(move || state.lock(&id, socket.as_deref())).await.map_err(failed)?;
-        lock.map(Some).ok_or_else(|| Status::unavailable("another polysect is working on this bisect"))
+        let lock = blocking(move || state.lock(&id, socket.as_deref()))
+            .await
+            .map_err(failed)?;
+        lock.map(Some)
+            .ok_or_else(|| Status::unavailable("another polysect is working on this bisect"))
     }
 
     /// Makes sure that the scheduler has the bisect.
     pub async fn load(&self, id: &str) -> Result<(), Status> {
         let name = id.to_owned();
-        if self.owner.ask(move |scheduler| scheduler.status(&name).map(|_| scheduler.keep(&name))).await? {
+        if self
+            .owner
+            .ask(move |scheduler| scheduler.status(&name).map(|_| scheduler.keep(&name)))
+            .await?
+        {
             return Ok(());
         }
         let (lock, name) = (self.lock(id).await?, id.to_owned());

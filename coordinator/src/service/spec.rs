@@ -17,9 +17,15 @@ pub fn check(spec: &Spec, blobs: &Blobs) -> Result<(), Status> {
             bytes(limits::SPEC)
         )));
     }
-    let ranges = spec.skips.iter().chain(spec.fixes.iter().filter_map(|fix| fix.range.as_ref()));
-    let picks =
-        spec.fixes.iter().filter(|fix| fix.range.is_none()).flat_map(|fix| fix.fixed_by.iter().chain([&fix.broken_by]));
+    let ranges = spec
+        .skips
+        .iter()
+        .chain(spec.fixes.iter().filter_map(|fix| fix.range.as_ref()));
+    let picks = spec
+        .fixes
+        .iter()
+        .filter(|fix| fix.range.is_none())
+        .flat_map(|fix| fix.fixed_by.iter().chain([&fix.broken_by]));
     let commits = [&spec.bad]
         .into_iter()
         .chain(&spec.good)
@@ -27,8 +33,11 @@ pub fn check(spec: &Spec, blobs: &Blobs) -> Result<(), Status> {
         .chain(&spec.source().shallow)
         .chain(picks)
         .map(String::as_str);
-    let mut hashes =
-        commits.chain(ranges.flat_map(|range| &range.words).map(|word| word.strip_prefix('^').unwrap_or(word)));
+    let mut hashes = commits.chain(
+        ranges
+            .flat_map(|range| &range.words)
+            .map(|word| word.strip_prefix('^').unwrap_or(word)),
+    );
     if let Some(word) = hashes.find(|word| !is_hash(word)) {
         return refuse(format!("`{word}` is not a whole hash"));
     }
@@ -39,7 +48,10 @@ pub fn check(spec: &Spec, blobs: &Blobs) -> Result<(), Status> {
         return refuse("`--find fix` takes exactly one --good, the newer end".to_owned());
     }
     if !(0.5..1.0).contains(&spec.confidence) {
-        return refuse(format!("--confidence must be at least 0.5 and below 1, not {}", spec.confidence));
+        return refuse(format!(
+            "--confidence must be at least 0.5 and below 1, not {}",
+            spec.confidence
+        ));
     }
     if spec.model.is_some() && spec.symptom.trim().is_empty() {
         return refuse("a model must be told what to look for; give --symptom".to_owned());
@@ -58,7 +70,10 @@ pub fn check(spec: &Spec, blobs: &Blobs) -> Result<(), Status> {
         if !matches!(overlay.kind(), overlay::Kind::Patch | overlay::Kind::Pick) || overlay.content.is_empty() {
             return refuse("a fix must hold a patch or a pick".to_owned());
         }
-        if blobs.find(&overlay.content).is_some_and(|path| size(&path) > limits::PATCH) {
+        if blobs
+            .find(&overlay.content)
+            .is_some_and(|path| size(&path) > limits::PATCH)
+        {
             return Err(Status::resource_exhausted(format!(
                 "{} is larger than the limit of {}",
                 overlay.name,

@@ -36,14 +36,28 @@ fn tracing_stops_at_the_edge_of_the_range() {
         assert_ne!(hash, first);
         hash != second
     };
-    assert_eq!(commits(&repo.blame().authors(&tip, "src/a.rs", None, &within).unwrap()), [&third]);
-    assert!(repo.blame().authors(&tip, "src/a.rs", None, &|_| false).unwrap().is_empty());
+    assert_eq!(
+        commits(&repo.blame().authors(&tip, "src/a.rs", None, &within).unwrap()),
+        [&third]
+    );
+    assert!(
+        repo.blame()
+            .authors(&tip, "src/a.rs", None, &|_| false)
+            .unwrap()
+            .is_empty()
+    );
 }
 
 #[test]
 fn only_a_file_has_authors() {
     let (repo, [.., tip]) = history();
     for path in ["", "src", "src/b.rs", "src/a.rs/x", "/src/a.rs", "a\0b"] {
-        assert!(matches!(repo.blame().authors(&tip, path, None, &|_| true), Err(Error::NoFile { .. })), "{path}");
+        assert!(
+            matches!(
+                repo.blame().authors(&tip, path, None, &|_| true),
+                Err(Error::NoFile { .. })
+            ),
+            "{path}"
+        );
     }
 }

@@ -5,7 +5,11 @@ fn frames(files: &str, output: &str) -> String {
     let repo = Repo::new();
     let tip = repo.commit(&files.split(' ').map(|path| (path, "")).collect::<Vec<_>>());
     let frames = repo.blame().frames(&tip, output).unwrap();
-    frames.iter().map(|frame| format!("{}:{}", frame.path, frame.line)).collect::<Vec<_>>().join(" ")
+    frames
+        .iter()
+        .map(|frame| format!("{}:{}", frame.path, frame.line))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -24,7 +28,10 @@ Traceback (most recent call last):
   File "/my work/run.py", line 5, in <module>
   File "/my work/run.py", line 8, in report
 "#;
-    assert_eq!(frames("run.py decoder.py src/app/core.py", output), "src/app/core.py:20 run.py:3 run.py:8 run.py:5");
+    assert_eq!(
+        frames("run.py decoder.py src/app/core.py", output),
+        "src/app/core.py:20 run.py:3 run.py:8 run.py:5"
+    );
     let crash = "Stack (most recent call first):\n  File \"a.py\", line 2 in f\n  File \"a.py\", line 7 in g\n";
     assert_eq!(frames("a.py", crash), "a.py:2 a.py:7");
 }
@@ -48,7 +55,10 @@ fn rust() {
              at /home/u/.cargo/registry/src/index/dep-1.0.0/src/lib.rs:1:1
              at ./core/src/lib.rs:5:9
              at ./src/lib.rs:30:5";
-    assert_eq!(frames("src/lib.rs core/src/lib.rs", output), "core/src/lib.rs:5 src/lib.rs:30");
+    assert_eq!(
+        frames("src/lib.rs core/src/lib.rs", output),
+        "core/src/lib.rs:5 src/lib.rs:30"
+    );
 }
 
 #[test]
@@ -61,7 +71,10 @@ Caused by: java.lang.NullPointerException
 \tat a.c.C.lambda$run$0(C.java:40)
 \tat other.C.m(C.java:1)";
     let files = "src/a/b/C.java src/a/c/C.java src/a/List.java kotlin/ui/Main.kt";
-    assert_eq!(frames(files, output), "src/a/c/C.java:40 src/a/b/C.java:12 kotlin/ui/Main.kt:3");
+    assert_eq!(
+        frames(files, output),
+        "src/a/c/C.java:40 src/a/b/C.java:12 kotlin/ui/Main.kt:3"
+    );
 }
 
 #[test]
@@ -107,6 +120,10 @@ RIP: 0010:kfree (mm/slub.c:4200 mm/slub.c:4310)
 fn any_output_gives_a_short_list() {
     let many: String = (0..500).map(|line| format!("a.c:{line}\n")).collect();
     assert_eq!(frames("a.c", &many).split(' ').count(), 40);
-    let odd = format!("a.c:99999999999 /:1 ..:2 \0:3 a.c/:4\nx{}\n{}", "é".repeat(9000), "a.(".repeat(99_000));
+    let odd = format!(
+        "a.c:99999999999 /:1 ..:2 \0:3 a.c/:4\nx{}\n{}",
+        "é".repeat(9000),
+        "a.(".repeat(99_000)
+    );
     assert_eq!(frames("a.c", &odd), "");
 }

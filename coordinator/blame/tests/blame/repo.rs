@@ -20,7 +20,10 @@ pub fn commits(votes: &[Vote]) -> Vec<&str> {
 
 impl Repo {
     pub fn new() -> Self {
-        let repo = Self { folder: TempDir::new().unwrap(), clock: Cell::new(1_700_000_000) };
+        let repo = Self {
+            folder: TempDir::new().unwrap(),
+            clock: Cell::new(1_700_000_000),
+        };
         repo.git(&["init", "-q", "-b", "main", "--template="]);
         repo
     }
@@ -31,12 +34,27 @@ impl Repo {
             .current_dir(self.folder.path())
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
-            .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_AUTHOR_DATE", &date), ("GIT_COMMITTER_DATE", &date)])
-            .args(["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "maintenance.auto=false"])
+            .envs([
+                ("GIT_CONFIG_NOSYSTEM", "1"),
+                ("GIT_AUTHOR_DATE", &date),
+                ("GIT_COMMITTER_DATE", &date),
+            ])
+            .args([
+                "-c",
+                "user.name=Test",
+                "-c",
+                "user.email=test@example.com",
+                "-c",
+                "maintenance.auto=false",
+            ])
             .args(arguments)
             .output()
             .unwrap();
-        assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "git {arguments:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
@@ -70,10 +88,18 @@ impl Repo {
 
     /// All that get a vote.
     pub fn suspects(&self, fix: &str) -> Vec<String> {
-        self.blame().suspects(fix, WINDOW).unwrap().into_iter().map(|vote| vote.commit).collect()
+        self.blame()
+            .suspects(fix, WINDOW)
+            .unwrap()
+            .into_iter()
+            .map(|vote| vote.commit)
+            .collect()
     }
 
     pub fn winners(&self, fix: &str) -> Vec<String> {
-        winners(&self.blame().suspects(fix, WINDOW).unwrap()).iter().map(|vote| vote.commit.clone()).collect()
+        winners(&self.blame().suspects(fix, WINDOW).unwrap())
+            .iter()
+            .map(|vote| vote.commit.clone())
+            .collect()
     }
 }

@@ -33,7 +33,10 @@ fn a_file_is_followed_when_renamed_and_formatted_at_once() {
 #[test]
 fn comments_neither_take_votes_nor_outvote_code() {
     let (repo, bug) = buggy();
-    repo.commit(&[("src/sum.c", &sum("i <= n /* one more, for the sake of the last of all the items */ + 1"))]);
+    repo.commit(&[(
+        "src/sum.c",
+        &sum("i <= n /* one more, for the sake of the last of all the items */ + 1"),
+    )]);
     assert_eq!(repo.suspects(&repo.commit(&[("src/sum.c", &sum("i <= n"))])), [bug]);
 }
 
@@ -43,18 +46,32 @@ fn a_fix_of_a_comment_blames_its_writer_and_not_who_wrapped_it() {
     repo.commit(&[("a.py", "x = 7 // 2\n")]);
     let writer = repo.commit(&[("a.py", "# half of eight, rounded down\nx = 7 // 2\n")]);
     repo.commit(&[("a.py", "# half of\n# eight, rounded down\nx = 7 // 2\n")]);
-    assert_eq!(repo.suspects(&repo.commit(&[("a.py", "# half of\n# seven, rounded down\nx = 7 // 2\n")])), [writer]);
+    assert_eq!(
+        repo.suspects(&repo.commit(&[("a.py", "# half of\n# seven, rounded down\nx = 7 // 2\n")])),
+        [writer]
+    );
 }
 
 #[test]
 fn other_files_vote_only_when_no_source_does() {
-    for other in ["README.md", "tests/sum.c", "src/sum_test.go", "Cargo.lock", "pom.xml", "logo.png"] {
+    for other in [
+        "README.md",
+        "tests/sum.c",
+        "src/sum_test.go",
+        "Cargo.lock",
+        "pom.xml",
+        "logo.png",
+    ] {
         let (repo, bug) = buggy();
         let content = |word: &str| format!("{word} ").repeat(50) + if other == "logo.png" { "\0" } else { "" };
         repo.commit(&[(other, &content("one"))]);
         let both = repo.commit(&[(other, &content("two")), ("src/sum.c", &sum("i <= n"))]);
         assert_eq!(repo.suspects(&both), [bug], "{other}");
-        assert_eq!(repo.suspects(&repo.commit(&[(other, &content("three"))])), [both], "{other}");
+        assert_eq!(
+            repo.suspects(&repo.commit(&[(other, &content("three"))])),
+            [both],
+            "{other}"
+        );
     }
 }
 
@@ -85,7 +102,10 @@ fn a_fix_of_indentation_has_an_answer() {
     let repo = Repo::new();
     repo.commit(&[("a.py", "for x in xs:\n    use(x)\n")]);
     let bug = repo.commit(&[("a.py", "for x in xs:\n    use(x)\n    close(all, files)\n")]);
-    assert_eq!(repo.winners(&repo.commit(&[("a.py", "for x in xs:\n    use(x)\nclose(all, files)\n")])), [bug]);
+    assert_eq!(
+        repo.winners(&repo.commit(&[("a.py", "for x in xs:\n    use(x)\nclose(all, files)\n")])),
+        [bug]
+    );
 }
 
 #[test]
@@ -102,7 +122,10 @@ fn a_merge_is_blamed_only_for_its_own_tokens() {
 
     repo.git(&["reset", "-q", "--hard", &main]);
     let evil = repo.merge("side", &[("a.c", &file("m1 m2 m3 m4 evil s1 s2 s3 s4 s5 s6"))]);
-    assert_eq!(repo.suspects(&repo.commit(&[("a.c", &file("m1 m2 m3 m4 s1 s2 s3 s4 s5 s6"))])), [evil]);
+    assert_eq!(
+        repo.suspects(&repo.commit(&[("a.c", &file("m1 m2 m3 m4 s1 s2 s3 s4 s5 s6"))])),
+        [evil]
+    );
 }
 
 #[test]
@@ -111,7 +134,10 @@ fn a_merged_fix_is_compared_with_its_first_parent() {
     repo.git(&["checkout", "-qb", "side"]);
     repo.commit(&[("src/sum.c", &sum("i <= n"))]);
     repo.git(&["checkout", "-q", "main"]);
-    assert_eq!(repo.suspects(&repo.merge("side", &[("src/sum.c", &sum("i <= n"))])), [bug]);
+    assert_eq!(
+        repo.suspects(&repo.merge("side", &[("src/sum.c", &sum("i <= n"))])),
+        [bug]
+    );
 }
 
 #[test]
@@ -149,9 +175,11 @@ fn paths_and_text_need_not_be_utf8() {
 #[test]
 fn huge_and_malformed_files_have_an_answer() {
     let repo = Repo::new();
-    for (path, content) in
-        [("huge.c", "x ".repeat(5 << 20)), ("a.js", "\\\"".repeat(5000) + "/*"), ("a.py", "f '\\ \"\"\"".to_owned())]
-    {
+    for (path, content) in [
+        ("huge.c", "x ".repeat(5 << 20)),
+        ("a.js", "\\\"".repeat(5000) + "/*"),
+        ("a.py", "f '\\ \"\"\"".to_owned()),
+    ] {
         let bug = repo.commit(&[(path, &content)]);
         assert_eq!(repo.suspects(&repo.commit(&[(path, "y")])), [bug], "{path}");
     }

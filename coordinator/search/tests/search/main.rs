@@ -8,7 +8,14 @@ use proptest::prelude::*;
 use world::{World, graph, line, measured, normal, planted, side};
 
 fn search(graph: Graph, judge: Judge) -> Search {
-    Search::new(graph, Settings { judge, ..Settings::default() }, judge == Judge::Number)
+    Search::new(
+        graph,
+        Settings {
+            judge,
+            ..Settings::default()
+        },
+        judge == Judge::Number,
+    )
 }
 
 /// Any history in which every commit descends from the older end and leads to the tip.
@@ -16,11 +23,15 @@ fn histories() -> impl Strategy<Value = Vec<Vec<u32>>> {
     prop::collection::vec(prop::collection::vec(1..12u32, 1..4), 1..120).prop_map(|steps| {
         let end = steps.len() as u32;
         let back = |(commit, steps): (u32, Vec<u32>)| {
-            steps.iter().map(|step| commit.checked_sub(*step).unwrap_or(end)).collect()
+            steps
+                .iter()
+                .map(|step| commit.checked_sub(*step).unwrap_or(end))
+                .collect()
         };
         let mut parents: Vec<Vec<u32>> = (0..).zip(steps).map(back).collect();
-        let loose: Vec<u32> =
-            (0..end - 1).filter(|commit| !parents.iter().flatten().any(|parent| parent == commit)).collect();
+        let loose: Vec<u32> = (0..end - 1)
+            .filter(|commit| !parents.iter().flatten().any(|parent| parent == commit))
+            .collect();
         parents[end as usize - 1].extend(loose);
         for parents in &mut parents {
             parents.sort();
@@ -82,7 +93,10 @@ fn the_stated_confidence_holds_for_flaky_tests() {
         let (wrong, none) = misses(150, 256, |culprit, seed| {
             World::of(slots, seed).bisect(&search, planted(search.graph(), culprit, bad, good))
         });
-        assert!(wrong + none <= 4, "{bad}/{good}: {wrong} wrong and {none} without an answer");
+        assert!(
+            wrong + none <= 4,
+            "{bad}/{good}: {wrong} wrong and {none} without an answer"
+        );
     }
 }
 
@@ -90,7 +104,11 @@ fn the_stated_confidence_holds_for_flaky_tests() {
 fn slots_that_start_together_take_the_fewest_rounds() {
     let search = search(line(1000), Judge::Test);
     for (slots, rounds) in [(7, 4.0), (15, 3.0)] {
-        let time = |culprit| World::of(slots, 1).bisect(&search, planted(search.graph(), culprit, 1.0, 0.0)).time;
+        let time = |culprit| {
+            World::of(slots, 1)
+                .bisect(&search, planted(search.graph(), culprit, 1.0, 0.0))
+                .time
+        };
         // A culprit that the first round hits leaves only passes to follow, and so more doubt of flakiness.
         let late = (0..1000).step_by(3).filter(|&culprit| time(culprit) > rounds).count();
         assert!(late <= 6, "{late} of 334 on {slots}");
@@ -103,7 +121,10 @@ fn ends_that_do_not_behave_blame_nobody() {
     for (rate, slots) in [(0.0, 1), (0.0, 4), (1.0, 1), (1.0, 4), (0.5, 1), (0.5, 4)] {
         let end = World::of(slots, 7).bisect(&search, |_, rng| side(rng.f64() < rate));
         assert!(
-            matches!(end.last.state, State::Stuck(Trouble::Misbehaves(_) | Trouble::EndsAlike)),
+            matches!(
+                end.last.state,
+                State::Stuck(Trouble::Misbehaves(_) | Trouble::EndsAlike)
+            ),
             "{rate}: {:?}",
             end.last.state
         );
@@ -116,11 +137,19 @@ fn a_blind_worker_gets_nobody_blamed() {
     for blind in 0..3 {
         let found = misses(40, 200, |culprit, seed| {
             let (world, mut test) = (
-                World { slots: vec![0, 1, 2], spread: 0.3, ..World::of(0, seed) },
+                World {
+                    slots: vec![0, 1, 2],
+                    spread: 0.3,
+                    ..World::of(0, seed)
+                },
                 planted(search.graph(), culprit, 1.0, 0.0),
             );
             world.bisect(&search, |probe, rng| {
-                if probe.worker == WorkerId(blind) { Seen::Side(Side::Old) } else { test(probe, rng) }
+                if probe.worker == WorkerId(blind) {
+                    Seen::Side(Side::Old)
+                } else {
+                    test(probe, rng)
+                }
             })
         });
         assert_eq!(found, (0, 0));
@@ -133,8 +162,14 @@ fn stale_incremental_builds_get_nobody_blamed() {
     for (slots, stale) in [(1, true), (1, false), (4, true), (4, false)] {
         let found = misses(30, 200, |culprit, seed| {
             let mut test = planted(search.graph(), culprit, 1.0, 0.0);
-            World { incremental: true, ..World::of(slots, seed) }
-                .bisect(&search, |probe, rng| if probe.clean { test(probe, rng) } else { side(stale) })
+            World {
+                incremental: true,
+                ..World::of(slots, seed)
+            }
+            .bisect(
+                &search,
+                |probe, rng| if probe.clean { test(probe, rng) } else { side(stale) },
+            )
         });
         assert_eq!(found, (0, 0), "{slots} slots");
     }
@@ -150,10 +185,17 @@ fn a_branch_that_never_behaved_is_judged_through_its_merge() {
         _ => vec![commit - 1],
     };
     let search = search(graph(&(0..50).map(parents).collect::<Vec<_>>()).0, Judge::Test);
-    for (culprit, slots) in [7, 20, 31, 40, 45].into_iter().flat_map(|culprit| [(culprit, 1), (culprit, 4)]) {
+    for (culprit, slots) in [7, 20, 31, 40, 45]
+        .into_iter()
+        .flat_map(|culprit| [(culprit, 1), (culprit, 4)])
+    {
         let mut test = planted(search.graph(), culprit, 1.0, 0.0);
         let end = World::of(slots, 3).bisect(&search, |probe, rng| {
-            if (20..40).contains(&probe.node) && !probe.grafted { side(true) } else { test(probe, rng) }
+            if (20..40).contains(&probe.node) && !probe.grafted {
+                side(true)
+            } else {
+                test(probe, rng)
+            }
         });
         assert_eq!(end.culprit(), Some(culprit), "{:?}", end.last.state);
     }
@@ -165,8 +207,14 @@ fn a_number_is_bisected_through_noise_outliers_and_unequal_workers() {
     for step in [0.08, -0.08] {
         let found = misses(60, 256, |culprit, seed| {
             let mut test = measured(search.graph(), culprit, step, 0.03);
-            World { slots: vec![0, 1], ..World::of(0, seed) }.bisect(&search, |probe, rng| {
-                let Seen::Number(number) = test(probe, rng) else { unreachable!() };
+            World {
+                slots: vec![0, 1],
+                ..World::of(0, seed)
+            }
+            .bisect(&search, |probe, rng| {
+                let Seen::Number(number) = test(probe, rng) else {
+                    unreachable!()
+                };
                 Seen::Number(number * f64::from(1 + probe.worker.0) * if rng.f64() < 0.03 { 3.0 } else { 1.0 })
             })
         });
@@ -185,8 +233,9 @@ fn of_several_steps_the_largest_is_named() {
                 .map(|(_, step)| step)
                 .sum::<f64>()
         };
-        let end =
-            World::of(2, seed).bisect(&search, |probe, rng| Seen::Number(100.0 + level(probe.node) + normal(rng)));
+        let end = World::of(2, seed).bisect(&search, |probe, rng| {
+            Seen::Number(100.0 + level(probe.node) + normal(rng))
+        });
         let step = end.last.findings.step.expect("a step");
         assert_eq!(end.culprit(), Some(200));
         assert!(step.one_of_several && (step.explains - 0.5).abs() < 0.1, "{step:?}");
@@ -198,7 +247,10 @@ fn ends_with_the_same_number_are_said_to_be_alike() {
     let search = search(line(256), Judge::Number);
     for seed in 0..30 {
         assert_eq!(
-            World::of(2, seed).bisect(&search, |_, rng| Seen::Number(100.0 + normal(rng))).last.state,
+            World::of(2, seed)
+                .bisect(&search, |_, rng| Seen::Number(100.0 + normal(rng)))
+                .last
+                .state,
             State::Stuck(Trouble::EndsAlike)
         );
     }
@@ -215,7 +267,9 @@ fn a_step_that_was_undone_is_not_named() {
                 .map_or(100.0, |(_, level)| level)
         };
         assert_eq!(
-            World::of(1, 1).bisect(&search, |probe, rng| Seen::Number(level(probe.node) + normal(rng))).culprit(),
+            World::of(1, 1)
+                .bisect(&search, |probe, rng| Seen::Number(level(probe.node) + normal(rng)))
+                .culprit(),
             Some(culprit)
         );
     }
@@ -227,11 +281,22 @@ fn a_flaky_test_on_incremental_builds_keeps_its_confidence() {
     for stale in [false, true] {
         let (wrong, none) = misses(300, 64, |culprit, seed| {
             let mut test = planted(search.graph(), culprit, 0.6, 0.0);
-            World { incremental: true, ..World::of(1, seed) }.bisect(&search, |probe, rng| {
-                if stale && !probe.clean { side(rng.f64() < 0.6) } else { test(probe, rng) }
+            World {
+                incremental: true,
+                ..World::of(1, seed)
+            }
+            .bisect(&search, |probe, rng| {
+                if stale && !probe.clean {
+                    side(rng.f64() < 0.6)
+                } else {
+                    test(probe, rng)
+                }
             })
         });
-        assert!(wrong <= 5 && none <= 5, "stale {stale}: {wrong} wrong and {none} without an answer");
+        assert!(
+            wrong <= 5 && none <= 5,
+            "stale {stale}: {wrong} wrong and {none} without an answer"
+        );
     }
 }
 

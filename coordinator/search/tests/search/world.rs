@@ -7,13 +7,24 @@ use polysect_search::{Assessment, Evidence, Graph, Node, Question, Role, Run, Se
 /// end, and higher numbers are older commits outside the range.
 pub fn graph(parents: &[Vec<u32>]) -> (Graph, Vec<u32>) {
     let commits = parents.len();
-    let outside = parents.iter().flatten().map(|&parent| parent as usize).max().unwrap_or(0).saturating_sub(commits);
+    let outside = parents
+        .iter()
+        .flatten()
+        .map(|&parent| parent as usize)
+        .max()
+        .unwrap_or(0)
+        .saturating_sub(commits);
     let roles = [vec![Role::End], vec![Role::Parent; outside]].concat();
     Graph::new(commits, roles, commits as u32 - 1, |commit| &parents[commit as usize])
 }
 
 pub fn line(commits: u32) -> Graph {
-    graph(&(0..commits).map(|commit| vec![commit.checked_sub(1).unwrap_or(commits)]).collect::<Vec<_>>()).0
+    graph(
+        &(0..commits)
+            .map(|commit| vec![commit.checked_sub(1).unwrap_or(commits)])
+            .collect::<Vec<_>>(),
+    )
+    .0
 }
 
 /// A test with these failure rates, on a history with this culprit.
@@ -66,20 +77,32 @@ pub struct End {
 
 impl End {
     pub fn culprit(&self) -> Option<Node> {
-        if let State::Found { culprit, .. } = self.last.state { Some(culprit) } else { None }
+        if let State::Found { culprit, .. } = self.last.state {
+            Some(culprit)
+        } else {
+            None
+        }
     }
 }
 
 impl World {
     pub fn of(slots: usize, seed: u64) -> Self {
-        Self { slots: vec![0; slots], spread: 0.0, incremental: false, seed }
+        Self {
+            slots: vec![0; slots],
+            spread: 0.0,
+            incremental: false,
+            seed,
+        }
     }
 
     pub fn bisect(&self, search: &Search, mut test: impl FnMut(&Probe, &mut Rng) -> Seen) -> End {
         let mut rng = Rng::with_seed(self.seed);
         let mut workers: Vec<WorkerId> = self.slots.iter().map(|&worker| WorkerId(worker)).collect();
         workers.dedup();
-        let mut evidence = Evidence { workers, ..Evidence::default() };
+        let mut evidence = Evidence {
+            workers,
+            ..Evidence::default()
+        };
         let (mut running, mut time, mut runs) = (Vec::<Probe>::new(), 0.0, 0);
         // For each slot: the commit that it holds, and the leftovers under it.
         let mut held: Vec<Option<(Node, u64)>> = vec![None; self.slots.len()];
@@ -94,8 +117,9 @@ impl World {
             if now.state != State::Open || runs > 5000 {
                 return End { last: now, runs, time };
             }
-            let mut pointless =
-                search.pointless(&now, &running.iter().map(|probe| (probe.node, 1.0)).collect::<Vec<_>>()).into_iter();
+            let mut pointless = search
+                .pointless(&now, &running.iter().map(|probe| (probe.node, 1.0)).collect::<Vec<_>>())
+                .into_iter();
             running.retain(|_| !pointless.next().unwrap());
             for (slot, &worker) in self.slots.iter().enumerate() {
                 let worker = WorkerId(worker);
@@ -112,9 +136,14 @@ impl World {
                     may(&want.on, worker) && running.iter().filter(serving).count() < want.times
                 });
                 let nodes: Vec<Node> = running.iter().map(|probe| probe.node).collect();
-                let question = Question { free: self.slots.len() - running.len(), ..Question::beside(&nodes) };
+                let question = Question {
+                    free: self.slots.len() - running.len(),
+                    ..Question::beside(&nodes)
+                };
                 let chosen = || Some((search.choose(&now, &question).filter(|_| may(&[], worker))?.node, false));
-                let Some((node, clean)) = want.map(|want| (want.node, want.clean)).or_else(chosen) else { continue };
+                let Some((node, clean)) = want.map(|want| (want.node, want.clean)).or_else(chosen) else {
+                    continue;
+                };
                 let leftovers = match held[slot] {
                     Some((last, leftovers))
                         if self.incremental && last == node && !(clean || now.findings.clean_only) =>
@@ -127,10 +156,20 @@ impl World {
                 held[slot] = Some((node, leftovers));
                 let ends = time + (self.spread * normal(&mut rng) - self.spread * self.spread / 2.0).exp();
                 let grafted = evidence.grafts.iter().any(|(nodes, _)| nodes.contains(node));
-                running.push(Probe { node, worker, clean: leftovers == 0, grafted, ends, slot });
+                running.push(Probe {
+                    node,
+                    worker,
+                    clean: leftovers == 0,
+                    grafted,
+                    ends,
+                    slot,
+                });
             }
-            time =
-                running.iter().map(|probe| probe.ends).reduce(f64::min).expect("an open search has something to run");
+            time = running
+                .iter()
+                .map(|probe| probe.ends)
+                .reduce(f64::min)
+                .expect("an open search has something to run");
             for probe in running.extract_if(.., |probe| probe.ends <= time) {
                 let leftovers = held[probe.slot].map_or(0, |(_, leftovers)| leftovers);
                 evidence.runs.push(Run {
