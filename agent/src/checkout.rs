@@ -12,11 +12,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use polysect_common::blobs::Blobs;
-use polysect_common::git::{self, Git, setting};
-use polysect_common::mirror::Mirror;
-use polysect_common::{archive, files, key};
 use polysect_proto::{Lease, Outcome, Overlay, Phase, Source, Steps, fault, overlay};
+use polysect_store::blobs::Blobs;
+use polysect_store::git::{self, Git, setting};
+use polysect_store::mirror::Mirror;
+use polysect_store::{archive, files};
+use polysect_text::key;
 
 use crate::pool::{Contents, Slot, identity};
 use crate::stop::Stop;

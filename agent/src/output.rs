@@ -8,9 +8,9 @@ use std::path::Path;
 use std::pin::Pin;
 use std::time::Duration;
 
-use polysect_common::limits::LOG_HALF;
-use polysect_common::scan::Scanner;
 use polysect_proto::Outcome;
+use polysect_store::limits::LOG_HALF;
+use polysect_store::scan::Scanner;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::stop::FULL_DISK;
@@ -67,7 +67,7 @@ impl Capture {
             write!(
                 self.log,
                 "\n[polysect left out {} here]\n",
-                polysect_common::bytes(left_out)
+                polysect_text::bytes(left_out)
             )?;
         }
         self.log.write_all(self.late.make_contiguous())?;
@@ -104,8 +104,7 @@ fn error_key(lines: &[&str]) -> u64 {
         .find(|line| line.to_lowercase().contains("error"))
         .or(lines.last());
     let words = line.unwrap_or(&"").split(|c: char| !c.is_alphanumeric());
-    let key =
-        polysect_common::key(words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit())));
+    let key = polysect_text::key(words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit())));
     u64::from_str_radix(&key, 16).expect("a key is 16 hex digits")
 }
 

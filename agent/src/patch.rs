@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use polysect_common::files;
-use polysect_common::git::{Git, GitError, fields, is_hash};
+use polysect_store::files;
+use polysect_store::git::{Git, GitError, fields, is_hash};
 
 pub(crate) struct Patch<'a, G> {
     text: Vec<u8>,

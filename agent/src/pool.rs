@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use polysect_common::{archive, files, key};
 use polysect_proto::{Lease, Work};
+use polysect_store::{archive, files};
+use polysect_text::key;
 use serde::{Deserialize, Serialize};
 
 /// What a checkout holds, as stored beside it.

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use polysect_common::git::REPOSITORY_VARIABLES;
 use polysect_proto::outcome::End;
+use polysect_store::git::REPOSITORY_VARIABLES;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use openssh::Stdio;
-use polysect_common::{archive, blocking, files};
 use polysect_proto::Phase;
 use polysect_proto::fault::Kind;
 use polysect_proto::outcome::End;
+use polysect_store::{archive, blocking, files};
 use tokio::time::sleep;
 
 use crate::output::Pipes;

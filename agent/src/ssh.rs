@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openssh::{ControlPersist, KnownHosts, OwningCommand, Session, SessionBuilder, Stdio};
-use polysect_common::files;
+use polysect_store::files;
 use tokio::sync::Mutex;
 
 use crate::Config;
@@ -94,7 +94,7 @@ impl Link {
             config.spool.as_os_str().as_encoded_bytes(),
             address.host.as_bytes(),
         ];
-        let owner = polysect_common::key(owner);
+        let owner = polysect_text::key(owner);
         Ok(Self {
             address,
             owner,
@@ -161,7 +161,7 @@ impl Link {
 
     pub async fn disconnect(&self) {
         let session = self.session.lock().await.take();
-        polysect_common::blocking(move || drop(session)).await;
+        polysect_store::blocking(move || drop(session)).await;
     }
 
     async fn session(&self) -> Result<Arc<Session>, LinkError> {
@@ -224,7 +224,7 @@ impl Link {
     }
 
     pub async fn pull(&self, there: &str, here: &Path) -> Result<(), LinkError> {
-        let most = format!("--max-size={}", polysect_common::limits::KEPT);
+        let most = format!("--max-size={}", polysect_store::limits::KEPT);
         self.rsync(
             &["--chmod=u+rwX", &most],
             self.remote(there),

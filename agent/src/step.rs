@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Instant;
 
-use polysect_common::{archive, blocking, files, limits, picture};
 use polysect_proto::outcome::End;
 use polysect_proto::{Lease, Outcome, Phase, Steps, Work, fault, overlay};
+use polysect_store::{archive, blocking, files, limits, picture};
 use tokio_util::sync::CancellationToken;
 
 use crate::checkout::Checkout;

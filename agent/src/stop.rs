@@ -2,9 +2,9 @@
 
 use std::io;
 
-use polysect_common::git::GitError;
 use polysect_proto::outcome::End;
 use polysect_proto::{Fault, fault};
+use polysect_store::git::GitError;
 
 #[derive(Debug)]
 pub struct Stop(pub End);

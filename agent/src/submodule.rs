@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use polysect_common::git::{GitError, fields};
-use polysect_common::mirror::Mirror;
+use polysect_store::git::{GitError, fields};
+use polysect_store::mirror::Mirror;
 
 /// Settings in a mirror's configuration: what relative URLs start from, and the user's own URL for a submodule.
 /// A mirror that lacks the first is an agent's, and fetches nothing.
@@ -57,7 +57,7 @@ fn collect(mirror: &Mirror, outer: &Link, base: Option<&str>, links: &mut Vec<Li
     let by_path: HashMap<&str, &str> = names
         .filter(|name| setting(name, "update") != Some("none"))
         .filter_map(|name| Some((setting(name, "path")?.trim_end_matches('/'), name)))
-        .filter(|(path, _)| polysect_common::files::is_plain(path.as_ref()))
+        .filter(|(path, _)| polysect_store::files::is_plain(path.as_ref()))
         .collect();
     if by_path.is_empty() {
         return Ok(());
@@ -108,7 +108,7 @@ fn obtain(mirror: &Mirror, link: &Link, name: &str, url: Option<&str>) -> Result
             .text()
             .unwrap_or_else(|_| url.to_owned());
         let _lock = mirror.lock()?;
-        let refs = format!("+refs/heads/*:refs/submodules/{}/*", polysect_common::key([&url]));
+        let refs = format!("+refs/heads/*:refs/submodules/{}/*", polysect_text::key([&url]));
         for wanted in [&refs, &link.commit] {
             if here()? {
                 return Ok(());

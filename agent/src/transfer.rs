@@ -6,10 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use polysect_common::blobs::Blobs;
-use polysect_common::mirror::{Manifest, Mirror};
-use polysect_common::{blocking, chunks, files, limits};
 use polysect_proto::{ArtifactPiece, BlobRequest, Connection, FilePiece, PackRequest, Source, cause};
+use polysect_store::blobs::Blobs;
+use polysect_store::mirror::{Manifest, Mirror};
+use polysect_store::{blocking, chunks, files, limits};
 use tokio::sync::Mutex;
 use tokio_stream::StreamExt;
 

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
-use polysect_common::files;
 use polysect_proto::{
     Connection, FromAgent, Heartbeat, Hello, Lease, Outcome, PROTOCOL, Phase, Receipt, Report, cause, fault,
     from_agent, to_agent,
 };
+use polysect_store::files;
 use prost::Message;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;

@@ -11,12 +11,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use polysect_common::git::git;
 use polysect_proto::outcome::End;
 use polysect_proto::{
     BisectId, Connection, FromAgent, Heartbeat, Hello, Outcome, PROTOCOL, Phase, Report, Spec, StartRequest, State,
     fault, from_agent, to_agent,
 };
+use polysect_store::git::git;
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 

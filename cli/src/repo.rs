@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use polysect_agent::submodule::{BASE_URL, OWN_URL};
-use polysect_common::git::{Git, GitError, git, setting};
-use polysect_common::mirror::Mirror;
-use polysect_common::{files, key};
+use polysect_store::files;
+use polysect_store::git::{Git, GitError, git, setting};
+use polysect_store::mirror::Mirror;
+use polysect_text::key;
 
 use crate::error::usage;
 
@@ -181,7 +182,7 @@ impl Repo {
         };
         verify(&format!("{object}^{{commit}}"))
             .ok()
-            .filter(|hash| polysect_common::git::is_hash(hash))
+            .filter(|hash| polysect_store::git::is_hash(hash))
             .ok_or_else(|| {
                 let hint = if self.shallow().is_empty() {
                     "check the name, or fetch it"
@@ -318,6 +319,6 @@ impl Repo {
 
     /// Where git-lfs would have put a file's content.
     pub fn lfs_file(&self, sha256: &str) -> PathBuf {
-        polysect_common::mirror::lfs_file(&self.common_dir, sha256)
+        polysect_store::mirror::lfs_file(&self.common_dir, sha256)
     }
 }

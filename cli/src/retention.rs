@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use polysect_common::{blocking, bytes, files};
 use polysect_coordinator::StateDir;
 use polysect_proto::{State, Status};
+use polysect_store::{blocking, files};
+use polysect_text::bytes;
 
 /// What no bisect names yet may belong to one that is just starting.
 const STARTING: Duration = Duration::from_secs(600);

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use polysect_agent::RigAddress;
-use polysect_common::files;
 use polysect_coordinator::{Holder, StateDir};
 use polysect_proto::{BisectId, Connection, Empty, Halt, State, Status, Token, cause};
+use polysect_store::files;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use polysect_common::{archive, files};
+use polysect_store::{archive, files};
 use walkdir::WalkDir;
 
 use crate::StateDir;

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use git2::{FileMode, Odb, Oid, Repository};
-use polysect_common::mirror::Mirror;
 use polysect_proto::{Commit, SubmoduleBump};
+use polysect_store::mirror::Mirror;
 
 const MOST_FILES: usize = 200;
 
@@ -55,7 +55,7 @@ impl Commits {
 
     /// Whether it changes only comments, white space and documentation.
     pub fn is_cosmetic(&self, hash: &str) -> bool {
-        polysect_blame::Blame::open(&self.objects).is_ok_and(|blame| blame.is_cosmetic(hash))
+        polysect_repo::blame::Blame::open(&self.objects).is_ok_and(|blame| blame.is_cosmetic(hash))
     }
 
     /// As much as can be read: a partial clone may lack the trees.

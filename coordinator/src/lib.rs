@@ -22,13 +22,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use polysect_common::blobs::Blobs;
-use polysect_common::files;
 use polysect_proto::admin_server::AdminServer;
 use polysect_proto::bisects_server::BisectsServer;
 use polysect_proto::fleet_server::FleetServer;
 use polysect_proto::learning_server::LearningServer;
 use polysect_proto::{MESSAGE_LIMIT, Role, Status};
+use polysect_store::blobs::Blobs;
+use polysect_store::files;
 use tokio::net::{TcpListener, UnixListener};
 use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::sync::CancellationToken;
@@ -37,6 +37,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Server, ServerTlsConfig};
 
 pub use learning::trial;
+pub use polysect_text::duration;
 pub use pools::Pool;
 pub use state::{Holder, StateDir};
 
@@ -66,23 +67,6 @@ pub struct Site {
 
 /// How long a stop waits for the commands of pools, and for people to be told.
 const LAST_CHORES: Duration = Duration::from_secs(15);
-
-/// A time as people read it, to two units.
-pub fn duration(ms: u64) -> String {
-    let unit = [
-        (86_400_000, 3_600_000),
-        (3_600_000, 60_000),
-        (10_000, 1000),
-        (1000, 100),
-    ]
-    .into_iter()
-    .find(|(from, _)| ms >= *from)
-    .map_or(1, |(_, unit)| unit);
-    match (ms + unit / 2) / unit * unit {
-        ms @ 1000..10_000 => format!("{}s", ms as f64 / 1000.0),
-        ms => humantime::format_duration(Duration::from_millis(ms)).to_string(),
-    }
-}
 
 /// A lease's number is also its key, so it must be beyond guessing.
 fn random_lease() -> u64 {

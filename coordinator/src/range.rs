@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use git2::Oid;
-use polysect_common::git::GitError;
-use polysect_common::mirror::Mirror;
 use polysect_proto::{Fix, Spec, short};
 use polysect_search::{Graph, Judge, Node, Role, Search, Settings, Side, Spans};
+use polysect_store::git::GitError;
+use polysect_store::mirror::Mirror;
 
 use crate::commits::Commits;
 

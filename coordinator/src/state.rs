@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use polysect_common::files;
+use polysect_store::files;
 
 #[derive(Clone, Debug)]
 pub struct StateDir(pub PathBuf);

@@ -179,7 +179,7 @@ async fn an_agent_reaches_only_what_its_lease_names() {
         panic!("no lease")
     };
 
-    let secret = polysect_common::blobs::Blobs::open(lab.root.join("hub/blobs"))
+    let secret = polysect_store::blobs::Blobs::open(lab.root.join("hub/blobs"))
         .unwrap()
         .put(b"another bisect's file")
         .unwrap();

@@ -54,8 +54,8 @@ use std::sync::LazyLock;
 use forms::Form;
 use options::Options;
 use polysect_agent::Config;
-use polysect_blame::Frame;
-use polysect_common::git::is_hash;
+use polysect_repo::blame::Frame;
+use polysect_store::git::is_hash;
 use polysect_proto::Opinion;
 use repo::Repo;
 use token::Token;
@@ -138,7 +138,7 @@ fn values(text: &str) {
             steps
                 .artifacts
                 .iter()
-                .all(|path| path == "." || polysect_common::files::is_plain(Path::new(path)))
+                .all(|path| path == "." || polysect_store::files::is_plain(Path::new(path)))
         );
     }
     if let Ok(rig) = text.parse::<ssh::RigAddress>() {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use polysect_common::{files, key};
+use polysect_store::files;
+use polysect_text::key;
 
 use crate::error::usage;
 use crate::retention::{self, Limits};

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use polysect_common::{bytes, count, files};
 use polysect_coordinator::{StateDir, backup};
+use polysect_store::files;
+use polysect_text::{bytes, count};
 
 use crate::error::usage;
 use crate::settings;

@@ -1,8 +1,8 @@
 //! `polysect check`: the dry run before leaving for the night.
 
 use anyhow::Result;
-use polysect_coordinator::duration;
 use polysect_proto::{BisectId, Probe, State, Status, Verdict, short};
+use polysect_text::duration;
 
 use super::{output, run};
 use crate::follow;

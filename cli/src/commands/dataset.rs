@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
-use polysect_common::{count, key};
 use polysect_proto::label::State;
 use polysect_proto::{Example, ExportRequest};
+use polysect_text::{count, key};
 use serde_json::{Value, json};
 
 use crate::error::{explain, usage};

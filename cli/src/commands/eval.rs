@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use polysect_common::{count, files, key};
-use polysect_coordinator::duration;
 use polysect_coordinator::trial::{self, Attempt, Score};
 use polysect_proto::{Model, Spec};
+use polysect_store::files;
+use polysect_text::duration;
+use polysect_text::{count, key};
 
 use crate::error::usage;
 use crate::eval::cases::{self, Case, Ready};

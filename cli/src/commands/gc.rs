@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use polysect_common::{bytes, files};
 use polysect_coordinator::StateDir;
 use polysect_proto::Status;
+use polysect_store::files;
+use polysect_text::bytes;
 
 use crate::options::Place;
 use crate::retention::{self, Limits};

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use console::style;
-use polysect_common::count;
 use polysect_proto::label::State;
 use polysect_proto::{
     AddLabelsRequest, AskAgainRequest, Connection, Decision, Empty, Label, LabelFilter, Verdict, decision, short,
 };
+use polysect_text::count;
 use tonic::Streaming;
 
 use super::run;

@@ -4,8 +4,8 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use polysect_common::files;
 use polysect_proto::{Probe, Status, Work, short};
+use polysect_store::files;
 
 use crate::error::usage;
 use crate::options::Target;

@@ -1,8 +1,8 @@
 //! `polysect resume`.
 
 use anyhow::Result;
-use polysect_common::count;
 use polysect_proto::{ResumeRequest, State, Status};
+use polysect_text::count;
 
 use super::run;
 use crate::options::{Flags, Options, Target};

@@ -1,8 +1,8 @@
 //! `polysect suspects`.
 
 use anyhow::Result;
-use polysect_blame::{Blame, WINDOW, winners};
 use polysect_proto::short;
+use polysect_repo::blame::{Blame, WINDOW, winners};
 
 use crate::options::Place;
 use crate::repo::Repo;

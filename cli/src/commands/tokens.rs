@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use polysect_common::files;
 use polysect_proto::{Empty, TokenInfo};
+use polysect_store::files;
 
 use crate::options::Place;
 use crate::{settings, show};

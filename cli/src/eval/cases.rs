@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use polysect_common::git::{REPOSITORY_VARIABLES, git};
-use polysect_common::key;
 use polysect_proto::{BisectId, Source, Spec, Status, Verdict};
+use polysect_store::git::{REPOSITORY_VARIABLES, git};
+use polysect_text::key;
 use serde::{Deserialize, Serialize};
 
 use crate::commands::output;

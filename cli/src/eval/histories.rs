@@ -5,8 +5,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use polysect_common::git::git;
-use polysect_common::key;
+use polysect_store::git::git;
+use polysect_text::key;
 use serde::Deserialize;
 
 use super::cases::Case;

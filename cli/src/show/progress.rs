@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use polysect_common::count;
-use polysect_coordinator::duration;
 use polysect_proto::{Probe, State, Status, Work, short};
+use polysect_text::count;
+use polysect_text::duration;
 
 use super::{line, verdict};
 use crate::options::Options;

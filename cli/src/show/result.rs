@@ -4,9 +4,9 @@ use std::fmt::Write as _;
 use std::time::{Duration, SystemTime};
 
 use console::style;
-use polysect_common::files;
-use polysect_coordinator::duration;
 use polysect_proto::{Commit, Probe, State, Status, Verdict, short};
+use polysect_store::files;
+use polysect_text::duration;
 
 use super::{line, summary, text, verdict};
 use crate::session::Session;

@@ -1,8 +1,8 @@
 //! A result in plain sentences, for the terminal, the reports and the dashboard alike.
 
-use polysect_common::count;
-use polysect_coordinator::duration;
 use polysect_proto::{Probe, Status, Verdict, Work, short};
+use polysect_text::count;
+use polysect_text::duration;
 
 use crate::settings::Request;
 

@@ -6,9 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use polysect_common::blobs::Blobs;
-use polysect_common::{archive, bytes, files, limits};
 use polysect_proto::Steps;
+use polysect_store::blobs::Blobs;
+use polysect_store::{archive, files, limits};
+use polysect_text::bytes;
 use regex::Regex;
 
 use crate::error::usage;
@@ -101,7 +102,7 @@ struct Gatherer<'a> {
 
 impl Gatherer<'_> {
     fn is_tracked(&self, place: &Path) -> bool {
-        let says = |git: polysect_common::git::Git| {
+        let says = |git: polysect_store::git::Git| {
             git.env("GIT_LITERAL_PATHSPECS", "1")
                 .bytes()
                 .is_ok_and(|listed| !listed.is_empty())
@@ -110,7 +111,7 @@ impl Gatherer<'_> {
             && (says(self.repo.git(["ls-tree", "--full-tree", self.bad, "--"]).args([place]))
                 || self.repo.root.is_some()
                     && self.base.join(place).parent().is_some_and(|folder| {
-                        says(polysect_common::git::git(folder, ["ls-files", "--"]).args(place.file_name()))
+                        says(polysect_store::git::git(folder, ["ls-files", "--"]).args(place.file_name()))
                     }))
     }
 

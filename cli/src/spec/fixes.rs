@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::Result;
-use polysect_common::blobs::Blobs;
-use polysect_common::mirror::Mirror;
-use polysect_common::{bytes, limits};
 use polysect_proto::{Fix, Overlay, overlay, short};
+use polysect_store::blobs::Blobs;
+use polysect_store::limits;
+use polysect_store::mirror::Mirror;
+use polysect_text::bytes;
 
 use super::Reader;
 use crate::error::usage;

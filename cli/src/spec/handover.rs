@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context, Result};
 use polysect_agent::submodule;
-use polysect_common::git::{GitError, is_hash, setting};
-use polysect_common::mirror::{Manifest, Mirror};
-use polysect_common::{chunks, count, key};
 use polysect_proto::{BlobPiece, PackPiece, short};
+use polysect_store::chunks;
+use polysect_store::git::{GitError, is_hash, setting};
+use polysect_store::mirror::{Manifest, Mirror};
+use polysect_text::{count, key};
 
 use super::Draft;
 use crate::session::Session;

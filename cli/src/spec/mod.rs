@@ -10,10 +10,10 @@ mod rules;
 use std::path::Path;
 
 use anyhow::Result;
-use polysect_common::blobs::Blobs;
-use polysect_common::key;
-use polysect_common::mirror::Mirror;
 use polysect_proto::{Answer, Revisions, Source, Spec};
+use polysect_store::blobs::Blobs;
+use polysect_store::mirror::Mirror;
+use polysect_text::key;
 
 use crate::error::usage;
 use crate::options::Options;

@@ -3,8 +3,8 @@
 use std::path::{Component, Path};
 
 use anyhow::Result;
-use polysect_common::scan;
 use polysect_proto::{Placement, Rules, Steps, Verdict};
+use polysect_store::scan;
 
 use crate::error::usage;
 use crate::options::Options;

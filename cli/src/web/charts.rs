@@ -1,8 +1,8 @@
 //! The drawings: the range, the timeline and the number. Places are percentages, so they fit any width.
 
 use maud::{Markup, html};
-use polysect_coordinator::duration;
 use polysect_proto::{Probe, Status, Stretch, Verdict, Work, short};
+use polysect_text::duration;
 
 use super::parts::{sign, tone};
 use crate::show::{line, summary};

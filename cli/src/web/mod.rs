@@ -89,7 +89,7 @@ async fn answer(Extension(viewer): Extension<Viewer>, Path(id): Path<String>, Fo
         click.action.as_str(),
         status.culprit.as_ref().filter(|culprit| culprit.hash == click.commit),
     ) {
-        (Some(kind), ..) if kind == Kind::Undo || polysect_common::git::is_hash(&click.commit) => {
+        (Some(kind), ..) if kind == Kind::Undo || polysect_store::git::is_hash(&click.commit) => {
             vec![(kind, click.commit)]
         }
         (_, "resume", _) => Vec::new(),

@@ -1,9 +1,9 @@
 //! The sections of a bisect's page. With `live` they have links and buttons; without, they suit a report.
 
 use maud::{Markup, html};
-use polysect_common::count;
-use polysect_coordinator::duration;
 use polysect_proto::{Commit, PICTURE, Phase, Probe, State, Status, Verdict, short};
+use polysect_text::count;
+use polysect_text::duration;
 
 use crate::show::{line, result, summary, text};
 

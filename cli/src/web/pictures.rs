@@ -4,8 +4,8 @@ use std::io::Cursor;
 
 use anyhow::Result;
 use image::{DynamicImage, ImageFormat, Rgba, RgbaImage};
-use polysect_common::blocking;
 use polysect_proto::{Connection, PICTURE};
+use polysect_store::blocking;
 
 use crate::kept;
 

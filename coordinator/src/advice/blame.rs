@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
-use polysect_blame::Blame;
-use polysect_common::mirror::Mirror;
 use polysect_proto::Spec;
+use polysect_repo::blame::Blame;
+use polysect_store::mirror::Mirror;
 
 /// A frame names one line, and the cause is as often in those around it.
 const AROUND: u32 = 6;

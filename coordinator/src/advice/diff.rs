@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use polysect_common::count;
-use polysect_common::git::fields;
-use polysect_common::mirror::Mirror;
+use polysect_store::git::fields;
+use polysect_store::mirror::Mirror;
+use polysect_text::count;
 
 use super::paths::{is_beside_the_program, is_generated};
 use super::words::{Field, Query};

@@ -10,10 +10,11 @@ mod rank;
 pub mod shots;
 mod words;
 
-use polysect_common::mirror::Mirror;
-use polysect_common::{blocking, key};
 use polysect_proto::event::What;
 use polysect_proto::{Hint, Opinion, Spec, opinion};
+use polysect_store::blocking;
+use polysect_store::mirror::Mirror;
+use polysect_text::key;
 use tokio_util::sync::CancellationToken;
 
 use crate::StateDir;

@@ -1,7 +1,7 @@
 //! What a model is asked. Each line that comes from the repository or from a test is marked as data.
 
-use polysect_common::mirror::Mirror;
 use polysect_proto::{Chat, Model, Spec, opinion};
+use polysect_store::mirror::Mirror;
 
 use super::forms::Form;
 use super::words::Query;

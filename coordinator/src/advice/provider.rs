@@ -77,7 +77,7 @@ impl Provider<'_> {
         let broken = |error: reqwest::Error| match error.is_timeout() {
             true => Failure::Unanswered(format!(
                 "no answer came within {}",
-                crate::duration(self.model.timeout_ms)
+                polysect_text::duration(self.model.timeout_ms)
             )),
             false => Failure::Passing(format!("{:#}", anyhow::Error::from(error.without_url())), None),
         };

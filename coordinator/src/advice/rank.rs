@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use polysect_common::mirror::Mirror;
 use polysect_proto::Spec;
+use polysect_store::mirror::Mirror;
 
 use super::paths::{is_beside_the_program, is_generated};
 use super::words::{Field, Query};
@@ -60,7 +60,7 @@ fn read(mirror: &Mirror, query: &Query, words: &[String], deep: bool) -> anyhow:
         let line = String::from_utf8_lossy(&line[..line.len().min(400)]);
         if let Some(hash) = line
             .strip_prefix('\x01')
-            .filter(|hash| polysect_common::git::is_hash(hash))
+            .filter(|hash| polysect_store::git::is_hash(hash))
         {
             documents.push(Document {
                 hash: hash.to_owned(),

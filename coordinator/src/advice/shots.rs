@@ -1,7 +1,7 @@
 //! Few-shot examples: diffs that a model got wrong, shown to it with their right answers before a similar one.
 
-use polysect_common::key;
 use polysect_proto::Model;
+use polysect_text::key;
 
 use super::prompt::{self, Prompt};
 use super::words::{Field, Query};

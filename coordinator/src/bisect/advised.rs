@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use polysect_common::{count, key};
 use polysect_proto::opinion::Kind;
 use polysect_proto::{Hint, ModelReport, Opinion, Probe, Verdict, answer, short};
 use polysect_search::{Node, Side, Spans};
+use polysect_text::{count, key};
 
 use super::facts::Facts;
 use super::judge::Meaning;

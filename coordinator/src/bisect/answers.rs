@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use polysect_common::count;
 use polysect_proto::event::What;
 use polysect_proto::{Answer, Phase, Report, Resumed, Spec, answer, short};
+use polysect_text::count;
 use tonic::Status;
 
 use super::judge::Meaning;

@@ -1,9 +1,9 @@
 //! Which advice to seek next: a hint to work out, and a question for the model.
 
-use polysect_common::{count, key};
 use polysect_proto::opinion::Kind;
 use polysect_proto::{Opinion, Verdict, answer};
 use polysect_search::{Node, Side};
+use polysect_text::{count, key};
 use tokio_util::sync::CancellationToken;
 
 use super::advised::is_exhausted;

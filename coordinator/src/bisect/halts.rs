@@ -1,8 +1,8 @@
 //! The wording of halts. Each says what happened, and what would let the bisect go on.
 
-use polysect_common::count;
 use polysect_proto::{Halt, Work, short};
 use polysect_search::{Node, Role, Side, Trouble};
+use polysect_text::count;
 
 use super::judge::Meaning;
 use super::standing::View;
@@ -132,8 +132,12 @@ impl Bisect {
                 count(most as usize, "test run")
             ));
         }
-        (spec.max_time_ms > 0 && self.ledger.working_ms(now) >= spec.max_time_ms)
-            .then(|| format!("{}; raise it with --max-time", crate::duration(spec.max_time_ms)))
+        (spec.max_time_ms > 0 && self.ledger.working_ms(now) >= spec.max_time_ms).then(|| {
+            format!(
+                "{}; raise it with --max-time",
+                polysect_text::duration(spec.max_time_ms)
+            )
+        })
     }
 
     fn runs_made(&self) -> impl Iterator<Item = &Step> {

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use polysect_common::limits;
 use polysect_search::Node;
+use polysect_store::limits;
 
 use crate::range::Range;
 

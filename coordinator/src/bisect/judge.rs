@@ -94,7 +94,7 @@ fn ending(outcome: &Outcome) -> String {
             Some(signal) => format!("{command} ended with {status} ({signal})"),
             None => format!("{command} exited with {status}"),
         },
-        Some(End::TimeoutMs(limit)) => format!("{command} timed out after {}", crate::duration(*limit)),
+        Some(End::TimeoutMs(limit)) => format!("{command} timed out after {}", polysect_text::duration(*limit)),
         Some(End::Refusal(why)) => match &outcome.failed_overlay {
             Some(overlay) => format!("{} does not apply: {why}", overlay.name),
             None => why.clone(),

@@ -25,11 +25,11 @@ mod status;
 mod trials;
 
 use indexmap::IndexSet;
-use polysect_common::blobs::Blobs;
-use polysect_common::key;
 use polysect_proto::event::What;
 use polysect_proto::{Event, Spec};
 use polysect_search::{Node, Side, WorkerId};
+use polysect_store::blobs::Blobs;
+use polysect_text::key;
 
 pub use answers::Change;
 pub use ledger::{Ledger, Step};
@@ -80,7 +80,7 @@ fn keys(spec: &Spec) -> (String, String) {
     let (steps, placement) = (spec.steps(), spec.placement());
     let lists = [&steps.artifacts, &steps.scripts, &placement.build_on].map(key);
     // Paths in an artifact start with the checkout's own name, and two clones may differ in that.
-    let root = polysect_common::archive::root_in_tree(&spec.source().name, steps.depth)
+    let root = polysect_store::archive::root_in_tree(&spec.source().name, steps.depth)
         .to_string_lossy()
         .into_owned();
     let build = key([

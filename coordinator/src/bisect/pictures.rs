@@ -210,7 +210,7 @@ impl Bisect {
 #[cfg(test)]
 mod tests {
     use image::{Rgba, RgbaImage};
-    use polysect_common::picture::sum_up;
+    use polysect_store::picture::sum_up;
 
     use super::*;
 

@@ -1,10 +1,10 @@
 //! A model's labels: which of them pass, and what a person's decision makes of one.
 
-use polysect_common::key;
 use polysect_proto::label::State;
 use polysect_proto::opinion::Kind;
 use polysect_proto::{Example, Label, Opinion, Spec, Verdict, decision};
 use polysect_search::Node;
+use polysect_text::key;
 
 use crate::advice::shots::{self, Lesson};
 use crate::advice::{Form, Prompt, Provider, Question, SURE_PERCENT};

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
-use polysect_common::blobs::Blobs;
 use polysect_proto::event::What;
 use polysect_proto::opinion::Kind;
 use polysect_proto::outcome::End;
 use polysect_proto::{Event, Grant, Opinion, Outcome, Phase, Report, Spec, Steps, Verdict};
+use polysect_store::blobs::Blobs;
 use serde::{Deserialize, Serialize};
 
 use super::Truth;

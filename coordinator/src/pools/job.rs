@@ -5,7 +5,7 @@ use std::time::Duration;
 use polysect_proto::Launch;
 use tokio::time::Instant;
 
-use crate::duration;
+use polysect_text::duration;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 

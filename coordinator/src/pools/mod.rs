@@ -11,13 +11,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use polysect_common::files;
 use polysect_proto::{Launch, PoolInfo, Role};
+use polysect_store::files;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::duration;
 use crate::fleet::Offer;
 use crate::owner::Owner;
 use crate::scheduler::Demand;
@@ -25,6 +24,7 @@ use crate::service::Service;
 use crate::trust::Tokens;
 use command::{Command, Failure};
 use job::{Backoff, Job};
+use polysect_text::duration;
 
 const TICK: Duration = Duration::from_millis(500);
 /// How often `alive` is asked about a job whose agent is not connected.

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
-use polysect_common::blobs::Blobs;
-use polysect_common::mirror::Mirror;
 use polysect_proto::outcome::End;
 use polysect_proto::to_agent::Message;
 use polysect_proto::*;
+use polysect_store::blobs::Blobs;
+use polysect_store::mirror::Mirror;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::Scheduler;

@@ -1,7 +1,7 @@
 //! The service for looking after workers and tokens.
 
-use polysect_common::files;
 use polysect_proto::{DrainRequest, Empty, IssuedToken, Role, TokenInfo, TokenList, WorkerList, admin_server};
+use polysect_store::files;
 use tonic::{Request, Response, Status};
 
 use super::Reply;

@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use polysect_common::mirror::{Manifest, Mirror};
-use polysect_common::scan::Scanner;
-use polysect_common::{blocking, chunks, files, limits};
 use polysect_proto::bisects_server::Bisects;
 use polysect_proto::{
     AnswerRequest, BisectId, BlobPiece, Chunk, Empty, FileRequest, Missing, Outcome, PackPiece, Report, ResumeRequest,
     Source, Spec, StartRequest, State, StatusList,
 };
+use polysect_store::mirror::{Manifest, Mirror};
+use polysect_store::scan::Scanner;
+use polysect_store::{blocking, chunks, files, limits};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response, Status, Streaming};

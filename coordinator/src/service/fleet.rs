@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use polysect_common::mirror::{Manifest, Mirror};
-use polysect_common::{blocking, bytes, chunks, files, limits};
 use polysect_proto::fleet_server::Fleet;
 use polysect_proto::from_agent::Message;
 use polysect_proto::{ArtifactPiece, BlobRequest, Chunk, Empty, FilePiece, FromAgent, PackRequest, ToAgent, Work};
+use polysect_store::mirror::{Manifest, Mirror};
+use polysect_store::{blocking, chunks, files, limits};
+use polysect_text::bytes;
 use tokio::io::AsyncWriteExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};

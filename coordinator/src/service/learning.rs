@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use polysect_common::blocking;
 use polysect_proto::learning_server::Learning;
 use polysect_proto::{
     AddLabelsRequest, AskAgainRequest, Decision, ExampleList, ExportRequest, Label, LabelFilter, label,
 };
+use polysect_store::blocking;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};

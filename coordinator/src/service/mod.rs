@@ -13,8 +13,8 @@ use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
-use polysect_common::{blocking, chunks};
 use polysect_proto::{Chunk, Spec};
+use polysect_store::{blocking, chunks};
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Response, Status, Streaming};
 

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use polysect_common::blobs::Blobs;
-use polysect_common::git::is_hash;
-use polysect_common::{bytes, files, limits, scan};
 use polysect_proto::{Spec, overlay};
+use polysect_store::blobs::Blobs;
+use polysect_store::git::is_hash;
+use polysect_store::{files, limits, scan};
+use polysect_text::bytes;
 use prost::Message;
 use tonic::Status;
 

@@ -1,0 +1,3 @@
+//! What is searched: a range of commits, and the patches that each of them gets.
+
+pub mod range;

@@ -1,0 +1,276 @@
+//! What the user asked for. `proto/polysect/v1/spec.proto` describes each field.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use polysect_search::Side;
+
+use crate::ids::CommitId;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spec {
+    pub source: Source,
+    /// Empty with `--good auto`.
+    pub good: Vec<CommitId>,
+    pub bad: CommitId,
+    pub find_fix: bool,
+    pub first_parent: bool,
+    pub paths: Vec<String>,
+    pub skips: Vec<Revisions>,
+    pub fixes: Vec<Fix>,
+    pub steps: Steps,
+    pub rules: Rules,
+    pub placement: Placement,
+    pub deterministic: bool,
+    pub confidence: f64,
+    pub no_repair: bool,
+    pub verify_revert: bool,
+    pub max_runs: Option<usize>,
+    pub max_time_ms: Option<u64>,
+    /// Where halts and the end are announced.
+    pub channels: Vec<Channel>,
+    /// If not empty: test these commits once each, and search for nothing.
+    pub check: Vec<CommitId>,
+    pub symptom: String,
+    pub suspects: Vec<Suspect>,
+    pub model: Option<Model>,
+    /// The whole spec as the client sent it, with the fields that only agents and clients read. The engine passes
+    /// it on unread.
+    pub encoded: Arc<[u8]>,
+}
+
+impl Spec {
+    /// The newer end, and the older ones.
+    pub fn ends(&self) -> (&CommitId, &[CommitId]) {
+        match self.good.first() {
+            Some(good) if self.find_fix => (good, std::slice::from_ref(&self.bad)),
+            _ => (&self.bad, &self.good),
+        }
+    }
+
+    /// The range, as arguments of `git rev-list`.
+    pub fn rev_list(&self) -> Vec<String> {
+        let (newer, older) = self.ends();
+        let mut words = Vec::new();
+        if self.first_parent {
+            words.push("--first-parent".to_owned());
+        }
+        words.push(newer.to_string());
+        words.extend(older.iter().map(|end| format!("^{end}")));
+        words
+    }
+
+    /// The side of the culprit on which commits get this mark.
+    pub fn side(&self, mark: Mark) -> Side {
+        if (mark == Mark::Bad) == self.find_fix {
+            Side::Old
+        } else {
+            Side::New
+        }
+    }
+
+    /// The mark that commits on this side of the culprit get.
+    pub fn mark(&self, side: Side) -> Mark {
+        Mark::bad_if(side == self.side(Mark::Bad))
+    }
+
+    /// False if a model alone judges.
+    pub fn has_test(&self) -> bool {
+        !self.steps.test.is_empty()
+    }
+
+    /// Whether this is `polysect check`.
+    pub fn is_check(&self) -> bool {
+        !self.check.is_empty()
+    }
+
+    /// The symptom, or else the test that shows it.
+    pub fn symptom_or_test(&self) -> String {
+        if !self.symptom.trim().is_empty() {
+            return self.symptom.clone();
+        }
+        let test: String = self.steps.test.chars().take(200).collect();
+        format!("this test fails: {test}")
+    }
+}
+
+/// Good or bad, whoever says so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Good,
+    Bad,
+}
+
+impl Mark {
+    pub fn bad_if(bad: bool) -> Self {
+        if bad { Self::Bad } else { Self::Good }
+    }
+
+    pub fn other(self) -> Self {
+        Self::bad_if(self == Self::Good)
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Source {
+    /// The name of the mirror that holds the objects.
+    pub key: String,
+    pub origin: String,
+    /// The path of the checkout inside an artifact.
+    pub checkout_path: String,
+    pub shallow: Vec<CommitId>,
+}
+
+/// A set of commits, as arguments of `git rev-list` and as the user wrote it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Revisions {
+    pub words: Vec<String>,
+    pub text: String,
+}
+
+/// A build fix that the user gave.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fix {
+    pub overlay: Overlay,
+    pub scope: FixScope,
+}
+
+/// The commits that get a fix.
+#[derive(Clone, Debug, PartialEq)]
+pub enum FixScope {
+    Range(Revisions),
+    /// Those that contain `broken_by`, and none of `fixed_by`.
+    Broken {
+        broken_by: CommitId,
+        fixed_by: Vec<CommitId>,
+    },
+}
+
+/// A change that is applied to a commit before it is built.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overlay {
+    pub kind: OverlayKind,
+    /// The digest of a patch, or the commit to merge.
+    pub content: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OverlayKind {
+    Patch,
+    Pick,
+    Repair,
+    Revert,
+    Merge,
+}
+
+/// An empty command or pattern is not used.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Steps {
+    pub setup: String,
+    pub build: String,
+    pub test: String,
+    pub build_timeout_ms: Option<u64>,
+    pub test_timeout_ms: Option<u64>,
+    /// Digests of the carried files, of those that the build may read, and of the local environment.
+    pub carried: String,
+    pub build_inputs: String,
+    pub environment: String,
+    pub artifacts: Vec<String>,
+    pub scripts: Vec<String>,
+    pub bad_if: String,
+    pub good_if: String,
+    pub metric: String,
+    pub picture: String,
+    pub install: String,
+    pub reboot: String,
+    pub rig_runs: String,
+    pub rig_wait_ms: u64,
+}
+
+impl Steps {
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        let patterns = [&self.bad_if, &self.good_if, &self.metric];
+        patterns
+            .into_iter()
+            .map(String::as_str)
+            .filter(|pattern| !pattern.is_empty())
+    }
+
+    /// Whether the build is packed and sent to its test.
+    pub fn has_artifacts(&self) -> bool {
+        !self.artifacts.is_empty()
+    }
+}
+
+/// The user's changes to the table from exit status to verdict.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rules {
+    pub exits: BTreeMap<u32, Rule>,
+    pub on_timeout: Option<Rule>,
+    pub continue_on_halt: bool,
+    pub rig_lost_is_bad: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    Good,
+    Bad,
+    Skip,
+    Halt,
+}
+
+/// Which workers may serve the bisect.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placement {
+    pub build_on: Vec<String>,
+    pub test_on: Vec<String>,
+    /// Test on rigs only.
+    pub rigs: bool,
+    pub most_steps: Option<usize>,
+    /// The workers stay through a halt, so they may build ahead.
+    pub attended: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Channel {
+    Notify,
+    Webhook,
+}
+
+impl Channel {
+    /// The name of its flag.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Notify => "notify",
+            Self::Webhook => "webhook",
+        }
+    }
+}
+
+/// Code whose last changes are tried first. Lines count from 1, and zero means the whole file.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Suspect {
+    pub path: String,
+    pub first: u32,
+    pub last: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Model {
+    pub url: String,
+    pub name: String,
+    pub anthropic: bool,
+    pub brief: bool,
+    pub prompt_tokens: u32,
+    pub max_requests: u32,
+    pub max_tokens: u64,
+    pub timeout_ms: u64,
+}
