@@ -1,3 +1,10 @@
 //! All reading of git: ranges, commits, diffs, file roles and blame.
 
 pub mod blame;
+pub mod changes;
+pub mod commits;
+pub mod diff;
+pub mod log;
+pub mod parts;
+pub mod range;
+pub mod roles;

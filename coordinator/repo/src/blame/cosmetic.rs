@@ -3,13 +3,13 @@
 use git2::{Commit, Error, Repository};
 
 use crate::blame::objects::{Changes, File};
-use crate::blame::roles::Role;
 use crate::blame::syntax::Syntax;
 use crate::blame::tokens::{Stream, Text};
+use crate::roles::Role;
 
 pub fn is_cosmetic(repository: &Repository, commit: &Commit) -> Result<bool, Error> {
     let changes = Changes::between(repository, commit.parent(0)?.tree_id(), commit.tree_id())?;
-    let is_prose = |file: &File| Role::of(&file.path, b"") == Role::Docs;
+    let is_prose = |file: &File| Role::of_path(&file.path) == Role::Docs;
     let code = |file: &File| {
         Text::read(repository, file, Syntax::of(&file.path)).map(|text| text.stream(Stream::Code).windows(1))
     };

@@ -8,10 +8,10 @@ use crate::blame::Vote;
 use crate::blame::align::edits;
 use crate::blame::objects::{Changes, File};
 use crate::blame::renames::Renames;
-use crate::blame::roles::Role;
 use crate::blame::syntax::Syntax;
 use crate::blame::tokens::{Stream, Text, hash};
 use crate::blame::trace::{Tracer, Trail};
+use crate::roles::Role;
 
 /// The evidence of one rank.
 #[derive(Default)]
@@ -69,7 +69,7 @@ fn collect(
     let role = if before.opaque {
         Role::Opaque
     } else {
-        Role::of(&old.path, repository.find_blob(old.id)?.content())
+        Role::of_file(&old.path, repository.find_blob(old.id)?.content())
     };
     let mut cast = |stream, broken: Vec<usize>, around: Vec<usize>| {
         if !broken.is_empty() || !around.is_empty() {

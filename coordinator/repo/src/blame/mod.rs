@@ -10,7 +10,6 @@ mod mentions;
 mod objects;
 mod renames;
 mod resolve;
-mod roles;
 mod syntax;
 mod tokens;
 mod trace;

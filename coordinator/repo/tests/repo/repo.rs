@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use polysect_repo::blame::{Blame, Vote, WINDOW, winners};
+use polysect_store::mirror::Mirror;
 use tempfile::TempDir;
 
 pub struct Repo {
@@ -80,6 +81,15 @@ impl Repo {
     pub fn lose(&self, object: &str) {
         let id = self.git(&["rev-parse", object]);
         fs::remove_file(self.folder.path().join(".git/objects").join(&id[..2]).join(&id[2..])).unwrap();
+    }
+
+    /// A mirror that borrows this repository's objects.
+    pub fn mirror(&self) -> Mirror {
+        let git_dir = self.folder.path().join(".git");
+        let mirror = Mirror::open(&git_dir, "mirror").unwrap();
+        let objects = git_dir.join("objects").display().to_string();
+        fs::write(mirror.path().join("objects/info/alternates"), objects).unwrap();
+        mirror
     }
 
     pub fn blame(&self) -> Blame {

@@ -2,5 +2,6 @@
 
 mod authors;
 mod frames;
+mod history;
 mod repo;
 mod suspects;

@@ -1,0 +1,132 @@
+//! What people want to know of a commit: its subject, author and files.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use git2::{FileMode, Odb, Oid, Repository, Tree};
+use polysect_engine::CommitId;
+use polysect_store::mirror::Mirror;
+
+use crate::blame::Blame;
+
+const MOST_FILES: usize = 200;
+const SUBJECT_CHARS: usize = 400;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Description {
+    pub subject: String,
+    /// `Name <address>`.
+    pub author: String,
+    /// When it was written, in seconds since 1970.
+    pub time: i64,
+    pub parents: Vec<CommitId>,
+    /// The first of the files that differ from its first parent.
+    pub files: Vec<String>,
+    pub file_count: u32,
+    pub bumps: Vec<Bump>,
+}
+
+/// A submodule that moves from one commit to another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bump {
+    pub path: String,
+    pub from: String,
+    pub to: String,
+}
+
+pub struct Commits {
+    repository: Repository,
+    objects: PathBuf,
+    subjects: RefCell<HashMap<CommitId, String>>,
+}
+
+impl Commits {
+    /// Opens the objects alone: the mirror includes the user's configuration, which libgit2 may not understand.
+    pub fn open(mirror: &Mirror) -> Result<Self, git2::Error> {
+        let objects = mirror.path().join("objects");
+        let database = Odb::new()?;
+        database.add_disk_alternate(&objects.to_string_lossy())?;
+        Ok(Self {
+            repository: Repository::from_odb(database)?,
+            objects,
+            subjects: RefCell::default(),
+        })
+    }
+
+    /// Empty if the commit cannot be read.
+    pub fn subject(&self, id: &CommitId) -> String {
+        let mut subjects = self.subjects.borrow_mut();
+        let subject = subjects.entry(id.clone());
+        subject
+            .or_insert_with(|| self.read_subject(id).unwrap_or_default())
+            .clone()
+    }
+
+    /// Whether it changes only comments, white space and documentation.
+    pub fn is_cosmetic(&self, id: &CommitId) -> bool {
+        Blame::open(&self.objects).is_ok_and(|blame| blame.is_cosmetic(id.as_str()))
+    }
+
+    /// As much as can be read: a partial clone may lack the trees.
+    pub fn describe(&self, id: &CommitId) -> Description {
+        let mut description = Description {
+            subject: self.subject(id),
+            ..Description::default()
+        };
+        if let Err(error) = self.fill(id, &mut description) {
+            tracing::debug!("{id} is described in part: {error}");
+        }
+        description
+    }
+
+    fn find(&self, id: &CommitId) -> Result<git2::Commit<'_>, git2::Error> {
+        self.repository.find_commit(Oid::from_str(id.as_str())?)
+    }
+
+    fn read_subject(&self, id: &CommitId) -> Option<String> {
+        let commit = self.find(id).ok()?;
+        Some(text(commit.summary_bytes()?).chars().take(SUBJECT_CHARS).collect())
+    }
+
+    fn fill(&self, id: &CommitId, description: &mut Description) -> Result<(), git2::Error> {
+        let commit = self.find(id)?;
+        let author = commit.author();
+        description.author = format!("{} <{}>", text(author.name_bytes()), text(author.email_bytes()));
+        description.time = author.when().seconds();
+        description.parents = commit.parent_ids().map(|parent| parent.to_string().into()).collect();
+
+        let before = match description.parents.first() {
+            Some(parent) => Some(self.find(parent)?.tree()?),
+            None => None,
+        };
+        let after = commit.tree()?;
+        let diff = self.repository.diff_tree_to_tree(before.as_ref(), Some(&after), None)?;
+        description.file_count = diff.deltas().len() as u32;
+        for delta in diff.deltas().take(MOST_FILES) {
+            let old = delta.old_file();
+            let new = delta.new_file();
+            let path = text(new.path_bytes().or(old.path_bytes()).unwrap_or_default());
+            let was_submodule = before.as_ref().is_some_and(|tree| is_submodule(tree, &path));
+            if was_submodule && is_submodule(&after, &path) {
+                description.bumps.push(Bump {
+                    path: path.clone(),
+                    from: old.id().to_string(),
+                    to: new.id().to_string(),
+                });
+            }
+            description.files.push(path);
+        }
+        Ok(())
+    }
+}
+
+/// Asks the tree, because `DiffFile::mode` panics on a mode that it does not know.
+fn is_submodule(tree: &Tree, path: &str) -> bool {
+    let entry = tree.get_path(path.as_ref());
+    entry.is_ok_and(|entry| entry.filemode() == i32::from(FileMode::Commit))
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
