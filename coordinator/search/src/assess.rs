@@ -8,7 +8,7 @@ use crate::evidence::Tally;
 use crate::noise::{Model, models};
 use crate::testable::Testable;
 use crate::verify::{Boundary, Verdict};
-use crate::{Evidence, Graph, Judge, Node, Rates, Role, Side, Spans, Step, Want, WorkerId};
+use crate::{Evidence, Graph, Judge, Node, Rates, Request, Role, Shift, Side, Spans, WorkerId};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -78,7 +78,7 @@ pub struct Findings {
     pub clean_only: bool,
     /// That is because one behaved unlike a clean build.
     pub stale_builds: bool,
-    /// Workers whose runs do not count for now. They get only the runs that [`Want`]s name them for.
+    /// Workers whose runs do not count for now. They get only the runs that [`Request`]s name them for.
     pub doubted: Vec<WorkerId>,
     /// Those of them that are given up, with the only side they show.
     pub one_sided: Vec<(WorkerId, Side)>,
@@ -87,7 +87,7 @@ pub struct Findings {
     /// Marks that other marks contradict.
     pub overruled: Vec<Node>,
     /// The step of the number at the culprit.
-    pub step: Option<Step>,
+    pub step: Option<Shift>,
     /// For each worker that has measured both ends: the number between the sides, and whether higher is newer.
     pub(crate) cuts: BTreeMap<WorkerId, (f64, bool)>,
 }
@@ -104,7 +104,7 @@ impl Findings {
 pub struct Assessment {
     pub state: State,
     /// To be run before anything that [`Search::choose`] names.
-    pub wants: Vec<Want>,
+    pub wants: Vec<Request>,
     pub findings: Findings,
     /// The candidates, once untestable commits seem to hide the answer among them: the time to look for a repair.
     pub hidden: Option<Spans>,
@@ -294,7 +294,7 @@ impl Search {
             }
         }
         // A doubted worker's runs do not count, so the answer need not wait for the doubt to be settled.
-        let (for_doubted, needed): (Vec<Want>, Vec<Want>) =
+        let (for_doubted, needed): (Vec<Request>, Vec<Request>) =
             sifted.wants.iter().cloned().partition(|want| !want.on.is_empty());
         now.wants.extend(needed);
         self.conclude(evidence, &sifted, &mut now);

@@ -3,7 +3,7 @@
 use crate::evidence::Tally;
 use crate::sift::Sifted;
 use crate::testable::Testable;
-use crate::{Evidence, Judge, Node, Role, Search, Side, Trouble, Want};
+use crate::{Evidence, Judge, Node, Request, Role, Search, Side, Trouble};
 
 impl Search {
     /// The runs that the ends still need, the failing end first: crashes and timeouts are judged by it.
@@ -12,7 +12,7 @@ impl Search {
         evidence: &Evidence,
         sifted: &Sifted,
         testable: &Testable,
-    ) -> Result<Vec<Want>, Trouble> {
+    ) -> Result<Vec<Request>, Trouble> {
         let older = self.graph.ends().map(|(node, _)| (node, Side::Old));
         let mut ends: Vec<(Node, Side)> = [(self.graph.tip(), Side::New)].into_iter().chain(older).collect();
         ends.sort_by_key(|&(_, side)| side != self.settings.failing);
@@ -44,22 +44,22 @@ impl Search {
             untried
                 .retain(|worker| !here().any(|run| run.worker == *worker) && !sifted.findings.doubted.contains(worker));
             wants.push(match tally.total() {
-                done if done < tries => Want {
+                done if done < tries => Request {
                     node,
                     clean,
                     on: Vec::new(),
                     times: done.clamp(1, tries - done),
                 },
                 _ if self.settings.judge == Judge::Trusted => return Err(Trouble::Misbehaves(node)),
-                _ if !untried.is_empty() => Want {
+                _ if !untried.is_empty() => Request {
                     node,
                     clean,
                     on: untried,
                     times: 1,
                 },
-                _ if clean => Want {
+                _ if clean => Request {
                     clean,
-                    ..Want::once(node)
+                    ..Request::once(node)
                 },
                 _ => return Err(Trouble::Misbehaves(node)),
             });

@@ -35,7 +35,7 @@ pub enum Seen {
 
 /// One test run.
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct Observation {
     pub node: Node,
     pub seen: Seen,
     pub worker: WorkerId,
@@ -43,7 +43,7 @@ pub struct Run {
     pub leftovers: u64,
 }
 
-impl Run {
+impl Observation {
     pub(crate) fn side(&self) -> Option<Side> {
         match self.seen {
             Seen::Side(side) => Some(side),
@@ -59,7 +59,7 @@ impl Run {
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     /// Oldest first.
-    pub runs: Vec<Run>,
+    pub runs: Vec<Observation>,
     /// A person's word, which outranks every run.
     pub marks: BTreeMap<Node, Side>,
     /// Commits never to test.
@@ -74,7 +74,7 @@ pub struct Evidence {
 
 /// A run that a rule asks for, whatever it would tell about the culprit.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Want {
+pub struct Request {
     pub node: Node,
     pub clean: bool,
     /// The workers that may run it; any, if empty.
@@ -83,7 +83,7 @@ pub struct Want {
     pub times: usize,
 }
 
-impl Want {
+impl Request {
     pub(crate) fn once(node: Node) -> Self {
         Self {
             node,
@@ -102,15 +102,18 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
+    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Observation>) -> Self {
         Self::by(runs, |_| ()).remove(&()).unwrap_or_default()
     }
 
-    pub fn at(runs: &[Run], node: Node) -> Self {
+    pub fn at(runs: &[Observation], node: Node) -> Self {
         Self::of(runs.iter().filter(|run| run.node == node))
     }
 
-    pub fn by<'a, K: Ord>(runs: impl IntoIterator<Item = &'a Run>, key: impl Fn(&Run) -> K) -> BTreeMap<K, Self> {
+    pub fn by<'a, K: Ord>(
+        runs: impl IntoIterator<Item = &'a Observation>,
+        key: impl Fn(&Observation) -> K,
+    ) -> BTreeMap<K, Self> {
         let mut tallies = BTreeMap::<K, Self>::new();
         for run in runs {
             match run.side() {

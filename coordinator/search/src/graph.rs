@@ -91,6 +91,12 @@ impl Graph {
         }
     }
 
+    /// The parents of the commits in `spans` that are not in `spans` themselves.
+    pub fn parents_outside(&self, spans: &Spans) -> Spans {
+        let parents = spans.iter().flat_map(|node| self.parents(node)).copied();
+        parents.filter(|&parent| !spans.contains(parent)).collect()
+    }
+
     /// The commits of the range that `node` contains, itself included.
     pub fn ancestors(&self, node: Node) -> Spans {
         if node > self.tip() {
@@ -136,4 +142,24 @@ fn post_order<'a>(commits: usize, tip: u32, parents_of: &impl Fn(u32) -> &'a [u3
         }
     }
     order
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parents_outside_a_set_are_listed_once_and_may_lie_outside_the_range() {
+        // 3 merges 1 and 2, which both branch from 0. 4 is the older end.
+        let parents: [&[u32]; 4] = [&[4], &[0], &[0], &[1, 2]];
+        let (graph, _) = Graph::new(4, vec![Role::End], 3, |commit| parents[commit as usize]);
+        let outside = |nodes: &[Node]| -> Vec<Node> {
+            let spans = nodes.iter().copied().collect();
+            graph.parents_outside(&spans).iter().collect()
+        };
+        assert_eq!(outside(&[3]), [1, 2]);
+        assert_eq!(outside(&[1, 2, 3]), [0]);
+        assert_eq!(outside(&[0, 1, 3]), [2, 4]);
+        assert_eq!(outside(&[4]), []);
+    }
 }

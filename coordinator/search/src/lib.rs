@@ -25,10 +25,17 @@ mod verify;
 
 pub use assess::{Assessment, Findings, Search, Settings, State, Trouble};
 pub use choose::{Choice, Question};
-pub use evidence::{Evidence, Run, Seen, Side, Want, WorkerId};
+pub use evidence::{Evidence, Observation, Request, Seen, Side, WorkerId};
 pub use graph::{Graph, Node, Role};
-pub use metric::Step;
+pub use metric::Shift;
 pub use noise::{Judge, Rates};
 pub use opinion::Opinion;
 pub use reduce::{Reduction, reduce};
 pub use spans::Spans;
+
+/// An older name for [`Request`].
+pub type Want = Request;
+/// An older name for [`Observation`].
+pub type Run = Observation;
+/// An older name for [`Shift`].
+pub type Step = Shift;

@@ -7,14 +7,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Assessment, Evidence, Judge, Node, Role, Run, Search, Seen, Side, State, Trouble, Want, WorkerId};
+use crate::{
+    Assessment, Evidence, Judge, Node, Observation, Request, Role, Search, Seen, Side, State, Trouble, WorkerId,
+};
 
 /// The most steps that are looked for. A number that drifts has no end of them.
 const MOST_STEPS: usize = 8;
 
 /// How the number moved at the culprit, in its own unit, on the worker that measured most.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Step {
+pub struct Shift {
     pub before: f64,
     pub after: f64,
     /// A 95% interval for `after - before`.
@@ -110,13 +112,13 @@ struct Scale {
 }
 
 impl Scale {
-    fn read(&self, run: &Run) -> Option<f64> {
+    fn read(&self, run: &Observation) -> Option<f64> {
         let Seen::Number(number) = run.seen else { return None };
         let number = if self.logarithmic { number.ln() } else { number };
         Some(0.5 + (number - self.middles.get(&run.worker)?) / self.span)
     }
 
-    fn readings(&self, runs: &[Run], keep: impl Fn(Node) -> bool) -> Vec<f64> {
+    fn readings(&self, runs: &[Observation], keep: impl Fn(Node) -> bool) -> Vec<f64> {
         runs.iter()
             .filter(|run| keep(run.node))
             .filter_map(|run| self.read(run))
@@ -157,7 +159,7 @@ impl Search {
     }
 
     /// The scale, once the ends are seen to differ, and the runs that it needs.
-    fn calibrate(&self, evidence: &Evidence, ends: [Node; 2]) -> (Option<Scale>, Vec<Want>) {
+    fn calibrate(&self, evidence: &Evidence, ends: [Node; 2]) -> (Option<Scale>, Vec<Request>) {
         let numbers = || {
             evidence.runs.iter().filter_map(|run| {
                 if let Seen::Number(x) = run.seen {
@@ -208,7 +210,7 @@ impl Search {
             };
             let mut short: Vec<usize> = [1, 0].into_iter().filter(|&end| at[end].len() < goal).collect();
             short.sort_by_key(|&end| at[end].len());
-            wants.extend(short.into_iter().map(|end| Want {
+            wants.extend(short.into_iter().map(|end| Request {
                 node: ends[end],
                 clean: false,
                 on: vec![worker],
@@ -216,7 +218,7 @@ impl Search {
             }));
         }
         if !differ && !given_up && wants.is_empty() {
-            wants.push(Want::once(ends[1]));
+            wants.push(Request::once(ends[1]));
         }
         let span = contrast.difference();
         let noise = contrast.error / (1.0 / sizes[0] as f64 + 1.0 / sizes[1] as f64).sqrt() / span.abs();
@@ -232,15 +234,15 @@ impl Search {
     }
 
     fn assess_at(&self, evidence: &Evidence, scale: Option<&Scale>, threshold: f64) -> Assessment {
-        let side = |run: &Run| {
+        let side = |run: &Observation| {
             Some(if scale?.read(run)? > threshold {
                 Side::New
             } else {
                 Side::Old
             })
         };
-        let read = |run: &Run| match run.seen {
-            Seen::Number(_) => Some(Run {
+        let read = |run: &Observation| match run.seen {
+            Seen::Number(_) => Some(Observation {
                 seen: Seen::Side(side(run)?),
                 ..*run
             }),
@@ -265,15 +267,15 @@ impl Search {
         if now.findings.step.is_none_or(|step| step.explains < 1.5) {
             return now;
         }
-        let overshoots = |run: &Run| {
+        let overshoots = |run: &Observation| {
             !ends.contains(&run.node)
                 && scale
                     .read(run)
                     .is_some_and(|reading| reading > 1.25 + 2.0 * scale.noise)
         };
-        let masked = |run: &Run| {
+        let masked = |run: &Observation| {
             if overshoots(run) {
-                Run {
+                Observation {
                     seen: Seen::Skip { error: 0 },
                     leftovers: 0,
                     ..*run
@@ -352,9 +354,9 @@ impl Search {
                 let done = readings.len();
                 let weak = !plain && done < self.settings.patience && sign * whole.log_odds(readings) < needed;
                 if (done < fewest || weak) && !now.marked.contains(node) && !now.testable.closed.contains(node) {
-                    now.wants.push(Want {
+                    now.wants.push(Request {
                         times: fewest.saturating_sub(done).max(1),
-                        ..Want::once(node)
+                        ..Request::once(node)
                     });
                     now.state = State::Open;
                 }
@@ -378,7 +380,7 @@ impl Search {
         let step = if several { local } else { whole };
         let [before, after] = step.levels.map(number);
         let bounds = [-1.0, 1.0].map(|sign| number(step.levels[1] + sign * step.margin()) - before);
-        now.findings.step = Some(Step {
+        now.findings.step = Some(Shift {
             before,
             after,
             interval: (bounds[0].min(bounds[1]), bounds[0].max(bounds[1])),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::evidence::Tally;
-use crate::{Evidence, Findings, Judge, Node, Role, Run, Search, Seen, Side, Spans, Want};
+use crate::{Evidence, Findings, Judge, Node, Observation, Request, Role, Search, Seen, Side, Spans};
 
 /// A result that came this many times with no exception is taken to be steady.
 const REPEATS: usize = 4;
@@ -12,12 +12,12 @@ const ERRORS_CHECKED: usize = 8;
 
 /// The runs that count, and what is needed to decide on the others.
 pub(crate) struct Sifted {
-    pub runs: Vec<Run>,
+    pub runs: Vec<Observation>,
     /// The commits that the marks leave possible.
     pub possible: Spans,
     /// Commits whose results count for the commit itself, and say nothing of the culprit.
     pub odd: Vec<Node>,
-    pub wants: Vec<Want>,
+    pub wants: Vec<Request>,
     pub findings: Findings,
 }
 
@@ -109,7 +109,7 @@ impl Search {
             let own = || runs.iter().filter(|run| run.worker == worker && run.side().is_some());
             let contains =
                 |later: Node, earlier: Node| later == earlier || self.graph.ancestors(later).contains(earlier);
-            let against = |other: &&Run| {
+            let against = |other: &&Observation| {
                 other.side() == Some(side.other())
                     && own().any(|own| match side {
                         Side::Old => contains(own.node, other.node),
@@ -140,7 +140,7 @@ impl Search {
             if tries >= needed {
                 sifted.findings.one_sided.push((worker, side));
             } else if evidence.workers.contains(&worker) {
-                sifted.wants.push(Want {
+                sifted.wants.push(Request {
                     node,
                     clean: tries > 0,
                     on: vec![worker],
@@ -198,7 +198,7 @@ impl Search {
             } else if !mixed {
                 sifted
                     .wants
-                    .push(Want::once(witness.filter(|_| passes <= failures).unwrap_or(odd[0])));
+                    .push(Request::once(witness.filter(|_| passes <= failures).unwrap_or(odd[0])));
             }
         }
         sifted.findings.other_cause.clone_from(&sifted.odd);
@@ -227,9 +227,9 @@ fn doubt_builds(sifted: &mut Sifted) {
             stale = true;
         } else if wants.is_empty() {
             // Repeats on a build at hand are cheap, and may show a flaky test before a clean build is paid for.
-            wants.push(Want {
+            wants.push(Request {
                 clean: clean.total() > 0 || tally.total() > REPEATS,
-                ..Want::once(node)
+                ..Request::once(node)
             });
         }
     }
@@ -247,9 +247,9 @@ fn doubt_builds(sifted: &mut Sifted) {
             errors.push(error);
             let confirmed = runs.iter().any(|other| other.is_clean() && other.seen == run.seen);
             if !checked && !confirmed && errors.len() <= ERRORS_CHECKED {
-                wants.push(Want {
+                wants.push(Request {
                     clean: true,
-                    ..Want::once(run.node)
+                    ..Request::once(run.node)
                 });
             }
         }
@@ -257,7 +257,7 @@ fn doubt_builds(sifted: &mut Sifted) {
 
     (sifted.findings.stale_builds, sifted.findings.clean_only) = (stale, stale);
     if stale {
-        sifted.runs.retain(Run::is_clean);
+        sifted.runs.retain(Observation::is_clean);
     } else {
         sifted.wants.extend(wants);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Evidence, Graph, Node, Run, Seen, Spans};
+use crate::{Evidence, Graph, Node, Observation, Seen, Spans};
 
 /// What was seen of each commit, testable or not.
 pub(crate) struct Testable {
@@ -13,7 +13,7 @@ pub(crate) struct Testable {
 }
 
 impl Testable {
-    pub fn new(graph: &Graph, evidence: &Evidence, runs: &[Run]) -> Self {
+    pub fn new(graph: &Graph, evidence: &Evidence, runs: &[Observation]) -> Self {
         let mut known = BTreeMap::<Node, bool>::new();
         for run in runs {
             *known.entry(run.node).or_default() |= !matches!(run.seen, Seen::Skip { .. });

@@ -3,7 +3,7 @@
 use crate::evidence::Tally;
 use crate::sift::Sifted;
 use crate::testable::Testable;
-use crate::{Assessment, Evidence, Judge, Node, Rates, Role, Search, Side, Spans, State, Trouble, Want, WorkerId};
+use crate::{Assessment, Evidence, Judge, Node, Rates, Request, Role, Search, Side, Spans, State, Trouble, WorkerId};
 
 /// The log odds at which a commit's own runs settle its side: 20 to 1.
 const SETTLED: f64 = 3.0;
@@ -13,7 +13,7 @@ pub(crate) enum Verdict {
     Stands {
         verified: bool,
     },
-    Needs(Vec<Want>),
+    Needs(Vec<Request>),
     Instead(State),
 }
 
@@ -21,7 +21,7 @@ enum Shown {
     Yes,
     Untestable,
     Opposite,
-    NotYet(Want),
+    NotYet(Request),
 }
 
 pub(crate) struct Boundary<'a> {
@@ -151,7 +151,7 @@ impl Boundary<'_> {
                 Shown::Opposite
                     if self.search.settings.judge != Judge::Trusted && !self.evidence.marks.contains_key(&node) =>
                 {
-                    wants.push(Want::once(node));
+                    wants.push(Request::once(node));
                 }
                 _ => {}
             }
@@ -190,7 +190,7 @@ impl Boundary<'_> {
         }
         if settings.judge == Judge::Trusted {
             return match tally.only() {
-                None => Shown::NotYet(Want::once(node)),
+                None => Shown::NotYet(Request::once(node)),
                 Some(seen) if seen == side => Shown::Yes,
                 Some(_) => Shown::Opposite,
             };
@@ -233,9 +233,9 @@ impl Boundary<'_> {
         match other_side {
             // Every worker that showed the other side has left, so one of those at hand must show it.
             Some(run) if able.is_empty() && !self.testable.closed.contains(run.node) => {
-                Shown::NotYet(Want::once(run.node))
+                Shown::NotYet(Request::once(run.node))
             }
-            _ => Shown::NotYet(Want {
+            _ => Shown::NotYet(Request {
                 node,
                 clean: true,
                 on: able,
