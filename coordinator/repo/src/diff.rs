@@ -109,6 +109,12 @@ impl<'a> File<'a> {
         }
     }
 
+    /// A name to show, even for a file that was renamed: the new path, or both names if git quoted them.
+    pub fn label(&self) -> String {
+        let names = String::from_utf8_lossy(self.names);
+        names.rsplit(" b/").next().unwrap_or_default().to_owned()
+    }
+
     pub fn is_new_or_deleted(&self) -> bool {
         lines(self.header).any(|line| matches!(Line::of(line), Line::NewFile | Line::DeletedFile))
     }

@@ -43,6 +43,8 @@ const PATTERNS: &[(Role, &str)] = &[
     (Role::Example, r"(?i)(^|/)(examples?|benchmarks)/"),
 ];
 
+/// What generators write at the top of a file.
+const GENERATED_TAGS: [&str; 2] = ["@generated", "DO NOT EDIT"];
 /// How far into a file a banner is looked for.
 const BANNER_BYTES: usize = 1000;
 
@@ -52,8 +54,9 @@ static PATHS: LazyLock<RegexSet> = LazyLock::new(|| {
 });
 
 static BANNER: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?-u)@generated|DO NOT EDIT|(?i:file (is|was) (auto-?|automatically )generated)";
-    Regex::new(pattern).expect("a valid pattern")
+    let tags = GENERATED_TAGS.join("|");
+    let pattern = format!("(?-u){tags}|(?i:file (is|was) (auto-?|automatically )generated)");
+    Regex::new(&pattern).expect("a valid pattern")
 });
 
 impl Role {
@@ -81,6 +84,11 @@ fn roles(path: &[u8]) -> impl Iterator<Item = Role> {
 /// Whether a program writes this file, so that its diff is not worth reading.
 pub fn is_generated(path: &str) -> bool {
     roles(path.as_bytes()).any(|role| role == Role::Generated)
+}
+
+/// Whether a line has one of the tags with which generators mark their files.
+pub fn has_generated_tag(line: &str) -> bool {
+    GENERATED_TAGS.iter().any(|tag| line.contains(tag))
 }
 
 /// Docs, examples, tests and tooling, which seldom change what a program does.

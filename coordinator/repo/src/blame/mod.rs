@@ -18,6 +18,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use git2::{Commit, Odb, Repository};
+use polysect_store::mirror::Mirror;
 
 use crate::blame::syntax::Syntax;
 use crate::blame::tokens::{Stream, Text};
@@ -72,6 +73,10 @@ impl Blame {
         Ok(Self {
             repository: Repository::from_odb(database)?,
         })
+    }
+
+    pub fn of_mirror(mirror: &Mirror) -> Result<Self, Error> {
+        Self::open(&mirror.path().join("objects"))
     }
 
     fn commit(&self, hash: &str) -> Result<Commit<'_>, Error> {
