@@ -1,14 +1,26 @@
 #!/bin/sh
 # Makes a small history of a price calculator, with a stretch that does not build and a bug inside that stretch, and
 # bisects it. Any arguments go to `polysect run`.
+#
+# It installs git and a C compiler if they are missing, and builds polysect unless that is on PATH or named by POLYSECT.
 set -eu
 
+project=$(cd "$(dirname "$0")/.." && pwd)
+# shellcheck source=tests/needs.sh
+. "$project/tests/needs.sh"
+
 POLYSECT=${POLYSECT:-$(command -v polysect || true)}
+[ -n "$POLYSECT" ] || need_rust "$project/Cargo.toml"
+need_c_compiler
+need_git
+install_needs
 if [ -z "$POLYSECT" ]; then
-    cd "$(dirname "$0")/.."
-    cargo build --bin polysect
-    POLYSECT=${CARGO_TARGET_DIR:-$PWD/target}/debug/polysect
+    echo "Building polysect. The first time, this takes several minutes." >&2
+    cd "$project"
+    cargo build --locked --bin polysect
+    POLYSECT=$(realpath "${CARGO_TARGET_DIR:-target}")/debug/polysect
 fi
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export POLYSECT_STATE_DIR="$work/state"

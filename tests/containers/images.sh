@@ -2,7 +2,8 @@
 # Builds the two images of the container tests from this machine's own programs, so that no registry is needed.
 # A rig has only busybox, sshd and rsync. The one argument is the binary under test.
 set -eu
-PATH=$PATH:/usr/sbin
+# The system's programs come first: one from a conda environment does not run outside its folder.
+PATH=/usr/local/bin:/usr/bin:/usr/sbin:$PATH
 here=$(dirname "$0")
 
 # image NAME PROGRAM...
