@@ -24,6 +24,11 @@ fn shell(folder: &Path, line: &str) -> Command {
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("POLYSECT_") || name.starts_with("GIT_")) {
         command.env_remove(name);
     }
+    // These would change how the output is wrapped, coloured and translated.
+    command
+        .env_remove("COLUMNS")
+        .env_remove("CLICOLOR_FORCE")
+        .env("LANGUAGE", "C");
     command.envs([
         (
             "GIT_CONFIG_GLOBAL",

@@ -4,11 +4,14 @@ use crate::fleet::{BUILD, Fleet, JUDGE_BUILD};
 use crate::history::{BUG, Plan};
 use crate::lab::{Job, Lab, free_port, is_alive, read, sh, wait_until};
 
+/// Ends the sshd of the test's own connection, which is its nearest ancestor of that kind.
+pub const CUT_LINK: &str = "up() { cut -d' ' -f4 /proc/$1/stat; }; p=$$; until grep -q ^sshd /proc/$p/comm; do p=$(up $p); done; kill -9 $p; sleep 30";
+
 /// Serves every host name but `dead`.
-struct Sshd<'a>(&'a Lab, u16);
+pub struct Sshd<'a>(&'a Lab, u16);
 
 impl<'a> Sshd<'a> {
-    fn new(lab: &'a Lab) -> Self {
+    pub fn new(lab: &'a Lab) -> Self {
         let (home, port) = (lab.at("ssh"), free_port());
         let server = format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey {home}/host\nAuthorizedKeysFile {home}/user.pub\nSetEnv HOME={home}\n"
@@ -32,7 +35,7 @@ impl<'a> Sshd<'a> {
         Self(lab, port)
     }
 
-    fn start(&self) -> Job {
+    pub fn start(&self) -> Job {
         let job = self.0.spawn(&format!(
             "exec \"$(PATH=$PATH:/usr/sbin command -v sshd)\" -D -e -f {}",
             self.0.at("ssh/server")
@@ -41,7 +44,7 @@ impl<'a> Sshd<'a> {
         job
     }
 
-    fn flags(&self, hosts: &[&str]) -> String {
+    pub fn flags(&self, hosts: &[&str]) -> String {
         hosts
             .iter()
             .fold(format!("--ssh-config {}", self.0.at("ssh/config")), |flags, host| {
@@ -99,18 +102,18 @@ fn a_link_that_breaks_in_a_test_is_no_verdict_unless_the_user_says_so() {
     let (lab, history) = Lab::planted(10, 4);
     let sshd = Sshd::new(&lab);
     let _running = sshd.start();
-    // Ends the sshd of the test's own connection, which is its nearest ancestor of that kind.
-    let cut = "up() { cut -d' ' -f4 /proc/$1/stat; }; p=$$; until grep -q ^sshd /proc/$p/comm; do p=$(up $p); done; kill -9 $p; sleep 30";
     let flags = format!("{} {BUILD} --deterministic", sshd.flags(&["rig1"]));
     lab.run(&format!(
         "{flags} {}",
-        lab.test(&format!("[ $(wc -l <$LAB/runs) = 2 ] && {{ {cut}; }}; {JUDGE_BUILD}"))
+        lab.test(&format!(
+            "[ $(wc -l <$LAB/runs) = 2 ] && {{ {CUT_LINK}; }}; {JUDGE_BUILD}"
+        ))
     ))
     .says("went away")
     .found(&history[4]);
     lab.run(&format!(
         "{flags} {}",
-        lab.test(&format!("{JUDGE_BUILD} || {{ {cut}; }}"))
+        lab.test(&format!("{JUDGE_BUILD} || {{ {CUT_LINK}; }}"))
     ))
     .halted("commit-kills-rigs");
     lab.call("resume --json --on-rig-lost bad").found(&history[4]);
