@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use git2::{FileMode, Odb, Oid, Repository, Tree};
+use git2::{FileMode, Oid, Repository, Tree};
 use polysect_engine::CommitId;
 use polysect_store::mirror::Mirror;
 
 use crate::blame::Blame;
+use crate::objects;
 
 const MOST_FILES: usize = 200;
 const SUBJECT_CHARS: usize = 400;
@@ -42,13 +43,10 @@ pub struct Commits {
 }
 
 impl Commits {
-    /// Opens the objects alone: the mirror includes the user's configuration, which libgit2 may not understand.
     pub fn open(mirror: &Mirror) -> Result<Self, git2::Error> {
-        let objects = mirror.path().join("objects");
-        let database = Odb::new()?;
-        database.add_disk_alternate(&objects.to_string_lossy())?;
+        let objects = objects::folder_of(mirror);
         Ok(Self {
-            repository: Repository::from_odb(database)?,
+            repository: objects::open(&objects)?,
             objects,
             subjects: RefCell::default(),
         })

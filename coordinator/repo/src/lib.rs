@@ -5,6 +5,7 @@ pub mod changes;
 pub mod commits;
 pub mod diff;
 pub mod log;
+mod objects;
 pub mod parts;
 pub mod range;
 pub mod roles;

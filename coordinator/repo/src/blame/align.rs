@@ -1,4 +1,4 @@
-//! Which items two sequences share.
+//! Compares two sequences, and tells where an item of the new one was in the old.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -6,56 +6,70 @@ use std::ops::Range;
 
 use git2::{DiffOptions, Error, Patch};
 
-/// A stretch of the old sequence, and what stands in its place in the new. Either may be empty.
+/// A stretch of the old sequence, and what replaces it in the new. Either may be empty.
 pub struct Edit {
     pub old: Range<usize>,
     pub new: Range<usize>,
 }
 
-/// In order. The items go to git's diff as lines, because that bounds its effort on long and unlike inputs, and does
-/// so without a clock.
+/// The edits, in order.
+///
+/// The items go to git's diff as lines. It limits its effort on long and unlike inputs, and does so without a clock.
 pub fn edits(old: &[u64], new: &[u64]) -> Result<Vec<Edit>, Error> {
-    let head = old.iter().zip(new).take_while(|(a, b)| a == b).count();
-    let (old, new) = (&old[head..], &new[head..]);
-    let tail = old
-        .iter()
-        .rev()
-        .zip(new.iter().rev())
-        .take_while(|(a, b)| a == b)
-        .count();
+    let head = shared_head(old, new);
+    let tail = shared_tail(&old[head..], &new[head..]);
     let mut numbers = HashMap::new();
-    let [old, new] = [old, new].map(|items| {
-        let mut lines = Vec::new();
-        for item in &items[..items.len() - tail] {
-            let next = numbers.len();
-            // Writing to memory cannot fail.
-            let _ = writeln!(lines, "{:x}", numbers.entry(*item).or_insert(next));
-        }
-        lines
-    });
+    let old_lines = as_lines(&old[head..old.len() - tail], &mut numbers);
+    let new_lines = as_lines(&new[head..new.len() - tail], &mut numbers);
+
     let mut options = DiffOptions::new();
     options.context_lines(0).interhunk_lines(0).force_text(true);
-    let patch = Patch::from_buffers(&old, None, &new, None, Some(&mut options))?;
-    // An empty side of a hunk has the number of the line before it.
-    let range = |start: u32, count: u32| {
-        let start = head + start as usize - usize::from(count > 0);
+    let patch = Patch::from_buffers(&old_lines, None, &new_lines, None, Some(&mut options))?;
+
+    let items = |first_line: u32, count: u32| {
+        // Lines count from 1, and an empty side of a hunk has the number of the line before it.
+        let start = head + first_line as usize - usize::from(count > 0);
         start..start + count as usize
     };
-    (0..patch.num_hunks())
-        .map(|index| {
-            let (hunk, _) = patch.hunk(index)?;
-            Ok(Edit {
-                old: range(hunk.old_start(), hunk.old_lines()),
-                new: range(hunk.new_start(), hunk.new_lines()),
-            })
-        })
-        .collect()
+    let mut edits = Vec::new();
+    for index in 0..patch.num_hunks() {
+        let (hunk, _) = patch.hunk(index)?;
+        edits.push(Edit {
+            old: items(hunk.old_start(), hunk.old_lines()),
+            new: items(hunk.new_start(), hunk.new_lines()),
+        });
+    }
+    Ok(edits)
 }
 
-/// Where an item of the new sequence was in the old, unless an edit brought it.
+/// Where an item of the new sequence was in the old. None if an edit brought it in.
 pub fn origin(edits: &[Edit], item: usize) -> Option<usize> {
-    match edits[..edits.partition_point(|edit| edit.new.start <= item)].last() {
-        None => Some(item),
-        Some(edit) => item.checked_sub(edit.new.end).map(|past| edit.old.end + past),
+    let started = edits.partition_point(|edit| edit.new.start <= item);
+    let Some(last) = edits[..started].last() else {
+        return Some(item);
+    };
+    let distance = item.checked_sub(last.new.end)?;
+    Some(last.old.end + distance)
+}
+
+/// How many items at the start are equal.
+pub fn shared_head<T: PartialEq>(a: &[T], b: &[T]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+/// How many items at the end are equal.
+pub fn shared_tail<T: PartialEq>(a: &[T], b: &[T]) -> usize {
+    let pairs = a.iter().rev().zip(b.iter().rev());
+    pairs.take_while(|(a, b)| a == b).count()
+}
+
+/// A short line for each item. Equal items get equal lines.
+fn as_lines(items: &[u64], numbers: &mut HashMap<u64, usize>) -> Vec<u8> {
+    let mut lines = Vec::new();
+    for &item in items {
+        let next = numbers.len();
+        let number = numbers.entry(item).or_insert(next);
+        writeln!(lines, "{number:x}").expect("writing to memory cannot fail");
     }
+    lines
 }

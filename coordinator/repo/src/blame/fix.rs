@@ -1,117 +1,135 @@
-//! Which windows of a fix get a vote.
+//! Chooses the windows that vote on which commit a fix repairs.
 
 use std::collections::BTreeMap;
 
 use git2::{Commit, Error, Repository};
 
-use crate::blame::Vote;
-use crate::blame::align::edits;
-use crate::blame::objects::{Changes, File};
+use crate::blame::align::{Edit, edits};
 use crate::blame::renames::Renames;
 use crate::blame::syntax::Syntax;
-use crate::blame::tokens::{Stream, Text, hash};
-use crate::blame::trace::{Tracer, Trail};
+use crate::blame::text::{Stream, Text};
+use crate::blame::tokens::hash;
+use crate::blame::trace::{Tracer, Trail, Vote};
+use crate::blame::trees::{File, TreeDiff};
 use crate::roles::Role;
 
-/// The evidence of one rank.
+pub fn suspects(repository: &Repository, fix: &Commit, width: usize) -> Result<Vec<Vote>, Error> {
+    let parent = fix.parent(0)?;
+    let diff = TreeDiff::between(repository, parent.tree_id(), fix.tree_id())?;
+    let mut voters = Voters {
+        repository,
+        width,
+        groups: BTreeMap::new(),
+    };
+    for (old, new) in changed_files(repository, diff) {
+        // A file that cannot be read has no vote.
+        let _ = voters.add_file(&old, new.as_ref());
+    }
+
+    let Some((_, group)) = voters.groups.pop_first() else {
+        return Ok(Vec::new());
+    };
+    let trace = |trails| Tracer::new(repository, width, &|_| true).votes(&parent, trails);
+    let votes = trace(group.broken);
+    Ok(if votes.is_empty() { trace(group.nearby) } else { votes })
+}
+
+/// Each old file whose content changes, with its new version unless it is deleted. Renames are followed.
+fn changed_files(repository: &Repository, diff: TreeDiff) -> Vec<(File, Option<File>)> {
+    let mut files: Vec<_> = diff.edited.into_iter().map(|(old, new)| (old, Some(new))).collect();
+    let mut renames = Renames::among(repository, diff.added);
+    for old in diff.deleted {
+        if let Ok(new) = renames.find(&old) {
+            files.push((old, new));
+        }
+    }
+    files.retain(|(old, new)| new.as_ref().is_none_or(|new| new.id != old.id));
+    files
+}
+
+struct Voters<'a> {
+    repository: &'a Repository,
+    width: usize,
+    /// Only the first group votes. All code comes before all comments, and source files before other files.
+    groups: BTreeMap<(Stream, Role), Group>,
+}
+
 #[derive(Default)]
-struct Ballot {
+struct Group {
     /// Windows that the fix removes or changes. An addition breaks those that span its place.
     broken: Vec<Trail>,
-    /// Windows next to its edits, for when the broken ones give no vote.
-    around: Vec<Trail>,
+    /// Windows next to the edits. They vote if the broken ones give no vote.
+    nearby: Vec<Trail>,
 }
 
-/// Only the first rank with any evidence votes: all code before all comments, and each by its file's role.
-type Ballots = BTreeMap<(bool, Role), Ballot>;
+impl Voters<'_> {
+    fn add_file(&mut self, old: &File, new: Option<&File>) -> Result<(), Error> {
+        let syntax = Syntax::of(&old.path);
+        let before = Text::read(self.repository, old, syntax)?;
+        let after = match new {
+            Some(new) => Text::read(self.repository, new, syntax)?,
+            None => Text::default(),
+        };
+        let role = if before.is_opaque {
+            Role::Opaque
+        } else {
+            Role::of_file(&old.path, self.repository.find_blob(old.id)?.content())
+        };
 
-pub fn suspects(repository: &Repository, fix: &Commit, width: usize) -> Vec<Vote> {
-    let Ok(parent) = fix.parent(0) else { return Vec::new() };
-    let Ok(changes) = Changes::between(repository, parent.tree_id(), fix.tree_id()) else {
-        return Vec::new();
-    };
-    let mut renames = Renames::among(repository, changes.added);
-    let edited = changes.edited.into_iter().map(|(old, new)| (old, Some(new)));
-    let deleted = changes
-        .deleted
-        .into_iter()
-        .filter_map(|old| renames.find(&old).ok().map(|new| (old, new)));
-    let mut ballots = Ballots::new();
-    for (old, new) in edited
-        .chain(deleted)
-        .filter(|(old, new)| new.as_ref().is_none_or(|new| new.id != old.id))
-    {
-        // A file that cannot be read has no say.
-        let _ = collect(repository, &old, new.as_ref(), width, &mut ballots);
-    }
-    let Some(ballot) = ballots.into_values().next() else {
-        return Vec::new();
-    };
-    let votes = |trails| Tracer::new(repository, width, &|_| true).votes(&parent, trails);
-    Some(votes(ballot.broken))
-        .filter(|votes| !votes.is_empty())
-        .unwrap_or_else(|| votes(ballot.around))
-}
-
-fn collect(
-    repository: &Repository,
-    old: &File,
-    new: Option<&File>,
-    width: usize,
-    ballots: &mut Ballots,
-) -> Result<(), Error> {
-    let syntax = Syntax::of(&old.path);
-    let before = Text::read(repository, old, syntax)?;
-    let after = new
-        .map(|new| Text::read(repository, new, syntax))
-        .transpose()?
-        .unwrap_or_default();
-    let role = if before.opaque {
-        Role::Opaque
-    } else {
-        Role::of_file(&old.path, repository.find_blob(old.id)?.content())
-    };
-    let mut cast = |stream, broken: Vec<usize>, around: Vec<usize>| {
-        if !broken.is_empty() || !around.is_empty() {
-            let ballot = ballots.entry((stream == Stream::Comments, role)).or_default();
-            ballot.broken.push(Trail::new(old.clone(), stream, broken));
-            ballot.around.push(Trail::new(old.clone(), stream, around));
+        let mut has_same_tokens = true;
+        for stream in Stream::ALL {
+            let windows = before.stream(stream).windows(self.width);
+            let edits = edits(&windows, &after.stream(stream).windows(self.width))?;
+            has_same_tokens &= edits.is_empty();
+            let broken = edits.iter().flat_map(|edit| edit.old.clone()).collect();
+            let nearby = self.next_to(&edits, windows.len());
+            self.add(old, (stream, role), broken, nearby);
         }
-    };
-    let mut same_tokens = true;
-    for stream in [Stream::Code, Stream::Comments] {
-        let windows = before.stream(stream).windows(width);
-        let edits = edits(&windows, &after.stream(stream).windows(width))?;
-        same_tokens &= edits.is_empty();
-        let around = edits.iter().flat_map(|edit| {
-            (edit.old.start.saturating_sub(width)..edit.old.start)
-                .chain(edit.old.end..windows.len().min(edit.old.end + width))
-        });
-        cast(
-            stream,
-            edits.iter().flat_map(|edit| edit.old.clone()).collect(),
-            around.collect(),
-        );
-    }
-    // White space can be the whole fix, as in Python or a makefile. Then the lines it changes are all there is.
-    if let Some(new) = new.filter(|_| same_tokens && !before.opaque) {
-        let mut around = Vec::new();
-        for edit in edits(&lines(repository, old)?, &lines(repository, new)?)? {
-            let tokens = before
-                .stream(Stream::Code)
-                .on_lines(&(edit.old.start as u32 + 1..=edit.old.end as u32));
-            around.extend(tokens.map(|token| token + width / 2));
-        }
-        cast(Stream::Code, Vec::new(), around);
-    }
-    Ok(())
-}
 
-fn lines(repository: &Repository, file: &File) -> Result<Vec<u64>, Error> {
-    let blob = repository.find_blob(file.id)?;
-    Ok(blob
-        .content()
-        .split(|&byte| byte == b'\n')
-        .map(|line| hash(line.trim_ascii_end()))
-        .collect())
+        // White space can be the whole fix, as in Python or a makefile.
+        if has_same_tokens
+            && !before.is_opaque
+            && let Some(new) = new
+        {
+            let nearby = self.on_changed_lines(old, new, &before)?;
+            self.add(old, (Stream::Code, role), Vec::new(), nearby);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, file: &File, (stream, role): (Stream, Role), broken: Vec<usize>, nearby: Vec<usize>) {
+        if broken.is_empty() && nearby.is_empty() {
+            return;
+        }
+        let group = self.groups.entry((stream, role)).or_default();
+        group.broken.push(Trail::new(file.clone(), stream, broken));
+        group.nearby.push(Trail::new(file.clone(), stream, nearby));
+    }
+
+    /// The windows just before and just after each edit.
+    fn next_to(&self, edits: &[Edit], window_count: usize) -> Vec<usize> {
+        let mut windows = Vec::new();
+        for Edit { old, .. } in edits {
+            windows.extend(old.start.saturating_sub(self.width)..old.start);
+            windows.extend(old.end..window_count.min(old.end + self.width));
+        }
+        windows
+    }
+
+    /// The windows that are centred on the code of the lines that differ.
+    fn on_changed_lines(&self, old: &File, new: &File, old_text: &Text) -> Result<Vec<usize>, Error> {
+        let mut windows = Vec::new();
+        for edit in edits(&self.line_hashes(old)?, &self.line_hashes(new)?)? {
+            let lines = edit.old.start as u32 + 1..=edit.old.end as u32;
+            let tokens = old_text.stream(Stream::Code).on_lines(&lines);
+            windows.extend(tokens.map(|token| token + self.width / 2));
+        }
+        Ok(windows)
+    }
+
+    fn line_hashes(&self, file: &File) -> Result<Vec<u64>, Error> {
+        let blob = self.repository.find_blob(file.id)?;
+        let lines = blob.content().split(|&byte| byte == b'\n');
+        Ok(lines.map(|line| hash(line.trim_ascii_end())).collect())
+    }
 }
