@@ -2,63 +2,70 @@
 
 use std::io;
 
-use polysect_proto::outcome::End;
-use polysect_proto::{Fault, fault};
 use polysect_store::git::GitError;
 
+use crate::outcome::{End, FaultKind};
+use crate::process::Ending;
+
+/// What tools print when the disk is full.
+pub const FULL_DISK: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
+
+pub fn mentions_full_disk(message: &str) -> bool {
+    FULL_DISK.iter().any(|words| message.contains(words))
+}
+
+/// An end that comes before the step's work is done, as the error of a `Result`.
 #[derive(Debug)]
 pub struct Stop(pub End);
 
 impl Stop {
-    pub fn fault(kind: fault::Kind, message: impl Into<String>) -> Self {
-        Self(End::Fault(Fault {
-            kind: kind.into(),
-            message: message.into(),
-        }))
+    pub fn fault(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self(End::fault(kind, message))
     }
 
     pub fn cancelled() -> Self {
-        Self::fault(fault::Kind::Cancelled, "cancelled")
+        Self::fault(FaultKind::Cancelled, "cancelled")
     }
 
-    /// The commit's doing, where a fault is ours.
     pub fn refusal(message: impl Into<String>) -> Self {
         Self(End::Refusal(message.into()))
     }
 
-    pub fn is_fault(&self, kind: fault::Kind) -> bool {
-        matches!(&self.0, End::Fault(fault) if fault.kind() == kind)
+    pub fn is_fault(&self, kind: FaultKind) -> bool {
+        matches!(&self.0, End::Fault(fault) if fault.kind == kind)
+    }
+
+    fn from_error(message: String) -> Self {
+        let kind = if mentions_full_disk(&message) {
+            FaultKind::DiskFull
+        } else {
+            FaultKind::Unspecified
+        };
+        Self::fault(kind, message)
     }
 }
 
-/// What tools say on a full disk.
-pub const FULL_DISK: [&str; 2] = ["No space left on device", "Disk quota exceeded"];
-
-fn failure(message: String) -> Stop {
-    let full = FULL_DISK.iter().any(|words| message.contains(words));
-    Stop::fault(
-        if full {
-            fault::Kind::DiskFull
-        } else {
-            fault::Kind::Unspecified
-        },
-        message,
-    )
+impl From<Ending> for Stop {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Exit(status) => Self(End::Exit(status)),
+            Ending::TimeoutMs(ms) => Self(End::TimeoutMs(ms)),
+            Ending::Cancelled => Self::cancelled(),
+        }
+    }
 }
 
 impl From<io::Error> for Stop {
     fn from(error: io::Error) -> Self {
-        failure(error.to_string())
+        Self::from_error(error.to_string())
     }
 }
 
 impl From<GitError> for Stop {
     fn from(error: GitError) -> Self {
         match error {
-            GitError::Refused(message) if !FULL_DISK.iter().any(|words| message.contains(words)) => {
-                Self::refusal(message)
-            }
-            error => failure(error.to_string()),
+            GitError::Refused(message) if !mentions_full_disk(&message) => Self::refusal(message),
+            error => Self::from_error(error.to_string()),
         }
     }
 }

@@ -1,58 +1,71 @@
-//! What a step fetches from the coordinator and sends back. Each transfer rides out the coordinator's absence.
+//! What a step downloads from the coordinator and uploads to it. A transfer waits while the coordinator is down.
 
 use std::collections::HashSet;
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use polysect_proto::{ArtifactPiece, BlobRequest, Connection, FilePiece, PackRequest, Source, cause};
+use polysect_proto::{ArtifactPiece, BlobRequest, Connection, FilePiece, PackRequest, cause};
 use polysect_store::blobs::Blobs;
 use polysect_store::mirror::{Manifest, Mirror};
-use polysect_store::{blocking, chunks, files, limits};
-use tokio::sync::Mutex;
+use polysect_store::{blocking, chunks, limits};
+use tokio::sync::{Mutex, mpsc};
 use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status};
 
-use crate::Config;
+use crate::config::Config;
+use crate::lease::Source;
 
-pub(crate) struct Store {
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// How many times to try again when data arrives damaged, or cannot be stored.
+const DATA_RETRIES: u32 = 2;
+
+pub struct Transfers {
     connection: Connection,
     pub blobs: Blobs,
     pub artifacts: Blobs,
     mirrors: PathBuf,
     artifact_budget: Option<u64>,
-    /// The manifests whose objects are all here. Locked during a fetch, which every slot would otherwise start.
+    /// The mirror keys and manifests whose objects are all here. It stays locked during a download, so that the
+    /// slots do not each start the same one.
     complete: Mutex<HashSet<(String, String)>>,
 }
 
 enum Failure {
-    Call(tonic::Status),
+    Call(Status),
     Data(io::Error),
 }
 
-/// Tries for as long as the coordinator is away, and a few times if the data does not arrive whole.
-async fn persist<F: Future<Output = Result<(), Failure>>>(attempt: impl Fn() -> F) -> io::Result<()> {
-    let mut spoiled = 0;
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        Self::Call(status)
+    }
+}
+
+/// Tries again for as long as the coordinator is down, and a few times if the data is at fault.
+async fn retry<F: Future<Output = Result<(), Failure>>>(attempt: impl Fn() -> F) -> io::Result<()> {
+    let mut data_retries = 0;
     loop {
         match attempt().await {
             Ok(()) => return Ok(()),
             Err(Failure::Call(status)) if Connection::is_broken(&status) => {
-                tracing::debug!("retrying: {}", cause(&status))
+                tracing::debug!("retrying: {}", cause(&status));
             }
-            Err(Failure::Call(status)) if status.code() == tonic::Code::ResourceExhausted => {
+            Err(Failure::Call(status)) if status.code() == Code::ResourceExhausted => {
                 return Err(io::Error::new(io::ErrorKind::FileTooLarge, status.message()));
             }
             Err(Failure::Call(status)) => {
                 return Err(io::Error::other(format!("the coordinator said: {}", status.message())));
             }
-            Err(Failure::Data(error)) if spoiled == 2 => return Err(error),
-            Err(Failure::Data(_)) => spoiled += 1,
+            Err(Failure::Data(_)) if data_retries < DATA_RETRIES => data_retries += 1,
+            Err(Failure::Data(error)) => return Err(error),
         }
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        tokio::time::sleep(RETRY_PAUSE).await;
     }
 }
 
-impl Store {
+impl Transfers {
     pub fn open(config: &Config, connection: Connection) -> io::Result<Self> {
         Ok(Self {
             connection,
@@ -64,163 +77,138 @@ impl Store {
         })
     }
 
-    async fn fetch(&self, into: &Blobs, lease: u64, digest: &str) -> io::Result<PathBuf> {
-        if !into.has(digest) {
-            persist(|| async {
-                let request = BlobRequest {
-                    lease,
-                    digest: digest.to_owned(),
-                };
-                let stream = self
-                    .connection
-                    .fleet()
-                    .get_blob(request)
-                    .await
-                    .map_err(Failure::Call)?
-                    .into_inner();
-                let data = chunks::received(stream, |chunk| chunk.data);
-                chunks::into_blob(into, digest.to_owned(), limits::ARTIFACT, data)
-                    .await
-                    .map_err(Failure::Data)
-            })
-            .await?;
-        }
-        into.path(digest)
-    }
-
+    /// The blob's file, downloaded if need be.
     pub async fn blob(&self, lease: u64, digest: &str) -> io::Result<PathBuf> {
-        self.fetch(&self.blobs, lease, digest).await
+        self.find_or_download(&self.blobs, lease, digest).await
     }
 
+    /// The artifact's file, downloaded if need be.
     pub async fn artifact(&self, lease: u64, digest: &str) -> io::Result<PathBuf> {
-        let path = self.fetch(&self.artifacts, lease, digest).await?;
-        self.evict(digest);
+        let path = self.find_or_download(&self.artifacts, lease, digest).await?;
+        self.evict_artifacts(&HashSet::from([digest.to_owned()]));
         Ok(path)
     }
 
-    fn evict(&self, keep: &str) {
+    async fn find_or_download(&self, blobs: &Blobs, lease: u64, digest: &str) -> io::Result<PathBuf> {
+        if !blobs.has(digest) {
+            retry(|| self.download_blob(blobs, lease, digest)).await?;
+        }
+        blobs.path(digest)
+    }
+
+    async fn download_blob(&self, blobs: &Blobs, lease: u64, digest: &str) -> Result<(), Failure> {
+        let request = BlobRequest {
+            lease,
+            digest: digest.to_owned(),
+        };
+        let response = self.connection.fleet().get_blob(request).await?;
+        let data = chunks::received(response.into_inner(), |chunk| chunk.data);
+        let stored = chunks::into_blob(blobs, digest.to_owned(), limits::ARTIFACT, data).await;
+        stored.map_err(Failure::Data)
+    }
+
+    fn evict_artifacts(&self, keep: &HashSet<String>) {
         if let Some(budget) = self.artifact_budget {
-            self.artifacts.evict(budget, &HashSet::from([keep.to_owned()]));
+            self.artifacts.evict(budget, keep);
         }
     }
 
-    /// The mirror, with every object of the source's manifest.
+    /// The mirror, with every object that the source's manifest lists.
     pub async fn mirror(&self, lease: u64, source: &Source) -> io::Result<Mirror> {
         let mut complete = self.complete.lock().await;
         let name = (source.key.clone(), source.manifest.clone());
-        let known = self.mirrors.join(&source.key).exists() && complete.contains(&name);
+        // An unused mirror may have been removed since it was filled.
+        let is_complete = self.mirrors.join(&source.key).exists() && complete.contains(&name);
         let mirror = Mirror::open(&self.mirrors, &source.key)?;
-        if source.manifest.is_empty() || known {
-            return Ok(mirror);
+        if !source.manifest.is_empty() && !is_complete {
+            self.fill_mirror(&mirror, lease, source).await?;
+            complete.insert(name);
         }
-        mirror.set_shallow(&source.shallow)?;
-        let (path, ours) = (self.blob(lease, &source.manifest).await?, mirror.clone());
-        let (manifest, wanted) = blocking(move || {
-            let manifest = Manifest::read(&path)?;
-            let wanted = ours.missing(&manifest).map_err(io::Error::other)?;
-            io::Result::Ok((manifest, wanted))
-        })
-        .await?;
-        if wanted.iter().any(|&bits| bits != 0) {
-            persist(|| async {
-                let request = PackRequest {
-                    lease,
-                    wanted: wanted.clone(),
-                };
-                let stream = self
-                    .connection
-                    .fleet()
-                    .get_pack(request)
-                    .await
-                    .map_err(Failure::Call)?
-                    .into_inner();
-                let data = chunks::received(stream, |chunk| chunk.data);
-                mirror.unpack(data).await.map_err(Failure::Data)
-            })
-            .await?;
-        }
-        let ours = mirror.clone();
-        blocking(move || {
-            manifest
-                .lfs_files()
-                .try_for_each(|(object, sha256)| write_lfs_file(&ours, object, sha256))
-        })
-        .await?;
-        complete.insert(name);
         Ok(mirror)
+    }
+
+    async fn fill_mirror(&self, mirror: &Mirror, lease: u64, source: &Source) -> io::Result<()> {
+        mirror.set_shallow(&source.shallow)?;
+        let manifest_file = self.blob(lease, &source.manifest).await?;
+        let (manifest, missing) = blocking({
+            let mirror = mirror.clone();
+            move || {
+                let manifest = Manifest::read(&manifest_file)?;
+                let missing = mirror.missing(&manifest).map_err(io::Error::other)?;
+                io::Result::Ok((manifest, missing))
+            }
+        })
+        .await?;
+        if missing.iter().any(|&bits| bits != 0) {
+            retry(|| self.download_pack(mirror, lease, &missing)).await?;
+        }
+        let mirror = mirror.clone();
+        blocking(move || mirror.write_lfs_files(&manifest)).await
+    }
+
+    async fn download_pack(&self, mirror: &Mirror, lease: u64, wanted: &[u8]) -> Result<(), Failure> {
+        let request = PackRequest {
+            lease,
+            wanted: wanted.to_vec(),
+        };
+        let response = self.connection.fleet().get_pack(request).await?;
+        let data = chunks::received(response.into_inner(), |chunk| chunk.data);
+        mirror.unpack(data).await.map_err(Failure::Data)
     }
 
     pub async fn put_artifact(&self, lease: u64, digest: &str) -> io::Result<()> {
         let path = self.artifacts.path(digest)?;
-        persist(|| async {
-            let first = ArtifactPiece {
-                lease,
-                digest: digest.to_owned(),
-                data: Vec::new(),
-            };
-            let pieces = chunks::sent(first, chunks::from_file(path.clone()), |data| ArtifactPiece {
-                data,
-                ..Default::default()
-            });
-            self.connection
-                .fleet()
-                .put_artifact(pieces)
-                .await
-                .map(drop)
-                .map_err(Failure::Call)
-        })
-        .await?;
-        self.evict("");
+        retry(|| self.upload_artifact(lease, digest, &path)).await?;
+        self.evict_artifacts(&HashSet::new());
         Ok(())
     }
 
-    /// Sends the named files of a step's folder.
+    async fn upload_artifact(&self, lease: u64, digest: &str, path: &Path) -> Result<(), Failure> {
+        let header = ArtifactPiece {
+            lease,
+            digest: digest.to_owned(),
+            data: Vec::new(),
+        };
+        let piece = |data| ArtifactPiece {
+            data,
+            ..Default::default()
+        };
+        let pieces = chunks::sent(header, chunks::from_file(path.to_owned()), piece);
+        self.connection.fleet().put_artifact(pieces).await?;
+        Ok(())
+    }
+
+    /// Uploads the named files of a step's folder.
     pub async fn put_files(&self, lease: u64, folder: &Path, names: &[String]) -> io::Result<()> {
-        persist(|| async {
-            let (sender, receiver) = tokio::sync::mpsc::channel(2);
-            let feed = async move {
-                for name in names {
-                    let mut data = tokio_stream::once(Ok(Vec::new())).chain(chunks::from_file(folder.join(name)));
-                    while let Some(Ok(data)) = data.next().await {
-                        sender
-                            .send(FilePiece {
-                                lease,
-                                name: name.clone(),
-                                data,
-                            })
-                            .await
-                            .ok()?;
-                    }
-                }
-                Some(())
-            };
-            let mut fleet = self.connection.fleet();
-            let (_, sent) = tokio::join!(
-                feed,
-                fleet.put_files(tokio_stream::wrappers::ReceiverStream::new(receiver))
-            );
-            sent.map(drop).map_err(Failure::Call)
-        })
-        .await
+        retry(|| self.upload_files(lease, folder, names)).await
+    }
+
+    async fn upload_files(&self, lease: u64, folder: &Path, names: &[String]) -> Result<(), Failure> {
+        let (sender, receiver) = mpsc::channel(2);
+        let mut fleet = self.connection.fleet();
+        let read = send_file_pieces(sender, lease, folder, names);
+        let upload = fleet.put_files(ReceiverStream::new(receiver));
+        let ((), uploaded) = tokio::join!(read, upload);
+        uploaded?;
+        Ok(())
     }
 }
 
-fn write_lfs_file(mirror: &Mirror, object: &str, sha256: &str) -> io::Result<()> {
-    let path = mirror.lfs_file(sha256);
-    if path.exists() {
-        return Ok(());
+/// Stops early if the upload has ended.
+async fn send_file_pieces(sender: mpsc::Sender<FilePiece>, lease: u64, folder: &Path, names: &[String]) {
+    for name in names {
+        // Each file starts with an empty piece, so that an empty file is sent too.
+        let empty = tokio_stream::once(Ok(Vec::new()));
+        let mut chunks = empty.chain(chunks::from_file(folder.join(name)));
+        while let Some(Ok(data)) = chunks.next().await {
+            let piece = FilePiece {
+                lease,
+                name: name.clone(),
+                data,
+            };
+            if sender.send(piece).await.is_err() {
+                return;
+            }
+        }
     }
-    let folder = path.parent().expect("an LFS file lies in a folder");
-    files::private_dir(folder)?;
-    let file = tempfile::NamedTempFile::new_in(folder)?;
-    if !mirror
-        .git(["cat-file", "blob", object])
-        .into_command()
-        .stdout(file.reopen()?)
-        .status()?
-        .success()
-    {
-        return Err(io::Error::other(format!("the LFS file {sha256} could not be written")));
-    }
-    fs::rename(file.into_temp_path().keep()?, path)
 }

@@ -27,7 +27,7 @@ mod repo;
 mod resolve;
 #[path = "../../cli/src/spec/rules.rs"]
 mod rules;
-#[path = "../../agent/src/ssh.rs"]
+#[path = "../../agent/src/rig/address.rs"]
 mod ssh;
 #[path = "../../proto/src/token.rs"]
 mod token;
@@ -53,7 +53,6 @@ use std::sync::LazyLock;
 
 use forms::Form;
 use options::Options;
-use polysect_agent::Config;
 use polysect_repo::blame::Frame;
 use polysect_store::git::is_hash;
 use polysect_proto::Opinion;

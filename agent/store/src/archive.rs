@@ -3,104 +3,116 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use tar::{EntryType, Header};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::blobs::Blobs;
 use crate::files;
 
-/// Makes a blob of what [`write`] writes, and returns its digest.
+/// The most folders that an archive's paths may start above the checkout's root.
+const MAX_DEPTH: u32 = 16;
+
+/// Stores an archive of `entries` as a blob, and returns its digest. See [`write()`].
 pub fn pack(blobs: &Blobs, limit: u64, entries: &[(PathBuf, PathBuf)]) -> io::Result<String> {
     write(blobs.writer(limit)?, entries)?.finish(None)
 }
 
-/// Stores each file or folder under the name beside it. Modes and links are kept; dates and owners are not.
+/// Writes an archive. Each entry is a file or folder, and its name in the archive. Modes and links are kept; dates,
+/// owners and `.git` are not.
 pub fn write<W: io::Write>(to: W, entries: &[(PathBuf, PathBuf)]) -> io::Result<W> {
     let mut encoder = zstd::Encoder::new(to, 1)?;
     encoder.include_checksum(true)?;
     let mut tar = tar::Builder::new(encoder);
     for (source, name) in entries {
-        for entry in WalkDir::new(source)
-            .follow_root_links(false)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| entry.file_name() != ".git")
-        {
+        let walk = WalkDir::new(source).follow_root_links(false).sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(|entry| entry.file_name() != ".git") {
             let entry = entry?;
             let below = entry
                 .path()
                 .strip_prefix(source)
                 .expect("the walk stays below its root");
+            // Joining an empty path adds a slash, and this takes it off again.
             let name: PathBuf = name.join(below).components().collect();
-            let meta = entry.metadata()?;
-            let mut header = Header::new_gnu();
-            header.set_mode(meta.permissions().mode() & 0o777);
-            header.set_size(0);
-            if meta.is_symlink() {
-                header.set_entry_type(EntryType::Symlink);
-                tar.append_link(&mut header, name, fs::read_link(entry.path())?)?;
-            } else if meta.is_dir() {
-                header.set_entry_type(EntryType::Directory);
-                header.set_mode(meta.permissions().mode() & 0o777 | 0o700);
-                tar.append_data(&mut header, name, io::empty())?;
-            } else if meta.is_file() {
-                header.set_size(meta.len());
-                tar.append_data(&mut header, name, File::open(entry.path())?.take(meta.len()))?;
-            }
+            append(&mut tar, &entry, &name)?;
         }
     }
     tar.into_inner()?.finish()
 }
 
-/// Lays an archive over `root`, and returns the files and links laid. Nothing is written outside `root`: a link
-/// or a file that stands in the way of a folder is replaced.
+/// Sockets, pipes and devices are left out.
+fn append(tar: &mut tar::Builder<impl io::Write>, entry: &DirEntry, name: &Path) -> io::Result<()> {
+    let meta = entry.metadata()?;
+    let mode = meta.permissions().mode() & 0o777;
+    let mut header = Header::new_gnu();
+    header.set_mode(mode);
+    header.set_size(0);
+    if meta.is_symlink() {
+        header.set_entry_type(EntryType::Symlink);
+        tar.append_link(&mut header, name, fs::read_link(entry.path())?)?;
+    } else if meta.is_dir() {
+        header.set_entry_type(EntryType::Directory);
+        // The folder must be writable when its files are unpacked.
+        header.set_mode(mode | 0o700);
+        tar.append_data(&mut header, name, io::empty())?;
+    } else if meta.is_file() {
+        header.set_size(meta.len());
+        // The file may grow while it is read.
+        let content = File::open(entry.path())?.take(meta.len());
+        tar.append_data(&mut header, name, content)?;
+    }
+    Ok(())
+}
+
+/// Unpacks an archive over `root`, and returns the names of its files and links. Nothing is written outside `root`.
 pub fn unpack(archive: &Path, root: &Path) -> io::Result<Vec<PathBuf>> {
     let mut tar = tar::Archive::new(zstd::Decoder::new(File::open(archive)?)?);
     tar.set_preserve_mtime(false);
-    let mut laid = Vec::new();
+    let mut written = Vec::new();
     for entry in tar.entries()? {
         let mut entry = entry?;
-        let (name, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
-        if !files::is_plain(&name) || !matches!(kind, EntryType::Regular | EntryType::Directory | EntryType::Symlink) {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                format!("refused archive entry {}", name.display()),
-            ));
+        let name = entry.path()?.into_owned();
+        let kind = entry.header().entry_type();
+        let is_known_kind = matches!(kind, EntryType::Regular | EntryType::Directory | EntryType::Symlink);
+        if !files::is_plain(&name) || !is_known_kind {
+            let message = format!("refused archive entry {}", name.display());
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
-        let mut path = root.to_owned();
-        let mut parts = name.components().peekable();
-        while let Some(part) = parts.next() {
-            path.push(part);
-            let folder = parts.peek().is_some() || kind.is_dir();
-            if !(folder && fs::symlink_metadata(&path).is_ok_and(|found| found.is_dir())) {
-                files::remove(&path)?;
-                if folder {
-                    fs::create_dir(&path)?;
-                }
-            }
-        }
-        entry.unpack(&path)?;
+        entry.unpack(make_way(root, &name, kind.is_dir())?)?;
         if !kind.is_dir() {
-            laid.push(name);
+            written.push(name);
         }
     }
-    // The checksum comes last.
+    // Read to the end, where the checksum is.
     io::copy(&mut tar.into_inner(), &mut io::sink())?;
-    Ok(laid)
+    Ok(written)
+}
+
+/// Makes the folders that lead to `name`, replacing any link or file in their way, and returns its full path. If
+/// `name` is not a folder, whatever is there is removed.
+fn make_way(root: &Path, name: &Path, is_folder: bool) -> io::Result<PathBuf> {
+    let mut path = root.to_owned();
+    let mut parts = name.components().peekable();
+    while let Some(part) = parts.next() {
+        path.push(part);
+        let needs_folder = is_folder || parts.peek().is_some();
+        if !needs_folder {
+            files::remove(&path)?;
+        } else if !files::is_real_folder(&path) {
+            files::remove(&path)?;
+            fs::create_dir(&path)?;
+        }
+    }
+    Ok(path)
 }
 
 /// The checkout's root, within the tree that an archive's paths start from.
 pub fn root_in_tree(name: &str, depth: u32) -> PathBuf {
-    let name = if files::is_plain(Path::new(name)) && !name.contains('/') {
-        name
-    } else {
-        "checkout"
-    };
-    std::iter::repeat_n("up", depth.clamp(1, 16) as usize - 1)
-        .chain([name])
-        .collect()
+    let is_file_name = files::is_plain(Path::new(name)) && !name.contains('/');
+    let name = if is_file_name { name } else { "checkout" };
+    let folders_above = depth.clamp(1, MAX_DEPTH) as usize - 1;
+    std::iter::repeat_n("up", folders_above).chain([name]).collect()
 }
 
 /// Where a path that is relative to the checkout's root lies in that tree; None if it leads out of the tree.
@@ -108,13 +120,13 @@ pub fn place_in_tree(root: &Path, path: &Path) -> Option<PathBuf> {
     let mut place = root.to_owned();
     for part in path.components() {
         match part {
-            std::path::Component::Normal(name) => place.push(name),
-            std::path::Component::CurDir => {}
-            std::path::Component::ParentDir if place.pop() => {}
+            Component::Normal(name) => place.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if place.pop() => {}
             _ => return None,
         }
     }
-    Some(place).filter(|place| files::is_plain(place))
+    files::is_plain(&place).then_some(place)
 }
 
 #[cfg(test)]
@@ -123,11 +135,8 @@ mod tests {
 
     fn archive(folder: &Path, entries: &[(&str, EntryType, &Path)]) -> PathBuf {
         let path = folder.join("archive");
-        let mut tar = tar::Builder::new(
-            zstd::Encoder::new(File::create(&path).unwrap(), 1)
-                .unwrap()
-                .auto_finish(),
-        );
+        let encoder = zstd::Encoder::new(File::create(&path).unwrap(), 1).unwrap();
+        let mut tar = tar::Builder::new(encoder.auto_finish());
         for (name, kind, target) in entries {
             let mut header = Header::new_gnu();
             header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
@@ -146,24 +155,17 @@ mod tests {
     #[test]
     fn nothing_unpacks_outside_its_folder() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, outside) = (folder.path().join("root"), folder.path().join("outside"));
-        [&root, &outside]
-            .into_iter()
-            .for_each(|path| fs::create_dir(path).unwrap());
+        let root = folder.path().join("root");
+        let outside = folder.path().join("outside");
+        fs::create_dir(&root).unwrap();
+        fs::create_dir(&outside).unwrap();
+        let unpack = |entries: &[_]| unpack(&archive(folder.path(), entries), &root);
         let none = Path::new("");
-        assert!(
-            unpack(
-                &archive(folder.path(), &[("../outside/x", EntryType::Regular, none)]),
-                &root
-            )
-            .is_err()
-        );
-        assert!(unpack(&archive(folder.path(), &[("hard", EntryType::Link, &outside)]), &root).is_err());
-        let through_link = [
-            ("link", EntryType::Symlink, &*outside),
-            ("link/x", EntryType::Regular, none),
-        ];
-        unpack(&archive(folder.path(), &through_link), &root).unwrap();
+
+        assert!(unpack(&[("../outside/x", EntryType::Regular, none)]).is_err());
+        assert!(unpack(&[("hard", EntryType::Link, &outside)]).is_err());
+        let link = ("link", EntryType::Symlink, &*outside);
+        unpack(&[link, ("link/x", EntryType::Regular, none)]).unwrap();
         assert!(root.join("link/x").is_file());
         assert_eq!(files::list(&outside), Vec::<PathBuf>::new());
     }

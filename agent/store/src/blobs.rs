@@ -4,25 +4,29 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tempfile::NamedTempFile;
 
-use crate::files;
+use crate::{files, limits};
 
 /// How the name of a file starts while it is being written.
 const PARTIAL: &str = ".tmp";
+/// A partial file that has not grown for this long may be evicted.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug)]
 pub struct Blobs(PathBuf);
 
 impl Blobs {
-    /// Also removes what a killed writer has left, unless another is at work.
+    /// Makes the folder if need be. If nobody is writing to it, removes the partial files of writers that were killed.
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         files::private_dir(&folder)?;
         let lock = File::open(&folder)?;
         if lock.try_lock().is_ok() {
-            files::list_starting(&folder, PARTIAL).for_each(|path| drop(fs::remove_file(path)));
+            for path in files::list_starting(&folder, PARTIAL) {
+                let _ = fs::remove_file(path);
+            }
         }
         Ok(Self(folder))
     }
@@ -33,18 +37,23 @@ impl Blobs {
 
     /// The blob's file, if it is here. This counts as a use.
     pub fn find(&self, digest: &str) -> Option<PathBuf> {
-        let path = self.0.join(Some(digest).filter(|digest| files::is_name(digest))?);
+        if !files::is_name(digest) {
+            return None;
+        }
+        let path = self.0.join(digest);
         let file = File::open(&path).ok()?;
         // A blob whose date cannot be set is only evicted sooner.
         let _ = file.set_modified(SystemTime::now());
         Some(path)
     }
 
+    /// Like [`Self::find`], but a missing blob is an error.
     pub fn path(&self, digest: &str) -> io::Result<PathBuf> {
         self.find(digest)
             .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, format!("blob {digest} is not stored")))
     }
 
+    /// Stores a blob, and returns its digest.
     pub fn put(&self, content: &[u8]) -> io::Result<String> {
         let digest = blake3::hash(content).to_hex().to_string();
         if self.find(&digest).is_some() {
@@ -55,10 +64,10 @@ impl Blobs {
         writer.finish(None)
     }
 
-    /// Takes at most `limit` bytes.
+    /// Starts a blob of at most `limit` bytes.
     pub fn writer(&self, limit: u64) -> io::Result<BlobWriter> {
         let lock = File::open(&self.0)?;
-        // Where a folder cannot be locked, `open` removes nothing either.
+        // This stops `open` from removing our file. If the file system has no locks, `open` removes nothing anyway.
         let _ = lock.lock_shared();
         let file = NamedTempFile::with_prefix_in(PARTIAL, &self.0)?;
         Ok(BlobWriter {
@@ -72,23 +81,40 @@ impl Blobs {
 
     /// Removes the blobs that were used longest ago, but none in `keep`, until the rest fit the budget.
     pub fn evict(&self, budget: u64, keep: &HashSet<String>) {
-        let mut blobs: Vec<(SystemTime, u64, PathBuf)> = files::list(&self.0)
-            .into_iter()
-            .filter_map(|path| {
-                fs::metadata(&path)
-                    .and_then(|meta| Ok((meta.modified()?, meta.len(), path)))
-                    .ok()
-            })
-            .collect();
-        blobs.sort();
-        let mut total: u64 = blobs.iter().map(|blob| blob.1).sum();
-        for (used, size, path) in blobs {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let being_written = !files::is_name(&name) && used.elapsed().is_ok_and(|age| age.as_secs() < 3600);
-            if total > budget && !being_written && !keep.contains(&*name) && fs::remove_file(&path).is_ok() {
-                total -= size;
+        let mut stored: Vec<Stored> = files::list(&self.0).into_iter().filter_map(Stored::read).collect();
+        stored.sort();
+        let mut total: u64 = stored.iter().map(|file| file.size).sum();
+        for file in stored {
+            if total > budget && file.may_be_evicted(keep) && fs::remove_file(&file.path).is_ok() {
+                total -= file.size;
             }
         }
+    }
+}
+
+/// A file in the folder. The one that was used longest ago sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Stored {
+    last_used: SystemTime,
+    size: u64,
+    path: PathBuf,
+}
+
+impl Stored {
+    fn read(path: PathBuf) -> Option<Self> {
+        let meta = fs::metadata(&path).ok()?;
+        Some(Self {
+            last_used: meta.modified().ok()?,
+            size: meta.len(),
+            path,
+        })
+    }
+
+    fn may_be_evicted(&self, keep: &HashSet<String>) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let is_recent = self.last_used.elapsed().is_ok_and(|age| age < ABANDONED_AFTER);
+        let being_written = !files::is_name(&name) && is_recent;
+        !being_written && !keep.contains(&*name)
     }
 }
 
@@ -106,12 +132,10 @@ impl BlobWriter {
     pub fn finish(self, expected: Option<&str>) -> io::Result<String> {
         let digest = self.hasher.finalize().to_hex().to_string();
         if expected.is_some_and(|expected| expected != digest) {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                "the content does not match its digest",
-            ));
+            let message = "the content does not match its digest";
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
-        // A name promises its content, also after a power cut.
+        // Sync first, or a power cut could leave a damaged file under a valid name.
         self.file.as_file().sync_data()?;
         self.file.persist(self.folder.join(&digest))?;
         Ok(digest)
@@ -121,8 +145,7 @@ impl BlobWriter {
 impl Write for BlobWriter {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         if self.hasher.count() + data.len() as u64 > self.limit {
-            let message = format!("it is larger than the limit of {}", polysect_text::bytes(self.limit));
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+            return Err(limits::exceeded(self.limit));
         }
         let written = self.file.write(data)?;
         self.hasher.update(&data[..written]);
@@ -146,5 +169,6 @@ fn opening_removes_what_a_killed_writer_left_and_spares_a_live_one() {
     let BlobWriter { file, _lock: lock, .. } = open().writer(100).unwrap();
     let (_, left) = file.keep().unwrap();
     lock.unlock().unwrap();
-    assert!(open().has(&digest) && !left.exists());
+    assert!(open().has(&digest));
+    assert!(!left.exists());
 }

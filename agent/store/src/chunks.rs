@@ -1,23 +1,28 @@
 //! Moving bulk data over gRPC in chunks, in bounded memory.
 
 use std::io::{self, Write};
-use std::process::Stdio;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Child;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 
 use crate::blobs::Blobs;
-use crate::blocking;
+use crate::limits;
+use crate::thread::blocking;
 
-const CHUNK: usize = 256 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 
 pub type Chunks = ReceiverStream<io::Result<Vec<u8>>>;
 
-async fn pump(mut reader: impl AsyncRead + Unpin, sender: &mpsc::Sender<io::Result<Vec<u8>>>) -> io::Result<()> {
+type Sender = mpsc::Sender<io::Result<Vec<u8>>>;
+
+async fn send_all(mut reader: impl AsyncRead + Unpin, sender: &Sender) -> io::Result<()> {
     loop {
-        let mut chunk = Vec::with_capacity(CHUNK);
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
         if reader.read_buf(&mut chunk).await? == 0 {
             return Ok(());
         }
@@ -25,9 +30,8 @@ async fn pump(mut reader: impl AsyncRead + Unpin, sender: &mpsc::Sender<io::Resu
     }
 }
 
-fn spawn<F: Future<Output = io::Result<()>> + Send + 'static>(
-    work: impl FnOnce(mpsc::Sender<io::Result<Vec<u8>>>) -> F,
-) -> Chunks {
+/// Runs `work` in a task of its own. If it fails, its error is the stream's last item.
+fn spawn<F: Future<Output = io::Result<()>> + Send + 'static>(work: impl FnOnce(Sender) -> F) -> Chunks {
     let (sender, receiver) = mpsc::channel(4);
     let work = work(sender.clone());
     tokio::spawn(async move {
@@ -39,35 +43,36 @@ fn spawn<F: Future<Output = io::Result<()>> + Send + 'static>(
     ReceiverStream::new(receiver)
 }
 
-pub fn from_file(path: std::path::PathBuf) -> Chunks {
-    spawn(|sender| async move { pump(tokio::fs::File::open(path).await?, &sender).await })
+pub fn from_file(path: PathBuf) -> Chunks {
+    spawn(|sender| async move { send_all(tokio::fs::File::open(path).await?, &sender).await })
 }
 
-/// What a command writes when given `input`, which it must read whole before it writes much.
-pub fn from_command((command, input): (std::process::Command, Vec<u8>)) -> Chunks {
+/// A command's stdout. The command must read all of `input` before it writes much, or both sides will block.
+pub fn from_command((command, input): (Command, Vec<u8>)) -> Chunks {
     spawn(|sender| async move {
         let mut child = start(command, Stdio::piped())?;
         child.stdin.take().expect("piped").write_all(&input).await?;
-        pump(child.stdout.take().expect("piped"), &sender).await?;
+        send_all(child.stdout.take().expect("piped"), &sender).await?;
         finish(child).await
     })
 }
 
-/// Feeds a command at most `limit` bytes.
+/// Runs a command with the chunks as its input. It fails if they hold more than `limit` bytes.
 pub async fn into_command(
-    command: std::process::Command,
+    command: Command,
     limit: u64,
     mut chunks: impl Stream<Item = io::Result<Vec<u8>>> + Unpin,
 ) -> io::Result<()> {
     let mut child = start(command, Stdio::null())?;
-    let (mut stdin, mut total) = (child.stdin.take().expect("piped"), 0);
+    let mut stdin = child.stdin.take().expect("piped");
+    let mut total = 0;
     while let Some(chunk) = chunks.try_next().await? {
         total += chunk.len() as u64;
         if total > limit {
-            let message = format!("it is larger than the limit of {}", polysect_text::bytes(limit));
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+            return Err(limits::exceeded(limit));
         }
         if stdin.write_all(&chunk).await.is_err() {
+            // The command has stopped reading, and its status will say why.
             break;
         }
     }
@@ -75,7 +80,7 @@ pub async fn into_command(
     finish(child).await
 }
 
-fn start(command: std::process::Command, stdout: Stdio) -> io::Result<tokio::process::Child> {
+fn start(command: Command, stdout: Stdio) -> io::Result<Child> {
     let mut command = tokio::process::Command::from(command);
     command
         .stdin(Stdio::piped())
@@ -85,14 +90,13 @@ fn start(command: std::process::Command, stdout: Stdio) -> io::Result<tokio::pro
         .spawn()
 }
 
-async fn finish(child: tokio::process::Child) -> io::Result<()> {
+async fn finish(child: Child) -> io::Result<()> {
     let output = child.wait_with_output().await?;
-    match output.status.success() {
-        true => Ok(()),
-        false => Err(io::Error::other(
-            String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-        )),
+    if !output.status.success() {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        return Err(io::Error::other(stderr.trim()));
     }
+    Ok(())
 }
 
 /// Stores a blob of at most `limit` bytes, which must have this digest.
@@ -106,7 +110,8 @@ pub async fn into_blob(
     while let Some(chunk) = chunks.try_next().await? {
         writer = blocking(move || writer.write_all(&chunk).map(|()| writer)).await?;
     }
-    blocking(move || writer.finish(Some(&digest))).await.map(drop)
+    blocking(move || writer.finish(Some(&digest))).await?;
+    Ok(())
 }
 
 /// The data of a gRPC stream's messages.
@@ -114,20 +119,16 @@ pub fn received<M>(
     messages: impl Stream<Item = Result<M, tonic::Status>> + Unpin,
     data: impl Fn(M) -> Vec<u8>,
 ) -> impl Stream<Item = io::Result<Vec<u8>>> + Unpin {
-    messages.map(move |message| {
-        message
-            .map(&data)
-            .map_err(|status| io::Error::other(polysect_proto::cause(&status)))
+    messages.map(move |message| match message {
+        Ok(message) => Ok(data(message)),
+        Err(status) => Err(io::Error::other(polysect_proto::cause(&status))),
     })
 }
 
-/// The messages of an upload: `first`, then the chunks. A failed read ends it early, which the other end
-/// notices by the digest or by the pack's checksum.
+/// The messages of an upload: `first`, then the chunks. A failed read ends it early. The receiver then sees that the
+/// digest or the pack's checksum is wrong.
 pub fn sent<M>(first: M, chunks: Chunks, message: impl Fn(Vec<u8>) -> M) -> impl Stream<Item = M> {
-    let readable = chunks.map_while(|chunk| {
-        chunk
-            .inspect_err(|error| tracing::warn!("upload cut short: {error}"))
-            .ok()
-    });
+    let warn = |error: &io::Error| tracing::warn!("upload cut short: {error}");
+    let readable = chunks.map_while(move |chunk| chunk.inspect_err(warn).ok());
     tokio_stream::once(first).chain(readable.map(message))
 }

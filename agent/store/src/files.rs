@@ -1,4 +1,4 @@
-//! Small file-system helpers.
+//! Careful use of files: removing, replacing, listing and locking them, and noticing a full disk.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,22 +7,29 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
+/// A socket's whole path must fit in about 100 bytes, and ssh's names are long.
+const MAX_SOCKET_PARENT_BYTES: usize = 31;
+
 /// Makes a folder that only its user can enter.
 pub fn private_dir(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
-/// Removes whatever is there, also folders that a script has made read-only. Follows no link.
+/// Removes whatever is there, including folders that a script has made read-only. It does not follow links.
 pub fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
-            fs::read_dir(path)?.try_for_each(|entry| remove(&entry?.path()))?;
-            fs::remove_dir(path)
-        }),
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| remove_read_only(path)),
         _ => fs::remove_file(path),
     }
+}
+
+fn remove_read_only(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    for entry in fs::read_dir(folder)? {
+        remove(&entry?.path())?;
+    }
+    fs::remove_dir(folder)
 }
 
 /// Removes `relative` below `root`, unless the way there leads through a link.
@@ -36,11 +43,16 @@ pub fn remove_below(root: &Path, relative: &Path) -> io::Result<()> {
 
 /// Whether `relative` stays below `root`, with no link on the way.
 pub fn is_below(root: &Path, relative: &Path) -> bool {
-    let folders = relative
+    let mut folders = relative
         .ancestors()
         .skip(1)
         .filter(|folder| !folder.as_os_str().is_empty());
-    is_plain(relative) && !folders.into_iter().any(|folder| root.join(folder).is_symlink())
+    is_plain(relative) && !folders.any(|folder| root.join(folder).is_symlink())
+}
+
+/// Whether the path is a folder, and not a link to one.
+pub fn is_real_folder(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir())
 }
 
 /// Whether the path is relative and has no `..`.
@@ -53,7 +65,7 @@ pub fn is_name(text: &str) -> bool {
     (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
-/// Replaces a file at once, with mode 0600.
+/// Replaces a file atomically, with mode 0600.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
     file.write_all(content)?;
@@ -61,7 +73,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// The room that a folder takes on disk.
+/// The disk space that a folder takes, in bytes.
 pub fn size(path: &Path) -> u64 {
     WalkDir::new(path)
         .into_iter()
@@ -71,19 +83,15 @@ pub fn size(path: &Path) -> u64 {
         .sum()
 }
 
-/// The paths in a folder; none if it does not exist.
+/// The paths in a folder, sorted; none if it does not exist.
 pub fn list(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
 
-/// Those of a folder's entries whose names start so.
+/// The paths in a folder whose names start with `prefix`.
 pub fn list_starting(folder: &Path, prefix: &str) -> impl Iterator<Item = PathBuf> {
     let starts = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(prefix.as_bytes());
     list(folder)
@@ -111,30 +119,32 @@ pub fn try_lock(path: &Path) -> io::Result<Option<File>> {
     }
 }
 
-/// Whether a command's failure is better explained by a full disk. A tool that fails on one often deletes
-/// what it wrote, so its complaint counts while little room is left.
+/// Whether so few bytes are free that a full disk explains a command's failure. `complained` is whether the command
+/// said so itself. More may then be free, since a tool that hits a full disk often deletes what it wrote.
 pub fn is_full(free: u64, total: u64, complained: bool) -> bool {
-    free < if complained {
+    let threshold = if complained {
         1 << 30
     } else {
         (total / 100).min(4 << 20)
-    }
+    };
+    free < threshold
 }
 
+/// Like [`is_full`], for the disk that holds `path`. A disk with no free inodes is full too.
 pub fn is_disk_full(path: &Path, complained: bool) -> bool {
-    nix::sys::statvfs::statvfs(path).is_ok_and(|disk| {
-        let (free, total) = (
-            disk.blocks_available() * disk.fragment_size(),
-            disk.blocks() * disk.fragment_size(),
-        );
-        is_full(free, total, complained) || (disk.files() > 0 && disk.files_available() == 0)
-    })
+    let Ok(disk) = nix::sys::statvfs::statvfs(path) else {
+        return false;
+    };
+    let free = disk.blocks_available() * disk.fragment_size();
+    let total = disk.blocks() * disk.fragment_size();
+    let out_of_inodes = disk.files() > 0 && disk.files_available() == 0;
+    is_full(free, total, complained) || out_of_inodes
 }
 
 /// A private folder whose path leaves room for a socket's name.
 pub fn socket_dir() -> io::Result<tempfile::TempDir> {
     let usual = std::env::temp_dir();
-    let parent = if usual.as_os_str().len() < 32 && usual.is_dir() {
+    let parent = if usual.as_os_str().len() <= MAX_SOCKET_PARENT_BYTES && usual.is_dir() {
         usual
     } else {
         "/tmp".into()

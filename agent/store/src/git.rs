@@ -20,7 +20,7 @@ pub const REPOSITORY_VARIABLES: [&str; 10] = [
     "GIT_GRAFT_FILE",
 ];
 
-/// Settings of the user's that would leave daemons behind, or a checkout that is not whole.
+/// These override any of the user's settings that would run hooks, leave daemons behind or leave files out.
 const SETTINGS: [&str; 9] = [
     "core.hooksPath=.git/no-hooks",
     "core.fsmonitor=false",
@@ -35,7 +35,7 @@ const SETTINGS: [&str; 9] = [
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {
-    /// git said no.
+    /// git exited with a status other than 0, and printed this.
     #[error("{0}")]
     Refused(String),
     /// git could not be run, or was killed.
@@ -43,12 +43,13 @@ pub enum GitError {
     Broken(#[from] io::Error),
 }
 
+/// A git command that has not been run yet.
 pub struct Git {
     command: Command,
     input: Vec<u8>,
 }
 
-/// git in this folder, with the user's configuration.
+/// A git command that runs in `folder`, with the user's configuration.
 pub fn git<S: AsRef<OsStr>>(folder: &Path, args: impl IntoIterator<Item = S>) -> Git {
     let mut command = Command::new("git");
     command
@@ -62,8 +63,9 @@ pub fn git<S: AsRef<OsStr>>(folder: &Path, args: impl IntoIterator<Item = S>) ->
         .env("GIT_NO_REPLACE_OBJECTS", "1")
         .env("GIT_OPTIONAL_LOCKS", "0")
         .env("LC_ALL", "C");
-    // Into a pipe, git would write each commit by itself. Other commands may start filters, which need the flushes.
-    if command.get_args().nth(2 * SETTINGS.len()) == Some("rev-list".as_ref()) {
+    // Writing to a pipe, rev-list would flush after each commit. Other commands may start filters, which need flushes.
+    let subcommand = command.get_args().nth(2 * SETTINGS.len());
+    if subcommand == Some("rev-list".as_ref()) {
         command.env("GIT_FLUSH", "0");
     }
     Git {
@@ -88,15 +90,18 @@ impl Git {
         self
     }
 
+    /// Sets the input to these lines.
     pub fn lines_in<S: AsRef<str>>(self, lines: impl IntoIterator<Item = S>) -> Self {
-        let text = lines
-            .into_iter()
-            .fold(String::new(), |text, line| text + line.as_ref() + "\n");
+        let mut text = String::new();
+        for line in lines {
+            text.push_str(line.as_ref());
+            text.push('\n');
+        }
         self.input(text)
     }
 
-    /// For work that nobody watches: git asks for no password, and Ctrl-C does not reach it, which could pass for
-    /// a failure of the commit.
+    /// For work that nobody watches. git asks for no password, and does not get Ctrl-C: its death could pass for a
+    /// failure of the commit.
     pub fn unattended(mut self) -> Self {
         self.command.env("GIT_TERMINAL_PROMPT", "0").process_group(0);
         self
@@ -106,6 +111,7 @@ impl Git {
         self.command
     }
 
+    /// Runs git, and returns its stdout.
     pub fn bytes(mut self) -> Result<Vec<u8>, GitError> {
         let stdin = if self.input.is_empty() {
             Stdio::null()
@@ -120,34 +126,36 @@ impl Git {
             .spawn()?;
         let output = std::thread::scope(|scope| {
             if let Some(mut stdin) = child.stdin.take() {
-                // A git that stops reading has failed, and says why itself.
+                // An error here needs no report: if git stops reading, it has failed and prints why.
                 scope.spawn(move || stdin.write_all(&self.input));
             }
             child.wait_with_output()
         })?;
-        let said = String::from_utf8_lossy(&output.stderr);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         match output.status.code() {
             Some(0) => Ok(output.stdout),
-            Some(_) => Err(GitError::Refused(said.trim().trim_start_matches("fatal: ").to_owned())),
+            Some(_) => Err(GitError::Refused(
+                stderr.trim().trim_start_matches("fatal: ").to_owned(),
+            )),
             None => Err(io::Error::other(format!("it ended with {}", output.status)).into()),
         }
     }
 
     pub fn text(self) -> Result<String, GitError> {
-        Ok(String::from_utf8_lossy(&self.bytes()?)
-            .trim_end_matches('\n')
-            .to_owned())
+        let stdout = self.bytes()?;
+        Ok(String::from_utf8_lossy(&stdout).trim_end_matches('\n').to_owned())
     }
 
     pub fn lines(self) -> Result<Vec<String>, GitError> {
         Ok(self.text()?.lines().map(str::to_owned).collect())
     }
 
-    /// Whether git said yes.
+    /// Runs git, and returns whether it exited with status 0.
     pub fn succeeds(self) -> Result<bool, GitError> {
         match self.bytes() {
+            Ok(_) => Ok(true),
             Err(GitError::Refused(_)) => Ok(false),
-            other => other.map(|_| true),
+            Err(error) => Err(error),
         }
     }
 }
@@ -163,15 +171,14 @@ pub fn is_hash(text: &str) -> bool {
 
 /// One setting, as text for a git configuration file.
 pub fn setting(key: &str, value: &str) -> String {
-    let quoted = |text: &str| {
-        format!(
-            "\"{}\"",
-            text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
-        )
-    };
     let (section, rest) = key.split_once('.').unwrap_or((key, ""));
     match rest.rsplit_once('.') {
         Some((subsection, name)) => format!("[{section} {}]\n\t{name} = {}\n", quoted(subsection), quoted(value)),
         None => format!("[{section}]\n\t{rest} = {}\n", quoted(value)),
     }
+}
+
+fn quoted(text: &str) -> String {
+    let escaped = text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    format!("\"{escaped}\"")
 }

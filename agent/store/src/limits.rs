@@ -1,10 +1,12 @@
-//! The stated limits, in bytes. `docs/fleet.md` lists them.
+//! Size limits, in bytes. `docs/fleet.md` lists them.
+
+use std::io;
 
 pub const SPEC: u64 = 4 << 20;
 pub const PATCH: u64 = 64 << 20;
 /// All carried files together. No blob may be larger.
 pub const CARRIED: u64 = 4 << 30;
-/// A file that is carried unasked.
+/// A file that is carried although the user did not name it.
 pub const CARRIED_UNASKED: u64 = 1 << 20;
 pub const ARTIFACT: u64 = 64 << 30;
 pub const PACK: u64 = 64 << 30;
@@ -15,3 +17,9 @@ pub const KEPT: u64 = 256 << 20;
 pub const KEPT_FILES: usize = 2000;
 /// Everything that one step stores: what is kept, and the logs of up to eight commands.
 pub const STEP_FILES: u64 = KEPT + 17 * LOG_HALF;
+
+/// The error for data that goes past `limit`.
+pub(crate) fn exceeded(limit: u64) -> io::Error {
+    let message = format!("it is larger than the limit of {}", polysect_text::bytes(limit));
+    io::Error::new(io::ErrorKind::FileTooLarge, message)
+}

@@ -6,10 +6,13 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::SystemTime;
 
 use tokio_stream::Stream;
 
 use crate::git::{Git, GitError, git};
+pub use crate::manifest::Manifest;
 use crate::{chunks, files, limits};
 
 /// The user's settings for this repository, which the mirror and each local checkout include.
@@ -19,27 +22,18 @@ const USER_CONFIG: &str = "user.config";
 pub struct Mirror(PathBuf);
 
 impl Mirror {
-    /// Makes the mirror if need be. It is laid out by hand, since `git init` would follow the user's choice of
-    /// ref format, which libgit2 may not read.
+    /// Makes the mirror if need be.
     pub fn open(mirrors: &Path, key: &str) -> io::Result<Self> {
         if !files::is_name(key) {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "a mirror's key is letters, digits and dashes",
-            ));
+            let message = "a mirror's key is letters, digits and dashes";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
         let path = mirrors.join(key);
         if !path.join("HEAD").exists() {
-            for folder in ["objects/info", "objects/pack", "refs", "info"] {
-                fs::create_dir_all(path.join(folder))?;
-            }
-            let config =
-                format!("[include]\n\tpath = {USER_CONFIG}\n[core]\n\trepositoryformatversion = 0\n\tbare = true\n");
-            files::replace(&path.join("config"), config.as_bytes())?;
-            files::replace(&path.join("HEAD"), b"ref: refs/heads/main\n")?;
+            create(&path)?;
         }
         // This counts as a use. A mirror whose date cannot be set is only freed sooner.
-        let _ = fs::File::open(&path).and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
+        let _ = fs::File::open(&path).and_then(|folder| folder.set_modified(SystemTime::now()));
         Ok(Self(path))
     }
 
@@ -55,6 +49,7 @@ impl Mirror {
         git(&self.0, args).env("GIT_DIR", &self.0)
     }
 
+    /// Records the commits at which the history is cut.
     pub fn set_shallow(&self, commits: &[String]) -> io::Result<()> {
         match commits {
             [] => files::remove(&self.0.join("shallow")),
@@ -71,52 +66,88 @@ impl Mirror {
 
     /// A bit for each line of the manifest, set if the mirror lacks that object.
     pub fn missing(&self, manifest: &Manifest) -> Result<Vec<u8>, GitError> {
-        let found = self
+        let answers = self
             .git(["cat-file", "--batch-check=x", "--buffer"])
             .lines_in(manifest.objects())
             .bytes()?;
         let mut bits = vec![0; manifest.objects().count().div_ceil(8)];
-        for (line, _) in found
-            .split(|&byte| byte == b'\n')
-            .enumerate()
-            .filter(|(_, line)| line.ends_with(b"missing"))
-        {
-            bits[line / 8] |= 1 << (line % 8);
+        for (line, answer) in answers.split(|&byte| byte == b'\n').enumerate() {
+            if answer.ends_with(b"missing") {
+                bits[line / 8] |= 1 << (line % 8);
+            }
         }
         Ok(bits)
     }
 
-    /// The command that writes a pack, and its input.
-    pub fn pack(&self, manifest: &Manifest, wanted: &[u8]) -> (std::process::Command, Vec<u8>) {
-        let is_wanted = |line: usize| wanted.get(line / 8).is_some_and(|bits| bits >> (line % 8) & 1 == 1);
+    /// The command that writes a pack, and its input. `wanted` is another mirror's [`Self::missing`].
+    pub fn pack(&self, manifest: &Manifest, wanted: &[u8]) -> (Command, Vec<u8>) {
+        let is_wanted = |line: usize| wanted.get(line / 8).is_some_and(|bits| bits & (1 << (line % 8)) != 0);
         let objects = manifest.objects().enumerate().filter(|(line, _)| is_wanted(*line));
         let input = objects.flat_map(|(_, object)| object.bytes().chain([b'\n'])).collect();
-        (
-            self.git(["pack-objects", "--quiet", "--stdout", "--delta-base-offset"])
-                .into_command(),
-            input,
-        )
+        let git = self.git(["pack-objects", "--quiet", "--stdout", "--delta-base-offset"]);
+        (git.into_command(), input)
     }
 
-    /// Takes a pack in. git leaves its half-written files when it fails, so whoever is the only writer removes those.
+    /// Adds a pack to the mirror.
     pub async fn unpack(&self, pack: impl Stream<Item = io::Result<Vec<u8>>> + Unpin) -> io::Result<()> {
         let lock = files::lock_file(&self.0.join("unpack.lock"))?;
-        let tidy = || match lock.try_lock() {
-            Ok(()) => {
-                files::list_starting(&self.0.join("objects/pack"), "tmp_").try_for_each(|path| files::remove(&path))
-            }
-            Err(_) => Ok(()),
-        };
-        tidy()?;
+        self.remove_partial_packs(&lock)?;
         lock.lock_shared()?;
         let command = self.git(["index-pack", "--stdin"]).unattended().into_command();
         let unpacked = chunks::into_command(command, limits::PACK, pack).await;
-        unpacked.and(tidy()).and(lock.unlock())
+        let removed = self.remove_partial_packs(&lock);
+        let unlocked = lock.unlock();
+        unpacked.and(removed).and(unlocked)
+    }
+
+    /// git leaves half-written files when it fails. They are removed only if nobody else is writing a pack.
+    fn remove_partial_packs(&self, lock: &fs::File) -> io::Result<()> {
+        if lock.try_lock().is_ok() {
+            for path in files::list_starting(&self.0.join("objects/pack"), "tmp_") {
+                files::remove(&path)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn lfs_file(&self, sha256: &str) -> PathBuf {
         lfs_file(&self.0, sha256)
     }
+
+    /// Copies the manifest's LFS files, which arrive as git objects, to where git-lfs looks for them.
+    pub fn write_lfs_files(&self, manifest: &Manifest) -> io::Result<()> {
+        for (object, sha256) in manifest.lfs_files() {
+            self.write_lfs_file(object, sha256)?;
+        }
+        Ok(())
+    }
+
+    fn write_lfs_file(&self, object: &str, sha256: &str) -> io::Result<()> {
+        let path = self.lfs_file(sha256);
+        if path.exists() {
+            return Ok(());
+        }
+        let folder = path.parent().expect("an LFS file lies in a folder");
+        files::private_dir(folder)?;
+        let file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut cat_file = self.git(["cat-file", "blob", object]).into_command();
+        let status = cat_file.stdout(file.reopen()?).status()?;
+        if !status.success() {
+            return Err(io::Error::other(format!("the LFS file {sha256} could not be written")));
+        }
+        fs::rename(file.into_temp_path().keep()?, path)
+    }
+}
+
+/// We write the files ourselves, since `git init` follows the user's choice of ref format, which libgit2 may not read.
+fn create(path: &Path) -> io::Result<()> {
+    for folder in ["objects/info", "objects/pack", "refs", "info"] {
+        fs::create_dir_all(path.join(folder))?;
+    }
+    let config = format!("[include]\n\tpath = {USER_CONFIG}\n[core]\n\trepositoryformatversion = 0\n\tbare = true\n");
+    files::replace(&path.join("config"), config.as_bytes())?;
+    // `HEAD` comes last, since it marks the mirror as complete.
+    files::replace(&path.join("HEAD"), b"ref: refs/heads/main\n")
 }
 
 /// Where git-lfs keeps a file's content, in the git folder `store`.
@@ -126,31 +157,4 @@ pub fn lfs_file(store: &Path, sha256: &str) -> PathBuf {
         .join(&sha256[..2])
         .join(&sha256[2..4])
         .join(sha256)
-}
-
-/// See `Source.manifest`.
-pub struct Manifest(String);
-
-impl Manifest {
-    pub fn read(path: &Path) -> io::Result<Self> {
-        let text = fs::read_to_string(path)?;
-        match text.lines().all(|line| line.splitn(2, ' ').all(crate::git::is_hash)) {
-            true => Ok(Self(text)),
-            false => Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                "the manifest holds something other than hashes",
-            )),
-        }
-    }
-
-    fn objects(&self) -> impl Iterator<Item = &str> {
-        self.0
-            .lines()
-            .map(|line| line.split_once(' ').map_or(line, |(object, _)| object))
-    }
-
-    /// Each object that holds an LFS file, with that file's SHA-256.
-    pub fn lfs_files(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.lines().filter_map(|line| line.split_once(' '))
-    }
 }

@@ -5,43 +5,41 @@ use std::collections::BTreeMap;
 use polysect_proto::Reading;
 use regex::bytes::{Regex, RegexBuilder};
 
+/// How many bytes are scanned at a time.
 const WINDOW: usize = 1 << 20;
 /// The longest match that is sure to be found.
 const OVERLAP: usize = 64 << 10;
 
-/// `^` and `$` match at each line, whichever way it ends.
+/// Compiles a user's pattern. `^` and `$` match at each line, whether it ends in LF or CRLF.
 pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(pattern).multi_line(true).crlf(true).build()
 }
 
 /// Scans one stream.
 pub struct Scanner {
-    patterns: Vec<(Regex, Reading)>,
+    patterns: Vec<Pattern>,
     window: Vec<u8>,
-    /// Once the window has moved, its first byte is only there to tell `^` and `\b` what came before.
+    /// Where to start looking. Once the window has moved, it keeps one old byte, so that `^` and `\b` work.
     start: usize,
 }
 
 impl Scanner {
     pub fn new<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<Self, regex::Error> {
-        let patterns = patterns
-            .into_iter()
-            .map(|pattern| Ok((compile(pattern)?, Reading::default())));
         Ok(Self {
-            patterns: patterns.collect::<Result<_, _>>()?,
+            patterns: patterns.into_iter().map(Pattern::new).collect::<Result<_, _>>()?,
             window: Vec::new(),
             start: 0,
         })
     }
 
     pub fn feed(&mut self, data: &[u8]) {
-        // Without its zero bytes, UTF-16 reads as ASCII does.
+        // Dropping zero bytes lets ASCII patterns match UTF-16 output.
         self.window.extend(data.iter().filter(|&&byte| byte != 0));
         if self.window.len() >= WINDOW {
             // A match that starts in the overlap may be cut short, so it is left to the next window.
             let settled = self.window.len() - OVERLAP;
-            let keep = self.scan(settled);
-            self.window.drain(..keep - 1);
+            let next = self.scan(settled);
+            self.window.drain(..next - 1);
             self.start = 1;
         }
     }
@@ -49,26 +47,8 @@ impl Scanner {
     /// Takes the matches that start before `limit`, and returns where the next scan should start.
     fn scan(&mut self, limit: usize) -> usize {
         let mut next = limit;
-        for (regex, reading) in &mut self.patterns {
-            let mut at = self.start;
-            while at <= self.window.len() && !(reading.matched && regex.captures_len() == 1) {
-                let Some(found) = regex.captures_at(&self.window, at) else {
-                    break;
-                };
-                let whole = found.get(0).expect("a match has group 0");
-                if whole.start() >= limit {
-                    break;
-                }
-                reading.matched = true;
-                reading.number = found
-                    .get(1)
-                    .and_then(|group| number(group.as_bytes()))
-                    .or(reading.number);
-                at = whole.end().max(at + 1);
-                if regex.captures_len() > 1 && whole.end() > limit && whole.end() < self.window.len() {
-                    next = next.max(whole.end());
-                }
-            }
+        for pattern in &mut self.patterns {
+            next = next.max(pattern.scan(&self.window, self.start, limit));
         }
         next
     }
@@ -76,28 +56,64 @@ impl Scanner {
     /// Adds what was found to `readings`. A number that is there already stays.
     pub fn finish(mut self, readings: &mut BTreeMap<String, Reading>) {
         self.scan(self.window.len() + 1);
-        for (regex, found) in self.patterns {
+        for Pattern { regex, found } in self.patterns {
             let reading = readings.entry(regex.as_str().to_owned()).or_default();
-            *reading = Reading {
-                matched: reading.matched || found.matched,
-                number: reading.number.or(found.number),
-            };
+            reading.matched |= found.matched;
+            reading.number = reading.number.or(found.number);
         }
     }
 }
 
-/// Takes `1234.5`, `1.2e3`, `1_234`, `1,234.5` and `12,5`, and a full stop after them.
+struct Pattern {
+    regex: Regex,
+    found: Reading,
+}
+
+impl Pattern {
+    fn new(text: &str) -> Result<Self, regex::Error> {
+        Ok(Self {
+            regex: compile(text)?,
+            found: Reading::default(),
+        })
+    }
+
+    /// Takes the matches that start from `start` up to `limit`, and returns where the next scan should start.
+    fn scan(&mut self, window: &[u8], start: usize, limit: usize) -> usize {
+        // With a group, the last match gives the number. Without one, any match is enough.
+        let has_group = self.regex.captures_len() > 1;
+        let mut next = limit;
+        let mut at = start;
+        while at <= window.len() && (has_group || !self.found.matched) {
+            let Some(captures) = self.regex.captures_at(window, at) else {
+                break;
+            };
+            let whole = captures.get(0).expect("a match has group 0");
+            if whole.start() >= limit {
+                break;
+            }
+            let latest = captures.get(1).and_then(|group| number(group.as_bytes()));
+            self.found.matched = true;
+            self.found.number = latest.or(self.found.number);
+            at = whole.end().max(at + 1);
+            // Skip the rest of this match, or the next scan would read the end of its number as a new one.
+            if has_group && whole.end() < window.len() {
+                next = next.max(whole.end());
+            }
+        }
+        next
+    }
+}
+
+/// Reads `1234.5`, `1.2e3`, `1_234`, `1,234.5` and `12,5`. A full stop or a comma may follow.
 fn number(text: &[u8]) -> Option<f64> {
-    let text = std::str::from_utf8(text)
-        .ok()?
-        .trim()
-        .trim_end_matches(['.', ','])
-        .replace(['_', ' ', '\''], "");
-    let thousands = text.split('.').next()?.split(',').skip(1).all(|group| group.len() == 3) && !text.starts_with("0,");
-    text.replace(',', if thousands { "" } else { "." })
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())
+    let text = std::str::from_utf8(text).ok()?;
+    let text = text.trim().trim_end_matches(['.', ',']).replace(['_', ' ', '\''], "");
+    let before_point = text.split('.').next()?;
+    let in_threes = before_point.split(',').skip(1).all(|group| group.len() == 3);
+    let commas_mark_thousands = in_threes && !text.starts_with("0,");
+    let text = text.replace(',', if commas_mark_thousands { "" } else { "." });
+    let number: f64 = text.parse().ok()?;
+    number.is_finite().then_some(number)
 }
 
 #[cfg(test)]
@@ -127,13 +143,8 @@ mod tests {
     #[test]
     fn other_line_ends_and_utf16_match() {
         assert!(read("^FAIL$", b"ok\r\nFAIL\r\n").matched);
-        assert!(
-            read(
-                "FAIL",
-                &"a FAIL".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()
-            )
-            .matched
-        );
+        let utf16: Vec<u8> = "a FAIL".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert!(read("FAIL", &utf16).matched);
     }
 
     #[test]

@@ -34,9 +34,10 @@ pub fn duration(ms: u64) -> String {
         1000.. => 100,
         _ => 1,
     };
-    match (ms + precision / 2) / precision * precision {
-        rounded @ 1000..10_000 => format!("{}s", rounded as f64 / 1000.0),
-        rounded => humantime::format_duration(Duration::from_millis(rounded)).to_string(),
+    let rounded = (ms + precision / 2) / precision * precision;
+    match rounded {
+        1000..10_000 => format!("{}s", rounded as f64 / 1000.0),
+        _ => humantime::format_duration(Duration::from_millis(rounded)).to_string(),
     }
 }
 

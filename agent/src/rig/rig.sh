@@ -3,21 +3,29 @@
 #
 #   sh -c SCRIPT polysect-rig VERB FOLDER OWNER ARG...
 #
-# Exit 75: someone else has the rig. A command's own status goes to a file, since ssh cannot tell it from a dead link.
+#   boot                        print a text that changes with each boot
+#   lock SECONDS                take the lock, clean up, and print our folder
+#   renew SECONDS               extend the lock, and print the status file
+#   prepare                     reset the status file
+#   run DIR LINE NAME=VALUE...  run a command
+#   unlock                      kill what is left, and release the lock
+#
+# Exit status 75 means that someone else holds the lock. A command's own status goes to the status file,
+# since ssh cannot tell a failed command from a broken connection.
 verb=$1 dir=$2/polysect me=$3
 shift 3
 
-# A container shares its host's boot id, but its first process starts anew.
+# A container has its host's boot id, so add the start time of its first process.
 boot() {
     { cat /proc/sys/kernel/random/boot_id || sysctl -n kern.boottime; cut -d' ' -f22 /proc/1/stat; } 2>/dev/null | tr -d ' \n'
 }
 
-# Of fixed width and written in place, so that it needs no new room on a full disk.
+# The line has a fixed width and is written in place, so this works on a full disk.
 renew() {
     printf '%s %12s %8s\n' "$me" "$(date +%s)" "$1" 1<>lock
 }
 
-# Ends whatever a step left running.
+# Kills whatever a step left running.
 sweep() {
     if read -r leader booted 2>/dev/null <group && [ "$booted" = "$(boot)" ]; then
         kill -9 "-$leader" 2>/dev/null
@@ -34,7 +42,7 @@ if [ "$verb" = boot ]; then
 fi
 
 if [ "$verb" = lock ]; then
-    # Files are deleted in this folder, so it must be one that we made.
+    # We delete files in this folder, so it must be one that we made.
     if [ ! -e "$dir/made-by-polysect" ]; then
         mkdir -p "${dir%/*}" || exit 1
         if mkdir "$dir" 2>/dev/null; then : >"$dir/made-by-polysect"; else sleep 1; fi
@@ -42,10 +50,11 @@ if [ "$verb" = lock ]; then
     fi
     cd "$dir" || exit 1
     if [ -e lock ]; then
+        # An empty lock may be one that its holder is about to write.
         [ -s lock ] || sleep 1
         read -r holder since span <lock
         age=$(($(date +%s) - ${since:-0}))
-        # A rig with no clock of its own starts in the past.
+        # Ignore the sign: a rig with no hardware clock boots in the past.
         [ "$holder" != "$me" ] && [ "${age#-}" -lt "${span:-0}" ] && exit 75
         mv lock "lock.$$" 2>/dev/null && rm -f "lock.$$"
     fi
@@ -72,7 +81,7 @@ run)
     folder=$1 line=$2
     shift 2
     echo "$$ $(boot)" >group
-    # sshd makes each command lead a process group. The agent closes stdin to cancel, and so does its death.
+    # This shell leads a process group. End the group when stdin closes: the agent has cancelled, or has died.
     exec 3<&0
     (trap '' HUP INT TERM && cat <&3; kill -TERM "-$$"; sleep 2; kill -9 "-$$") >/dev/null 2>&1 &
     trap : HUP INT TERM

@@ -1,0 +1,117 @@
+//! Running a shell command in a process group that is always ended.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use polysect_store::git::REPOSITORY_VARIABLES;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+use super::limit::{Ending, Limit};
+use super::pipes::{Pipes, Sink};
+
+/// Leads the group, and kills it when its stdin closes. That happens however the agent ends, kill -9 included.
+const GUARD: &str = "trap '' HUP INT TERM; read -r _; kill -9 0";
+/// How long a script's traps have to clean up.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long to wait for the last output.
+const DRAIN: Duration = Duration::from_millis(100);
+
+pub struct ShellCommand<'a> {
+    pub line: &'a str,
+    pub folder: &'a Path,
+    pub variables: &'a [(&'static str, String)],
+    /// The names of variables that the command must not inherit.
+    pub hidden: &'a [String],
+}
+
+impl ShellCommand<'_> {
+    pub async fn run(&self, limit: Limit<'_>, sink: &mut impl Sink) -> io::Result<Ending> {
+        let mut guard = spawn_guard()?;
+        let group = Pid::from_raw(guard.id().expect("not yet waited for") as i32);
+        let mut child = self.spawn(group)?;
+        let stdout = child.stdout.take().expect("piped");
+        let stderr = child.stderr.take().expect("piped");
+        let mut pipes = Pipes::new(stdout, stderr);
+
+        let ending = pipes.copy_until(sink, wait(&mut child, limit)).await?;
+
+        // The guard is not reaped yet, so the group's id is still ours. `killpg` can fail only if the group is empty.
+        if !matches!(ending, Ending::Exit(_)) {
+            let _ = killpg(group, Signal::SIGTERM);
+            let _ = pipes.copy_until(sink, timeout(GRACE, child.wait())).await;
+        }
+        // A `tee` may still be passing on the last lines.
+        pipes.drain(sink, DRAIN).await;
+        let _ = killpg(group, Signal::SIGKILL);
+        kill_and_reap(&mut child).await?;
+        guard.wait().await?;
+        pipes.drain(sink, DRAIN).await;
+        Ok(ending)
+    }
+
+    fn spawn(&self, group: Pid) -> io::Result<Child> {
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", "--", self.line])
+            .current_dir(self.folder)
+            .env("PWD", self.folder)
+            .process_group(group.as_raw());
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"POLYSECT_") {
+                command.env_remove(name);
+            }
+        }
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        for name in self.hidden {
+            command.env_remove(name);
+        }
+        command
+            .envs(self.variables.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+    }
+}
+
+fn spawn_guard() -> io::Result<Child> {
+    Command::new("sh")
+        .args(["-c", GUARD])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+}
+
+async fn wait(child: &mut Child, limit: Limit<'_>) -> io::Result<Ending> {
+    tokio::select! {
+        biased;
+        status = child.wait() => Ok(Ending::Exit(exit_code(status?))),
+        ending = limit.reached() => Ok(ending),
+    }
+}
+
+/// The status as a shell reports it.
+fn exit_code(status: ExitStatus) -> u32 {
+    let from_signal = status.signal().map(|signal| 128 + signal);
+    status.code().or(from_signal).unwrap_or(255) as u32
+}
+
+/// It is no error if the child has ended already.
+async fn kill_and_reap(child: &mut Child) -> io::Result<()> {
+    if let Err(error) = child.kill().await
+        && child.try_wait()?.is_none()
+    {
+        return Err(error);
+    }
+    Ok(())
+}

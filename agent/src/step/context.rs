@@ -1,0 +1,114 @@
+//! The state of a running step, whether it runs in a checkout or on a rig.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::capture::Capture;
+use super::folder::StepFolder;
+use crate::agent::Agent;
+use crate::checkout::Checkout;
+use crate::lease::Lease;
+use crate::outcome::{Outcome, Phase};
+use crate::process::{Ending, Limit, ShellCommand};
+use crate::stop::Stop;
+
+/// For a rig's health check and its reset, to which the user's timeouts do not apply.
+const DEPLOY_TIMEOUT_MS: u64 = 300_000;
+
+pub struct Step {
+    pub(super) agent: Arc<Agent>,
+    pub(super) lease: Arc<Lease>,
+    pub(super) folder: StepFolder,
+    pub(super) cancel: CancellationToken,
+    /// Tells the heartbeat which phase the step is in.
+    phase: watch::Sender<Phase>,
+    /// Filled in as the step goes on.
+    pub(super) outcome: Outcome,
+    pub(super) checkout: Option<Checkout>,
+}
+
+impl Step {
+    pub fn new(
+        agent: Arc<Agent>,
+        lease: Lease,
+        folder: StepFolder,
+        cancel: CancellationToken,
+        phase: watch::Sender<Phase>,
+    ) -> Self {
+        Self {
+            agent,
+            lease: Arc::new(lease),
+            folder,
+            cancel,
+            phase,
+            outcome: Outcome::default(),
+            checkout: None,
+        }
+    }
+
+    pub(super) fn enter(&mut self, phase: Phase) {
+        self.outcome.phase = phase;
+        self.phase.send_replace(phase);
+    }
+
+    /// Runs `work`, and drops it if the step is cancelled first.
+    pub(super) async fn or_cancel<T, E: Into<Stop>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Stop> {
+        match self.cancel.run_until_cancelled(work).await {
+            Some(result) => result.map_err(Into::into),
+            None => Err(Stop::cancelled()),
+        }
+    }
+
+    /// The environment variables that a command gets.
+    pub(super) fn variables(&self, root: &str, out: &str) -> [(&'static str, String); 4] {
+        let worker = self.lease.rig.as_ref().unwrap_or(&self.agent.config.name);
+        [
+            ("BISECT_COMMIT", self.lease.commit.clone()),
+            ("BISECT_WORKER", worker.clone()),
+            ("BISECT_ROOT", root.to_owned()),
+            ("BISECT_OUT", out.to_owned()),
+        ]
+    }
+
+    /// Opens the log for a command of this phase.
+    pub(super) fn capture(&self, phase: Phase) -> io::Result<Capture> {
+        if phase == Phase::Test {
+            Capture::new(&self.folder.test_log(), &self.lease.settings.patterns)
+        } else {
+            Capture::new(&self.folder.build_log(), &[])
+        }
+    }
+
+    pub(super) fn limit(&self, phase: Phase) -> Limit<'_> {
+        let timeout_ms = match phase {
+            Phase::Test => self.lease.settings.test_timeout_ms,
+            Phase::Deploy => DEPLOY_TIMEOUT_MS,
+            _ => self.lease.settings.build_timeout_ms,
+        };
+        Limit {
+            timeout_ms,
+            cancel: &self.cancel,
+        }
+    }
+
+    /// Runs a shell command on the agent's own machine, with `root` as its folder.
+    pub(super) async fn run_locally(&self, phase: Phase, line: &str, root: &Path) -> io::Result<(Ending, Capture)> {
+        let variables = self.variables(&root.to_string_lossy(), &self.folder.out().to_string_lossy());
+        let command = ShellCommand {
+            line,
+            folder: root,
+            variables: &variables,
+            hidden: &self.lease.settings.hidden,
+        };
+        let mut capture = self.capture(phase)?;
+        let ending = command.run(self.limit(phase), &mut capture).await?;
+        Ok((ending, capture))
+    }
+}

@@ -1,0 +1,164 @@
+//! A step in one of the agent's own checkouts: check out, build, and then test or upload the artifact.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use polysect_store::{archive, blocking, files, limits};
+
+use super::context::Step;
+use crate::checkout::{Checkout, Update, pool};
+use crate::lease::Work;
+use crate::outcome::{End, FaultKind, Outcome, Phase};
+use crate::process::Ending;
+use crate::stop::Stop;
+
+pub async fn run(step: &mut Step) -> Result<(), Stop> {
+    check_out(step).await?;
+    let work = step.lease.work;
+    let prebuilt = std::mem::take(&mut checkout_of(step).contents.prebuilt);
+    let already_built = prebuilt && step.outcome.distance == Some(0);
+    if work != Work::Test && !already_built {
+        let started = Instant::now();
+        let built = build(step).await;
+        step.outcome.build_ms = started.elapsed().as_millis() as u64;
+        built?;
+    }
+    let result = if work == Work::Build {
+        upload_artifact(step).await
+    } else {
+        test(step).await
+    };
+    // A step that was cut short may have left half a file. It is not recorded, so its files will count as leftovers.
+    if matches!(result, Ok(()) | Err(Stop(End::Exit(_)))) {
+        let built = step.lease.build_identity();
+        let prebuilt = work == Work::Build && result.is_ok() && step.lease.settings.artifacts.is_empty();
+        let checkout = checkout_of(step);
+        checkout.contents.built = built;
+        checkout.contents.prebuilt = prebuilt;
+        checkout.save()?;
+    }
+    result
+}
+
+fn checkout_of(step: &mut Step) -> &mut Checkout {
+    step.checkout.as_mut().expect("checked out first")
+}
+
+/// Fetches what the lease needs, takes a checkout from the pool, and brings it to the commit.
+async fn check_out(step: &mut Step) -> Result<(), Stop> {
+    let transfers = &step.agent.transfers;
+    let lease = step.lease.clone();
+    let mirror = step.or_cancel(transfers.mirror(lease.id, &lease.source)).await?;
+    fetch_blobs(step).await?;
+    let artifact = match lease.work {
+        Work::Test => Some(step.or_cancel(transfers.artifact(lease.id, &lease.artifact)).await?),
+        _ => None,
+    };
+
+    let agent = step.agent.clone();
+    let (checkout, outcome, updated) = blocking(move || {
+        let mut checkout = pool::take(&agent.config.state_dir, &lease)?;
+        // Nothing is recorded before the checkout, so the outcome starts here.
+        let mut outcome = Outcome {
+            phase: Phase::Checkout,
+            folder: checkout.root.to_string_lossy().into_owned(),
+            ..Outcome::default()
+        };
+        let update = Update {
+            checkout: &mut checkout,
+            lease: &lease,
+            mirror: &mirror,
+            blobs: &agent.transfers.blobs,
+            artifact,
+        };
+        let updated = update.run(&mut outcome);
+        io::Result::Ok((checkout, outcome, updated))
+    })
+    .await?;
+    // The step keeps the checkout even if the update failed, so that it is cleaned up and can be held.
+    step.outcome = outcome;
+    step.checkout = Some(checkout);
+    updated
+}
+
+/// Fetches the refs, the carried files and the patches.
+async fn fetch_blobs(step: &Step) -> Result<(), Stop> {
+    let mut digests = vec![&step.lease.source.refs, &step.lease.settings.carried];
+    digests.extend(step.lease.patches().map(|patch| &patch.content));
+    for digest in digests {
+        if !digest.is_empty() {
+            step.or_cancel(step.agent.transfers.blob(step.lease.id, digest)).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn build(step: &mut Step) -> Result<(), Stop> {
+    if !checkout_of(step).contents.set_up {
+        run_command(step, Phase::Setup, step.lease.settings.setup.clone()).await?;
+        let checkout = checkout_of(step);
+        checkout.contents.set_up = true;
+        checkout.save()?;
+    }
+    run_command(step, Phase::Build, step.lease.settings.build.clone()).await
+}
+
+async fn test(step: &mut Step) -> Result<(), Stop> {
+    let started = Instant::now();
+    let tested = run_command(step, Phase::Test, step.lease.settings.test_line.clone()).await;
+    step.outcome.test_ms = started.elapsed().as_millis() as u64;
+    tested
+}
+
+/// Any ending but exit status 0 stops the step.
+async fn run_command(step: &mut Step, phase: Phase, line: String) -> Result<(), Stop> {
+    step.enter(phase);
+    if step.cancel.is_cancelled() {
+        return Err(Stop::cancelled());
+    }
+    if line.is_empty() {
+        return Ok(());
+    }
+    let root = checkout_of(step).root.clone();
+    let (ending, capture) = step.run_locally(phase, &line, &root).await?;
+    let complained = capture.finish(&mut step.outcome.output)?;
+    let disks = [root, std::env::temp_dir()];
+    let full_disk = disks.iter().find(|disk| files::is_disk_full(disk, complained));
+    match (ending, full_disk) {
+        (Ending::Exit(0), _) => Ok(()),
+        (Ending::Exit(_) | Ending::TimeoutMs(_), Some(disk)) => {
+            let message = format!("the disk that holds {} is full", disk.display());
+            Err(Stop::fault(FaultKind::DiskFull, message))
+        }
+        _ => Err(ending.into()),
+    }
+}
+
+async fn upload_artifact(step: &mut Step) -> Result<(), Stop> {
+    let entries = artifact_entries(step)?;
+    let agent = step.agent.clone();
+    let digest = blocking(move || archive::pack(&agent.transfers.artifacts, limits::ARTIFACT, &entries)).await?;
+    step.or_cancel(step.agent.transfers.put_artifact(step.lease.id, &digest))
+        .await?;
+    step.outcome.artifact = digest;
+    Ok(())
+}
+
+/// Each path to pack, with its name in the archive. Every artifact must exist, but a script may be missing.
+fn artifact_entries(step: &Step) -> Result<Vec<(PathBuf, PathBuf)>, Stop> {
+    let checkout = step.checkout.as_ref().expect("checked out first");
+    let find = |path: &String| {
+        let name = archive::place_in_tree(checkout.root_in_tree(), Path::new(path))?;
+        let file = checkout.tree.join(&name);
+        fs::symlink_metadata(&file).is_ok().then_some((file, name))
+    };
+    let mut entries = Vec::new();
+    for path in &step.lease.settings.artifacts {
+        let missing = || Stop::refusal(format!("the build left no `{path}`, which --artifact names"));
+        entries.push(find(path).ok_or_else(missing)?);
+    }
+    entries.extend(step.lease.settings.scripts.iter().filter_map(find));
+    Ok(entries)
+}

@@ -1,0 +1,12 @@
+//! One lease's step, from fetching what it needs to its outcome.
+
+mod capture;
+mod context;
+mod folder;
+mod local;
+mod on_rig;
+mod perform;
+
+pub use context::Step;
+pub use folder::StepFolder;
+pub use perform::perform;

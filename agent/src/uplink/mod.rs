@@ -1,0 +1,44 @@
+//! The agent's link to its coordinator. Steps go on while the link is down, and their reports wait on disk.
+
+mod heartbeat;
+mod idle;
+mod leases;
+mod report;
+mod stream;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use polysect_proto::Connection;
+use polysect_store::files;
+use tokio_util::sync::CancellationToken;
+
+pub use stream::Refused;
+
+use crate::agent::Agent;
+use crate::config::Config;
+use crate::transfer::Transfers;
+use leases::Leases;
+use stream::Uplink;
+
+/// A step that takes longer than this to end is killed when the process exits.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);
+
+/// Works until `stop`, which cancels the running steps.
+pub async fn run(config: Config, connection: Connection, stop: CancellationToken) -> anyhow::Result<()> {
+    files::private_dir(&config.spool)?;
+    let transfers = Transfers::open(&config, connection.clone())?;
+    let agent = Arc::new(Agent::new(config, transfers)?);
+    let mut leases = Leases::new(agent.clone(), stop.child_token());
+    leases.recover()?;
+    let activity = leases.watch_activity();
+    let uplink = Uplink::new(&agent.config, connection);
+    let result = tokio::select! {
+        refused = uplink.stay_connected(&mut leases) => Err(refused.into()),
+        () = stop.cancelled() => Ok(()),
+        () = idle::wait(activity, agent.config.idle_exit) => Ok(()),
+    };
+    let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, leases.cancel_all_and_wait()).await;
+    result
+}
