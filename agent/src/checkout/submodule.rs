@@ -11,11 +11,7 @@ use polysect_store::files;
 use polysect_store::git::{GitError, fields};
 use polysect_store::mirror::Mirror;
 
-/// The setting in a mirror's configuration that relative URLs start from. An agent's mirror lacks it, and so fetches
-/// nothing.
-pub const BASE_URL: &str = "polysect.baseurl";
-/// The section of a mirror's configuration that holds the user's own URL for each submodule.
-pub const OWN_URL: &str = "polysect-submodule";
+pub use polysect_store::mirror::{BASE_URL, OWN_URL};
 
 pub struct Link {
     /// Relative to the top repository's root.

@@ -18,6 +18,11 @@ use crate::{chunks, files, limits};
 /// The user's settings for this repository, which the mirror and each local checkout include.
 const USER_CONFIG: &str = "user.config";
 
+/// The setting that relative submodule URLs start from. A mirror without it is an agent's, and fetches nothing.
+pub const BASE_URL: &str = "polysect.baseurl";
+/// The section of a mirror's settings that holds the user's own URL for each submodule.
+pub const OWN_URL: &str = "polysect-submodule";
+
 #[derive(Clone, Debug)]
 pub struct Mirror(PathBuf);
 
