@@ -1,31 +1,39 @@
 //! The `polysect` command.
 
 #[macro_use]
-mod show;
+mod terminal;
 
 mod commands;
-mod error;
 mod eval;
+mod exit;
 mod follow;
-mod kept;
+mod inputs;
+mod interrupt;
+mod launch;
+mod logging;
+mod network;
 mod options;
+mod place;
 mod pools;
-mod repo;
+mod repository;
 mod retention;
+mod rigs;
 mod session;
 mod settings;
 mod spec;
+mod user_file;
 mod values;
-mod web;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+use polysect_client::{error, safe};
 
 use commands::{
-    agent, answer, backup, check, coordinator, dataset, gc, label, log, manual, output, report, resume, run, status,
-    suspects, tokens, ui, workers,
+    agent, answer, backup, cancel, check, coordinator, dataset, gc, label, list, log, manual, output, report, resume,
+    run, status, suspects, tokens, ui, workers,
 };
-use options::LogFormat;
+use exit::Exit;
+use logging::LogFormat;
+use place::{Place, Target};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,20 +63,20 @@ enum Command {
     #[command(after_help = "Examples:\n  polysect check --good v2.3 -- ./repro.sh\n  polysect check HEAD~20")]
     Check(check::Args),
     /// Show one bisect
-    Status(options::Target),
+    Status(Target),
     /// Show all bisects
-    List(options::Place),
+    List(Place),
     /// End a bisect
-    Cancel(options::Target),
+    Cancel(Target),
     /// Give your own verdict on a commit; it outranks every test run
     #[command(after_help = "Examples:\n  polysect mark bad\n  polysect mark skip 4f2a9c1")]
     Mark(answer::MarkArgs),
     /// Forget what is known of a commit, so that it is tested anew
     Retry(answer::RetryArgs),
     /// Take back the latest mark or retry
-    Undo(options::Target),
+    Undo(Target),
     /// Print a log that `git bisect replay` accepts
-    Log(options::Target),
+    Log(Target),
     /// Print what the build and the test printed at a commit
     Output(output::Args),
     /// Print a report, as Markdown for an issue or as one HTML file
@@ -106,15 +114,15 @@ enum Command {
     },
 }
 
-async fn dispatch(command: Command) -> anyhow::Result<u8> {
-    match command {
+async fn dispatch(command: Command) -> anyhow::Result<Exit> {
+    let done = match command {
         Command::Run(args) => return run::run(args).await,
         Command::Resume(args) => return resume::run(args).await,
         Command::Check(args) => return check::run(args).await,
         Command::Eval(args) => return commands::eval::run(args).await,
-        Command::Status(target) => status::show(target).await,
-        Command::List(place) => status::list(place).await,
-        Command::Cancel(target) => status::cancel(target).await,
+        Command::Status(target) => status::run(target).await,
+        Command::List(place) => list::run(place).await,
+        Command::Cancel(target) => cancel::run(target).await,
         Command::Mark(args) => answer::mark(args).await,
         Command::Retry(args) => answer::retry(args).await,
         Command::Undo(target) => answer::undo(target).await,
@@ -134,8 +142,8 @@ async fn dispatch(command: Command) -> anyhow::Result<u8> {
         Command::Agent(args) => agent::run(args).await,
         Command::Workers(args) => workers::run(args).await,
         Command::Tokens(args) => tokens::run(args).await,
-    }
-    .map(|()| 0)
+    };
+    done.map(|()| Exit::Success)
 }
 
 fn main() {
@@ -145,32 +153,23 @@ fn main() {
         Command::Agent(args) => Some(args.logs.log_format),
         _ => None,
     };
-    let filter = EnvFilter::try_from_env("POLYSECT_LOG")
-        .unwrap_or_else(|_| EnvFilter::new(if daemon.is_some() { "warn,polysect=info" } else { "warn" }));
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .with_ansi(console::colors_enabled_stderr());
-    match daemon {
-        Some(LogFormat::Json) => logs.json().flatten_event(true).with_ansi(false).init(),
-        Some(LogFormat::Text) => logs.init(),
-        None => logs.without_time().init(),
-    }
+    logging::start(daemon);
 
     let runtime = tokio::runtime::Runtime::new().expect("threads can be started");
-    let code = runtime.block_on(dispatch(command)).unwrap_or_else(|error| {
-        let (code, message) = error::explain(&error);
-        match daemon {
-            Some(LogFormat::Json) => tracing::error!("{message}"),
-            _ => say!(
-                "{} {}",
-                console::style("error:").for_stderr().red().bold(),
-                show::text(&message)
-            ),
-        }
-        code
+    let exit = runtime.block_on(dispatch(command)).unwrap_or_else(|error| {
+        print_error(&error, daemon);
+        Exit::of_error(&error)
     });
     // Dropping the runtime would wait for a read of the terminal.
-    std::process::exit(code.into());
+    std::process::exit(exit as i32);
+}
+
+fn print_error(error: &anyhow::Error, daemon: Option<LogFormat>) {
+    let message = error::message(error);
+    if let Some(LogFormat::Json) = daemon {
+        tracing::error!("{message}");
+    } else {
+        let prefix = console::style("error:").for_stderr().red().bold();
+        say!("{prefix} {}", safe::text(&message));
+    }
 }

@@ -1,60 +1,11 @@
-//! The flags. Each is also a key of `polysect.toml`, and a `POLYSECT_` variable.
+//! The flags of `run`. Each is also a key of `polysect.toml`, and a `POLYSECT_` variable.
 
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
 use serde::{Deserialize, Serialize};
 
-use crate::values::{anchored, list, switch, text};
-
-/// Where a bisect is.
-#[derive(Args, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[command(next_help_heading = "Where")]
-pub struct Place {
-    /// The repository [default: the one around the current folder]
-    #[arg(long, value_name = "PATH|URL")]
-    pub repo: Option<String>,
-    /// Settings [default: polysect.toml at the repository's root]
-    #[arg(long, value_name = "FILE", global = true)]
-    pub config: Option<PathBuf>,
-    /// For the journal, checkouts and logs [default: ~/.local/state/polysect]
-    #[arg(long, value_name = "DIR", global = true)]
-    pub state_dir: Option<PathBuf>,
-    /// Use this fleet
-    #[arg(long, value_name = "HOST:PORT", global = true)]
-    pub coordinator: Option<String>,
-    /// An admin's token for the fleet
-    #[arg(long, value_name = "FILE", global = true)]
-    pub token_file: Option<PathBuf>,
-    /// Print JSON, and nothing else, on stdout
-    #[arg(long, global = true)]
-    pub json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
-}
-
-/// How a daemon logs.
-#[derive(Args)]
-pub struct Logs {
-    /// On stderr; POLYSECT_LOG sets the level
-    #[arg(long, env = "POLYSECT_LOG_FORMAT", default_value = "text")]
-    pub log_format: LogFormat,
-}
-
-/// One bisect.
-#[derive(Args, Clone)]
-pub struct Target {
-    /// The bisect [default: the repository's latest]
-    #[arg(long)]
-    pub id: Option<String>,
-    #[command(flatten)]
-    pub place: Place,
-}
+use crate::values::{Switch, anchored, list, time_text};
 
 /// What a bisect does.
 #[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -71,7 +22,7 @@ pub struct Options {
     #[arg(long, value_name = "bug|fix", help_heading = "Range")]
     pub find: Option<String>,
     /// Follow only the first parent of each merge
-    #[arg(long, help_heading = "Range", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    #[arg(long, help_heading = "Range", switch())]
     pub first_parent: Option<bool>,
     /// Look first at the commits that touch this (repeats)
     #[arg(long, value_name = "PATHSPEC", help_heading = "Range")]
@@ -110,15 +61,15 @@ pub struct Options {
     #[serde(deserialize_with = "list")]
     pub pick: Vec<String>,
     /// Do not look for build fixes unasked
-    #[arg(long, help_heading = "Steps", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    #[arg(long, help_heading = "Steps", switch())]
     pub no_repair: Option<bool>,
     /// The limit for one test, such as 90s
     #[arg(long, value_name = "TIME", help_heading = "Steps")]
-    #[serde(deserialize_with = "text")]
+    #[serde(deserialize_with = "time_text")]
     pub timeout: Option<String>,
     /// The limit for one build
     #[arg(long, value_name = "TIME", help_heading = "Steps")]
-    #[serde(deserialize_with = "text")]
+    #[serde(deserialize_with = "time_text")]
     pub build_timeout: Option<String>,
 
     /// The failure's signature in the output; other failures are skipped
@@ -144,10 +95,10 @@ pub struct Options {
     #[arg(long, value_name = "CHANCE", help_heading = "Verdicts")]
     pub confidence: Option<f64>,
     /// Trust every result: test nothing twice, and rebuild nothing from clean
-    #[arg(long, help_heading = "Verdicts", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    #[arg(long, help_heading = "Verdicts", switch())]
     pub deterministic: Option<bool>,
     /// Afterwards, test the bad end with the culprit reverted
-    #[arg(long, help_heading = "Verdicts", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    #[arg(long, help_heading = "Verdicts", switch())]
     pub verify_revert: Option<bool>,
 
     /// The failure in plain words; commits that sound like it are tried first
@@ -167,7 +118,7 @@ pub struct Options {
     #[arg(long, value_name = "openai|anthropic", help_heading = "Advice")]
     pub llm_api: Option<String>,
     /// Ask for the mark alone, as suits a small or tuned model
-    #[arg(long, help_heading = "Advice", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    #[arg(long, help_heading = "Advice", switch())]
     pub llm_brief: Option<bool>,
     /// The most tokens in one prompt [default: 2500]
     #[arg(long, value_name = "N", help_heading = "Advice")]
@@ -180,7 +131,7 @@ pub struct Options {
     pub llm_max_tokens: Option<u64>,
     /// The limit for one question [default: 2m]
     #[arg(long, value_name = "TIME", help_heading = "Advice")]
-    #[serde(deserialize_with = "text")]
+    #[serde(deserialize_with = "time_text")]
     pub llm_timeout: Option<String>,
 
     /// With `continue`, search round a commit that needs a person for as long as that is possible
@@ -191,7 +142,7 @@ pub struct Options {
     pub max_runs: Option<u32>,
     /// Halt after this much working time, such as 8h
     #[arg(long, value_name = "TIME", help_heading = "Overnight")]
-    #[serde(deserialize_with = "text")]
+    #[serde(deserialize_with = "time_text")]
     pub max_time: Option<String>,
     /// Run at each halt and at the end, with the result object on stdin
     #[arg(long, value_name = "LINE", help_heading = "Overnight")]
@@ -229,7 +180,7 @@ pub struct Options {
     #[arg(long, value_name = "LINE", help_heading = "Other machines")]
     pub install: Option<String>,
     /// Reboot the rig after the install, and wait for a new boot
-    #[arg(long, help_heading = "Other machines", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    #[arg(long, help_heading = "Other machines", switch())]
     pub reboot: Option<bool>,
     /// On the rig: how to reboot [default: reboot || sudo -n reboot]
     #[arg(long, value_name = "LINE", help_heading = "Other machines")]
@@ -245,11 +196,82 @@ pub struct Options {
     pub rig_reset: Option<String>,
     /// How long a rig may take to come back [default: 1m, or 5m with --reboot or --rig-reset]
     #[arg(long, value_name = "TIME", help_heading = "Other machines")]
-    #[serde(deserialize_with = "text")]
+    #[serde(deserialize_with = "time_text")]
     pub rig_wait: Option<String>,
     /// What it means when a rig goes away during a test [default: retry]
     #[arg(long, value_name = "retry|bad", help_heading = "Other machines")]
     pub on_rig_lost: Option<String>,
+}
+
+impl Options {
+    /// Only the range, the symptom and the model.
+    pub fn without_steps(self) -> Self {
+        Self {
+            good: self.good,
+            bad: self.bad,
+            find: self.find,
+            first_parent: self.first_parent,
+            symptom: self.symptom,
+            llm_url: self.llm_url,
+            llm_model: self.llm_model,
+            llm_api: self.llm_api,
+            llm_brief: self.llm_brief,
+            llm_context: self.llm_context,
+            llm_timeout: self.llm_timeout,
+            ..Self::default()
+        }
+    }
+
+    /// Without `--detach` and `--wait`, which hold for one command and not for the bisect.
+    pub fn lasting(&self) -> Self {
+        Self {
+            detach: false,
+            wait: false,
+            ..self.clone()
+        }
+    }
+
+    /// An empty value, as in `--skip ''`, only serves to replace a list that was given earlier.
+    pub fn drop_empty_items(&mut self) {
+        let lists = [
+            &mut self.good,
+            &mut self.suspect,
+            &mut self.path,
+            &mut self.skip,
+            &mut self.carry,
+            &mut self.patch,
+            &mut self.pick,
+            &mut self.exit,
+            &mut self.artifact,
+            &mut self.build_on,
+            &mut self.test_on,
+            &mut self.ssh,
+        ];
+        for list in lists {
+            list.retain(|item| !item.is_empty());
+        }
+    }
+
+    /// The values that hold revisions.
+    pub fn revisions(&self) -> impl Iterator<Item = &String> {
+        let lists = [&self.good, &self.skip, &self.patch, &self.pick];
+        lists.into_iter().flatten().chain(&self.bad)
+    }
+
+    /// Makes its paths absolute, so that they mean the same from any folder.
+    pub fn anchor(mut self, base: &Path) -> Self {
+        for path in [&mut self.replay, &mut self.ssh_config].into_iter().flatten() {
+            *path = anchored(base, &path);
+        }
+        for patch in &mut self.patch {
+            if let Some((range, file)) = patch.split_once('=')
+                && !file.is_empty()
+            {
+                *patch = format!("{range}={}", anchored(base, file).display());
+            }
+        }
+        self
+    }
 }
 
 /// The options as they are typed.
@@ -269,11 +291,11 @@ pub struct Flags {
 
 impl Flags {
     pub fn options(self) -> Options {
-        let program = (!self.program.is_empty()).then(|| shell_words::join(&self.program));
-        Options {
-            test: program.or(self.options.test),
-            ..self.options
+        let mut options = self.options;
+        if !self.program.is_empty() {
+            options.test = Some(shell_words::join(&self.program));
         }
+        options
     }
 }
 
@@ -281,14 +303,14 @@ impl Flags {
 #[derive(Args, Clone)]
 pub struct ModelForm {
     /// Ask for the mark alone, as suits a small or tuned model
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "no", value_parser = switch)]
+    #[arg(long, switch())]
     pub llm_brief: Option<bool>,
     /// The most tokens in one prompt
     #[arg(long, value_name = "N")]
     pub llm_context: Option<u32>,
 }
 
-/// Those, and the ones for reaching the model.
+/// The flags of `run` that shape a prompt or reach a model.
 #[derive(Args, Clone)]
 pub struct ModelFlags {
     #[command(flatten)]
@@ -309,88 +331,14 @@ pub struct ModelFlags {
 
 impl ModelFlags {
     pub fn options(self) -> Options {
-        let Self {
-            form: ModelForm { llm_brief, llm_context },
-            llm_api,
-            llm_max_requests,
-            llm_max_tokens,
-            llm_timeout,
-        } = self;
         Options {
-            llm_brief,
-            llm_context,
-            llm_api,
-            llm_max_requests,
-            llm_max_tokens,
-            llm_timeout,
+            llm_brief: self.form.llm_brief,
+            llm_context: self.form.llm_context,
+            llm_api: self.llm_api,
+            llm_max_requests: self.llm_max_requests,
+            llm_max_tokens: self.llm_max_tokens,
+            llm_timeout: self.llm_timeout,
             ..Options::default()
         }
-    }
-}
-
-impl Place {
-    /// Makes its paths absolute, so that they mean the same from any folder.
-    pub fn anchor(mut self, base: &Path) -> Self {
-        for path in [&mut self.config, &mut self.state_dir, &mut self.token_file]
-            .into_iter()
-            .flatten()
-        {
-            *path = anchored(base, &path);
-        }
-        if let Some(repo) = self
-            .repo
-            .as_mut()
-            .filter(|repo| anchored(base, repo).exists() || !crate::repo::is_url(repo))
-        {
-            *repo = anchored(base, &repo).to_string_lossy().into_owned();
-        }
-        self
-    }
-}
-
-impl Options {
-    /// Only the range, the symptom and the model.
-    pub fn without_steps(self) -> Self {
-        let Self {
-            good,
-            bad,
-            find,
-            first_parent,
-            symptom,
-            llm_url,
-            llm_model,
-            llm_api,
-            llm_brief,
-            llm_context,
-            llm_timeout,
-            ..
-        } = self;
-        Self {
-            good,
-            bad,
-            find,
-            first_parent,
-            symptom,
-            llm_url,
-            llm_model,
-            llm_api,
-            llm_brief,
-            llm_context,
-            llm_timeout,
-            ..Self::default()
-        }
-    }
-
-    /// Makes its paths absolute, so that they mean the same from any folder.
-    pub fn anchor(mut self, base: &Path) -> Self {
-        for path in [&mut self.replay, &mut self.ssh_config].into_iter().flatten() {
-            *path = anchored(base, &path);
-        }
-        for patch in &mut self.patch {
-            if let Some((range, file)) = patch.split_once('=').filter(|(_, file)| !file.is_empty()) {
-                *patch = format!("{range}={}", anchored(base, file).display());
-            }
-        }
-        self
     }
 }

@@ -1,4 +1,4 @@
-//! Reading the file of `coordinator --pools`.
+//! Reads the file of `coordinator --pools`.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use polysect_coordinator::Pool;
+use polysect_repo::user::location::host_name;
 use serde::Deserialize;
 
-use crate::error::usage;
-use crate::{settings, values};
+use crate::{user_file, values};
+
+const USUAL_IDLE: Duration = Duration::from_secs(120);
+const USUAL_START_TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,79 +33,78 @@ struct Entry {
     labels: Vec<String>,
     max: u32,
     slots: Option<u32>,
-    #[serde(default, deserialize_with = "values::text")]
+    #[serde(default, deserialize_with = "values::time_text")]
     idle: Option<String>,
-    #[serde(default, deserialize_with = "values::text")]
+    #[serde(default, deserialize_with = "values::time_text")]
     start_timeout: Option<String>,
 }
 
-/// `own` is where the coordinator listens.
-pub fn read(path: &Path, own: SocketAddr) -> Result<Vec<Pool>> {
-    let wrong = |why: String| usage(format!("{}: {}", path.display(), why.trim_end()));
-    let text = String::from_utf8(settings::read("the pools", path)?)
-        .map_err(|_| wrong("it is not in UTF-8; save it so".to_owned()))?;
-    let file: File = toml::from_str(&text).map_err(|error| wrong(error.to_string()))?;
-    let named = || {
-        format!(
-            "{}:{}",
-            nix::unistd::gethostname().unwrap_or_default().to_string_lossy(),
-            own.port()
-        )
-    };
-    let coordinator = file.coordinator.unwrap_or_else(|| {
-        if own.ip().is_unspecified() {
-            named()
-        } else {
-            own.to_string()
-        }
-    });
-    if coordinator
-        .rsplit_once(':')
-        .is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err())
-    {
-        return Err(wrong(format!(
-            "coordinator: `{coordinator}` is not of the form HOST:PORT"
-        )));
+pub fn read(path: &Path, listening_on: SocketAddr) -> Result<Vec<Pool>> {
+    let text = user_file::read_text("the pools", path)?;
+    let file: File = toml::from_str(&text).map_err(|error| user_file::mistake(path, error))?;
+
+    let coordinator = file.coordinator.unwrap_or_else(|| address_for_agents(listening_on));
+    if !is_host_and_port(&coordinator) {
+        let why = format!("coordinator: `{coordinator}` is not of the form HOST:PORT");
+        return Err(user_file::mistake(path, why));
     }
-    let pool = |(name, entry): (String, Entry)| {
-        let wrong = |why: &str| wrong(format!("pool `{name}`: {why}"));
-        let time = |text: &Option<String>, usual: u64| {
-            text.as_deref()
-                .map_or(Ok(Duration::from_secs(usual)), values::time)
-                .map_err(|why| wrong(&why))
-        };
-        // It starts the names of jobs, for which Kubernetes has the strictest rule.
-        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        if !name.starts_with(|c: char| c.is_ascii_lowercase()) || name.len() > 40 || !name.chars().all(is_plain) {
-            return Err(wrong(
-                "a name is up to 40 small letters, digits and dashes, and starts with a letter",
-            ));
-        } else if entry.launch.trim().is_empty() || entry.cancel.trim().is_empty() {
-            return Err(wrong("launch and cancel must each be a shell line"));
-        } else if entry
-            .labels
-            .iter()
-            .any(|label| label.is_empty() || label.contains([',', '\0']))
-        {
-            return Err(wrong(
-                "a label is one word with no comma; write several as [\"a\", \"b\"]",
-            ));
-        } else if entry.slots == Some(0) {
-            return Err(wrong("slots must be at least 1; max = 0 turns a pool off"));
-        }
-        Ok(Pool {
-            idle: time(&entry.idle, 120)?,
-            start_timeout: time(&entry.start_timeout, 3600)?,
-            launch: entry.launch,
-            cancel: entry.cancel,
-            alive: entry.alive,
-            labels: entry.labels,
-            max: entry.max,
-            slots: entry.slots.unwrap_or(1),
-            folder: path.with_file_name(""),
-            coordinator: coordinator.clone(),
-            name,
-        })
+    let to_pool = |(name, entry): (String, Entry)| {
+        let pool = entry.into_pool(&name, &coordinator, path);
+        pool.map_err(|why| user_file::mistake(path, format!("pool `{name}`: {why}")))
     };
-    file.pools.into_iter().map(pool).collect()
+    file.pools.into_iter().map(to_pool).collect()
+}
+
+fn address_for_agents(listening_on: SocketAddr) -> String {
+    if listening_on.ip().is_unspecified() {
+        format!("{}:{}", host_name(), listening_on.port())
+    } else {
+        listening_on.to_string()
+    }
+}
+
+fn is_host_and_port(address: &str) -> bool {
+    let parts = address.rsplit_once(':');
+    parts.is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+}
+
+/// A pool's name starts the names of its jobs, for which Kubernetes has the strictest rule.
+fn is_valid_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    name.starts_with(|c: char| c.is_ascii_lowercase()) && name.len() <= 40 && name.chars().all(is_allowed)
+}
+
+impl Entry {
+    fn check(&self, name: &str) -> Result<(), &'static str> {
+        let is_bad_label = |label: &String| label.is_empty() || label.contains([',', '\0']);
+        if !is_valid_name(name) {
+            Err("a name is up to 40 small letters, digits and dashes, and starts with a letter")
+        } else if self.launch.trim().is_empty() || self.cancel.trim().is_empty() {
+            Err("launch and cancel must each be a shell line")
+        } else if self.labels.iter().any(is_bad_label) {
+            Err("a label is one word with no comma; write several as [\"a\", \"b\"]")
+        } else if self.slots == Some(0) {
+            Err("slots must be at least 1; max = 0 turns a pool off")
+        } else {
+            Ok(())
+        }
+    }
+
+    fn into_pool(self, name: &str, coordinator: &str, file: &Path) -> Result<Pool, String> {
+        self.check(name)?;
+        let time = |text: Option<String>, usual| text.as_deref().map_or(Ok(usual), values::time);
+        Ok(Pool {
+            name: name.to_owned(),
+            idle: time(self.idle, USUAL_IDLE)?,
+            start_timeout: time(self.start_timeout, USUAL_START_TIMEOUT)?,
+            launch: self.launch,
+            cancel: self.cancel,
+            alive: self.alive,
+            labels: self.labels,
+            max: self.max,
+            slots: self.slots.unwrap_or(1),
+            folder: file.with_file_name(""),
+            coordinator: coordinator.to_owned(),
+        })
+    }
 }

@@ -1,111 +1,127 @@
-//! Putting the file, the environment and the flags together. Flags beat the environment, which beats the file.
+//! Merges the file, the environment and the flags. Flags beat the environment, which beats the file.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
 use config::{Config, Environment, File, FileFormat};
+use polysect_client::error::usage;
+use polysect_client::invocation::Invocation;
+use polysect_coordinator::StateDir;
+use polysect_repo::user::Repo;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::error::usage;
-use crate::options::{Options, Place};
-use crate::repo::Repo;
+use crate::options::Options;
+use crate::place::Place;
+use crate::user_file;
 
-/// What the user asked for, kept with the bisect so that `resume` can work the spec out again.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Request {
-    pub repo: String,
-    pub folder: PathBuf,
-    pub config: Option<PathBuf>,
-    environment: Table,
-    flags: Table,
-    /// What those two and the file came to.
-    pub all: Table,
-    /// What each revision meant when it was first read: `HEAD` must not move.
-    pub pins: BTreeMap<String, Vec<String>>,
-    /// For each `--patch` or `--pick` as they were typed, whether it was a pick.
-    pub order: Vec<bool>,
+/// A known key is suggested for an unknown one if their Jaro-Winkler similarity is above this.
+const SIMILAR: f64 = 0.8;
+
+/// The current folder.
+pub fn here() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|error| usage(format!("the current folder cannot be used: {error}")))
 }
 
-impl Request {
-    pub fn read(text: &str) -> Self {
-        serde_json::from_str(text).unwrap_or_default()
-    }
-
-    /// Whether the setting, if there is one, is the user's own rather than the repository's.
-    pub fn is_users_own(&self, key: &str, repo: &Repo) -> bool {
-        let outside = |config: &PathBuf| {
-            repo.root.as_ref().is_none_or(|root| {
-                !config.starts_with(root) && config.canonicalize().is_ok_and(|real| !real.starts_with(root))
-            })
-        };
-        self.flags.contains_key(key) || self.environment.contains_key(key) || self.config.as_ref().is_some_and(outside)
+/// The state folder that was given, or the usual one.
+pub fn state_dir(given: Option<PathBuf>) -> Result<StateDir> {
+    let here = here()?;
+    match given.or_else(usual_state_dir) {
+        Some(path) => Ok(StateDir(here.join(path))),
+        None => Err(usage("there is no home folder to keep state in; give --state-dir")),
     }
 }
 
-/// Text as Windows saves it too: with a byte-order mark, or in UTF-16.
-pub fn decode(bytes: Vec<u8>) -> Vec<u8> {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes[2..].as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into_bytes()
+fn usual_state_dir() -> Option<PathBuf> {
+    let base = match std::env::var_os("XDG_STATE_HOME").map(PathBuf::from) {
+        Some(path) if path.is_absolute() => path,
+        _ => std::env::home_dir()?.join(".local/state"),
     };
-    match bytes[..] {
-        [0xef, 0xbb, 0xbf, ..] => bytes[3..].to_vec(),
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => bytes,
+    Some(base.join("polysect"))
+}
+
+/// The place that the flags, the environment and the file name together.
+pub fn place(flags: &Place) -> Result<Place> {
+    let here = here()?;
+    let variables = layer(&environment::<Place>()?.anchor(&here))?;
+    let flags = layer(&flags.clone().anchor(&here))?;
+
+    let given: Place = merge(&[&variables, &flags])?;
+    let Some(config) = find_config(given.config.clone(), given.repo.as_deref().unwrap_or(".")) else {
+        return Ok(given);
+    };
+    let from_file = layer(&read_config(&config)?.place)?;
+    Ok(Place {
+        config: Some(config),
+        ..merge(&[&from_file, &variables, &flags])?
+    })
+}
+
+/// Adds this command's flags and environment to the invocation, and merges them with the file.
+pub fn options(invocation: &mut Invocation, flags: Options) -> Result<Options> {
+    let here = here()?;
+    let flags = flags.anchor(&here);
+    // A revision that is typed again is resolved again.
+    for text in flags.revisions() {
+        invocation.pins.retain(|pinned, _| !text.contains(pinned));
     }
+    let variables = environment::<Options>()?.anchor(&here);
+    invocation.environment.extend(layer(&variables)?);
+    invocation.flags.extend(layer(&flags)?);
+
+    let named_config = invocation.config.clone().filter(|path| path.exists());
+    let from_file = match find_config(named_config, &invocation.repo) {
+        Some(path) => read_config(&path)?.options,
+        None => Options::default(),
+    };
+    let mut options: Options = merge(&[&layer(&from_file)?, &invocation.environment, &invocation.flags])?;
+    options.drop_empty_items();
+
+    invocation.flags.retain(|key, _| !matches!(key, "detach" | "wait"));
+    invocation.all = layer(&options.lasting())?;
+    Ok(options)
 }
 
-/// A file that the user named.
-pub fn read(what: &str, path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path)
-        .map(decode)
-        .map_err(|error| usage(format!("cannot read {what} {}: {error}", path.display())))
-}
-
+/// The names of the flags, as they are written in a file.
 fn keys<T: Args>() -> Vec<String> {
-    T::augment_args(clap::Command::new(""))
-        .get_arguments()
-        .map(|arg| arg.get_id().to_string())
-        .collect()
+    let command = T::augment_args(clap::Command::new(""));
+    command.get_arguments().map(|arg| arg.get_id().to_string()).collect()
 }
 
-/// Only what is set. An empty list and a plain `false` say nothing.
-fn table(values: &impl Serialize) -> Result<Table> {
+/// Only the values that are set, so that the others do not hide those of a lower layer.
+fn layer(values: &impl Serialize) -> Result<Table> {
     let mut table = Table::try_from(values).map_err(|error| usage(error.to_string()))?;
-    table.retain(|key, value| {
-        value.as_array().is_none_or(|list| !list.is_empty())
-            && !(matches!(key, "json" | "detach" | "wait") && *value == Value::Boolean(false))
+    table.retain(|key, value| match value {
+        Value::Array(list) => !list.is_empty(),
+        // These flags have no `=no` form, so false means that they were not given.
+        Value::Boolean(false) => !matches!(key, "json" | "detach" | "wait"),
+        _ => true,
     });
     Ok(table)
 }
 
+/// Later layers win.
 fn merge<T: DeserializeOwned>(layers: &[&Table]) -> Result<T> {
-    let sources = layers
-        .iter()
-        .map(|layer| File::from_str(&layer.to_string(), FileFormat::Toml));
-    Ok(sources
-        .fold(Config::builder(), |config, source| config.add_source(source))
-        .build()?
-        .try_deserialize()?)
+    let mut config = Config::builder();
+    for layer in layers {
+        config = config.add_source(File::from_str(&layer.to_string(), FileFormat::Toml));
+    }
+    Ok(config.build()?.try_deserialize()?)
 }
 
-/// Other `POLYSECT_` variables are not ours to refuse.
+/// Reads only the variables for `T`'s flags. Other `POLYSECT_` variables have other uses, and are no mistake.
 fn environment<T: Args + DeserializeOwned>() -> Result<T> {
-    let set = |key: String| {
+    let variable = |key: String| {
         let name = format!("POLYSECT_{}", key.to_uppercase());
-        std::env::var(&name)
-            .ok()
-            .filter(|value| !value.is_empty())
-            .map(|value| (name, value))
+        let value = std::env::var(&name).ok().filter(|value| !value.is_empty())?;
+        Some((name, value))
     };
+    let variables = keys::<T>().into_iter().filter_map(variable).collect();
     let source = Environment::with_prefix("POLYSECT")
         .prefix_separator("_")
-        .source(Some(keys::<T>().into_iter().filter_map(set).collect()));
+        .source(Some(variables));
     Config::builder()
         .add_source(source)
         .build()
@@ -113,133 +129,42 @@ fn environment<T: Args + DeserializeOwned>() -> Result<T> {
         .map_err(|error| usage(format!("a POLYSECT_ variable is wrong: {error}")))
 }
 
-fn file(path: &Path) -> Result<(Place, Options)> {
-    let wrong = |why: String| usage(format!("{}: {}", path.display(), why.trim_end()));
-    let text = String::from_utf8(read("the settings", path)?)
-        .map_err(|_| wrong("it is not in UTF-8; save it so".to_owned()))?;
-    let known = [keys::<Options>(), keys::<Place>()].concat();
-    let table: Table = text
-        .parse()
-        .map_err(|error: toml::de::Error| wrong(error.to_string()))?;
-    if let Some(key) = table.keys().find(|key| !known.contains(key) || *key == "config") {
-        let likeness = |other: &&String| strsim::jaro_winkler(&key.to_lowercase(), other);
-        let nearest = known
-            .iter()
-            .filter(|other| *other != key)
-            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-            .filter(|other| likeness(other) > 0.8);
-        let hint = nearest.map_or(
-            "each key is a flag of `polysect run`, at the top level".to_owned(),
-            |other| format!("did you mean `{other}`?"),
-        );
-        return Err(wrong(format!("unknown key `{key}`; {hint}")));
-    }
-    let (place, options) = toml::from_str::<Place>(&text)
-        .and_then(|place| Ok((place, toml::from_str::<Options>(&text)?)))
-        .map_err(|error| wrong(error.to_string()))?;
-    let base = path.parent().unwrap_or(Path::new("/"));
-    Ok((place.anchor(base), options.anchor(base)))
-}
-
 /// The file that applies: the one named, or the repository's own.
-fn config_of(named: &Option<PathBuf>, repo: &str) -> Option<PathBuf> {
-    named.clone().or_else(|| {
-        Repo::find(repo)
-            .ok()?
-            .root
-            .map(|root| root.join("polysect.toml"))
-            .filter(|path| path.exists())
+fn find_config(named: Option<PathBuf>, repo: &str) -> Option<PathBuf> {
+    named.or_else(|| {
+        let path = Repo::find(repo).ok()?.root?.join("polysect.toml");
+        path.exists().then_some(path)
     })
 }
 
-pub fn here() -> Result<PathBuf> {
-    std::env::current_dir().map_err(|error| usage(format!("the current folder cannot be used: {error}")))
+struct ConfigFile {
+    place: Place,
+    options: Options,
 }
 
-/// The place that the flags, the environment and the file name together.
-pub fn place(flags: &Place) -> Result<Place> {
-    let here = here()?;
-    let given = [
-        table(&environment::<Place>()?.anchor(&here))?,
-        table(&flags.clone().anchor(&here))?,
-    ];
-    let place: Place = merge(&[&given[0], &given[1]])?;
-    let Some(config) = config_of(&place.config, place.repo.as_deref().unwrap_or(".")) else {
-        return Ok(place);
-    };
-    Ok(Place {
-        config: Some(config.clone()),
-        ..merge(&[&table(&file(&config)?.0)?, &given[0], &given[1]])?
+fn read_config(path: &Path) -> Result<ConfigFile> {
+    let text = user_file::read_text("the settings", path)?;
+    let invalid = |error: toml::de::Error| user_file::mistake(path, error);
+    check_keys(&text.parse().map_err(invalid)?).map_err(|why| user_file::mistake(path, why))?;
+
+    let base = path.parent().unwrap_or(Path::new("/"));
+    Ok(ConfigFile {
+        place: toml::from_str::<Place>(&text).map_err(invalid)?.anchor(base),
+        options: toml::from_str::<Options>(&text).map_err(invalid)?.anchor(base),
     })
 }
 
-/// Adds today's flags and environment to the request, and returns what they come to with the file.
-pub fn options(request: &mut Request, flags: Options) -> Result<Options> {
-    let here = here()?;
-    let flags = flags.anchor(&here);
-    let named = flags
-        .good
-        .iter()
-        .chain(&flags.bad)
-        .chain(&flags.skip)
-        .chain(&flags.patch)
-        .chain(&flags.pick);
-    named.for_each(|text| request.pins.retain(|pinned, _| !text.contains(pinned)));
-    request
-        .environment
-        .extend(table(&environment::<Options>()?.anchor(&here))?);
-    request.flags.extend(table(&flags)?);
-    let from_file = config_of(&request.config.clone().filter(|path| path.exists()), &request.repo)
-        .map(|path| file(&path))
-        .transpose()?;
-    let mut options: Options = merge(&[
-        &table(&from_file.unwrap_or_default().1)?,
-        &request.environment,
-        &request.flags,
-    ])?;
-    request.flags.retain(|key, _| !matches!(key, "detach" | "wait"));
-    // An empty value clears a list that was given earlier.
-    let Options {
-        good,
-        suspect,
-        path,
-        skip,
-        carry,
-        patch,
-        pick,
-        exit,
-        artifact,
-        build_on,
-        test_on,
-        ssh,
-        ..
-    } = &mut options;
-    [
-        good, suspect, path, skip, carry, patch, pick, exit, artifact, build_on, test_on, ssh,
-    ]
-    .into_iter()
-    .for_each(|list| list.retain(|item| !item.is_empty()));
-    request.all = table(&Options {
-        detach: false,
-        wait: false,
-        ..options.clone()
-    })?;
-    Ok(options)
-}
-
-pub fn state_dir(given: Option<PathBuf>) -> Result<PathBuf> {
-    let xdg = std::env::var_os("XDG_STATE_HOME")
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    let usual = || {
-        Some(
-            xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?
-                .join("polysect"),
-        )
+fn check_keys(table: &Table) -> Result<(), String> {
+    let known = [keys::<Options>(), keys::<Place>()].concat();
+    // A file cannot name another file.
+    let Some(key) = table.keys().find(|key| !known.contains(key) || *key == "config") else {
+        return Ok(());
     };
-    Ok(here()?.join(
-        given
-            .or_else(usual)
-            .ok_or_else(|| usage("there is no home folder to keep state in; give --state-dir"))?,
-    ))
+    let similarity = |other: &str| strsim::jaro_winkler(&key.to_lowercase(), other);
+    let others = known.iter().filter(|other| *other != key);
+    let hint = match others.max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+        Some(nearest) if similarity(nearest) > SIMILAR => format!("did you mean `{nearest}`?"),
+        _ => "each key is a flag of `polysect run`, at the top level".to_owned(),
+    };
+    Err(format!("unknown key `{key}`; {hint}"))
 }

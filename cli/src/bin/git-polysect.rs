@@ -4,13 +4,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 fn main() -> ExitCode {
-    let beside = std::env::current_exe()
-        .map(|own| own.with_file_name("polysect"))
-        .ok()
-        .filter(|path| path.exists());
-    let error = Command::new(beside.unwrap_or("polysect".into()))
-        .args(std::env::args_os().skip(1))
-        .exec();
+    let beside = std::env::current_exe().map(|own| own.with_file_name("polysect"));
+    let program = match beside {
+        Ok(path) if path.exists() => path,
+        _ => "polysect".into(),
+    };
+    let error = Command::new(program).args(std::env::args_os().skip(1)).exec();
     eprintln!("error: polysect cannot be run: {error}; install it beside git-polysect");
     ExitCode::FAILURE
 }

@@ -1,16 +1,17 @@
-//! `polysect agent`.
+//! `polysect agent`: runs steps for a fleet's coordinator.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use polysect_client::error::usage;
+use polysect_repo::user::location::host_name;
 use polysect_store::files;
 use polysect_text::key;
 
-use crate::error::usage;
-use crate::retention::{self, Limits};
-use crate::session::{self, ARTIFACT_BUDGET};
-use crate::{follow, options, settings, values};
+use crate::logging::Logs;
+use crate::retention::{self, ARTIFACT_BUDGET, Limits};
+use crate::{interrupt, network, rigs, settings, values};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -48,7 +49,8 @@ pub struct Args {
     #[arg(long, value_name = "LINE", requires = "ssh")]
     rig_reset: Option<String>,
     /// The room for artifacts
-    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET", default_value = ARTIFACT_BUDGET, value_parser = values::size)]
+    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET")]
+    #[arg(default_value = ARTIFACT_BUDGET, value_parser = values::size)]
     artifact_budget: u64,
     /// Free checkouts, mirrors and artifacts that have not been used for this long
     #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_MIRRORS", default_value = "30d", value_parser = values::time)]
@@ -60,51 +62,49 @@ pub struct Args {
     #[arg(long, env = "POLYSECT_PREEMPTIBLE")]
     preemptible: bool,
     #[command(flatten)]
-    pub logs: options::Logs,
+    pub logs: Logs,
 }
 
 pub async fn run(args: Args) -> Result<()> {
     if args.slots == 0 && args.ssh.is_empty() {
         return Err(usage("an agent with no --slots needs a rig; name one with --ssh"));
     }
-    let connection = session::connect(&args.coordinator, Some(&args.token_file))?;
-    let name = args.name.unwrap_or_else(|| {
-        nix::unistd::gethostname()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    });
-    let state_dir = settings::state_dir(args.state_dir)?;
-    let home = state_dir.join("agents").join(key([&name]));
-    files::private_dir(&home)
-        .map_err(|error| usage(format!("cannot make the state folder {}: {error}", state_dir.display())))?;
-    let _lock = files::try_lock(&home.join("lock"))?.ok_or_else(|| {
-        usage(format!(
+    let connection = network::connect(&args.coordinator, Some(&args.token_file))?;
+    let name = args.name.unwrap_or_else(host_name);
+    let state = settings::state_dir(args.state_dir)?;
+
+    let home = state.0.join("agents").join(key([&name]));
+    if let Err(error) = files::private_dir(&home) {
+        return Err(usage(format!(
+            "cannot make the state folder {}: {error}",
+            state.0.display()
+        )));
+    }
+    let Some(_lock) = files::try_lock(&home.join("lock"))? else {
+        return Err(usage(format!(
             "an agent named {name} is running here already; give another --name"
-        ))
-    })?;
+        )));
+    };
+
     let limits = Limits {
         mirrors: args.keep_mirrors,
         artifacts: args.keep_mirrors,
         logs: None,
     };
-    tokio::spawn(retention::keep_sweeping(
-        polysect_coordinator::StateDir(state_dir.clone()),
-        limits,
-    ));
+    tokio::spawn(retention::keep_sweeping(state.clone(), limits));
     let config = polysect_agent::Config {
         name,
         slots: args.slots,
         labels: args.label,
-        rigs: session::rigs(&args.ssh, args.ssh_config.as_deref())?,
+        rigs: rigs::read(&args.ssh, args.ssh_config.as_deref())?,
         ssh_config: args.ssh_config,
         rig_health: args.rig_health.unwrap_or_default(),
         rig_reset: args.rig_reset.unwrap_or_default(),
-        state_dir,
+        state_dir: state.0,
         spool: home.join("spool"),
         artifact_budget: Some(args.artifact_budget),
         idle_exit: args.idle_exit,
         preemptible: args.preemptible,
     };
-    polysect_agent::run(config, connection, follow::on_interrupt()).await
+    polysect_agent::run(config, connection, interrupt::token()).await
 }

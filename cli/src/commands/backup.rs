@@ -1,13 +1,13 @@
-//! `polysect backup` and `polysect restore`.
+//! `polysect backup` and `polysect restore`: a state folder as one file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use polysect_coordinator::{StateDir, backup};
+use polysect_client::error::usage;
+use polysect_coordinator::backup;
 use polysect_store::files;
 use polysect_text::{bytes, count};
 
-use crate::error::usage;
 use crate::settings;
 
 #[derive(clap::Args)]
@@ -20,21 +20,15 @@ pub struct Args {
 }
 
 pub fn save(args: Args) -> Result<()> {
-    let (state, file) = (
-        StateDir(settings::state_dir(args.state_dir)?),
-        settings::here()?.join(args.file),
-    );
+    let state = settings::state_dir(args.state_dir)?;
+    let file = settings::here()?.join(args.file);
     if !state.journal().is_file() {
+        let folder = state.0.display();
         return Err(usage(format!(
-            "{} has no journal that you may read; check --state-dir",
-            state.0.display()
+            "{folder} has no journal that you may read; check --state-dir"
         )));
     }
-    let inside = file
-        .parent()
-        .and_then(|folder| folder.canonicalize().ok())
-        .zip(state.0.canonicalize().ok());
-    if file.exists() && !file.is_file() || inside.is_none_or(|(folder, state)| folder.starts_with(state)) {
+    if !can_hold_backup(&file, &state.0) {
         return Err(usage(format!(
             "{} must be a plain file in a folder that exists, outside the state folder",
             file.display()
@@ -45,13 +39,17 @@ pub fn save(args: Args) -> Result<()> {
     Ok(())
 }
 
+fn can_hold_backup(file: &Path, state_dir: &Path) -> bool {
+    let (Some(Ok(folder)), Ok(state_dir)) = (file.parent().map(Path::canonicalize), state_dir.canonicalize()) else {
+        return false;
+    };
+    (file.is_file() || !file.exists()) && !folder.starts_with(state_dir)
+}
+
 pub fn restore(args: Args) -> Result<()> {
-    let state = StateDir(settings::state_dir(args.state_dir)?);
+    let state = settings::state_dir(args.state_dir)?;
     backup::restore(&state, &args.file).map_err(|error| usage(format!("{error:#}")))?;
-    say!(
-        "Restored {} into {}.",
-        count(polysect_coordinator::saved_bisects(&state)?.len(), "bisect"),
-        state.0.display()
-    );
+    let bisects = polysect_coordinator::saved_bisects(&state)?.len();
+    say!("Restored {} into {}.", count(bisects, "bisect"), state.0.display());
     Ok(())
 }

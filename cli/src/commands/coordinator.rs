@@ -1,17 +1,20 @@
-//! `polysect coordinator`.
+//! `polysect coordinator`: serves a fleet and its dashboard.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use polysect_coordinator::{Config, Site, StateDir};
-use tokio::net::TcpListener;
+use polysect_coordinator::{Config, Site};
+use polysect_dashboard::Backend;
+use polysect_repo::user::location::host_name;
 
-use crate::error::usage;
-use crate::retention::{self, Limits};
-use crate::session::ARTIFACT_BUDGET;
-use crate::{follow, options, pools, settings, values, web};
+use crate::logging::Logs;
+use crate::retention::{self, ARTIFACT_BUDGET, Limits};
+use crate::{interrupt, network, pools, settings, values};
+
+const MOST_OPEN_FILES: u64 = 1 << 16;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  polysect coordinator --listen 0.0.0.0:7311 --state-dir ~/polysect")]
@@ -37,10 +40,12 @@ pub struct Args {
     #[arg(long, value_name = "NAME", env = "POLYSECT_UI_HOST", value_delimiter = ',')]
     ui_host: Vec<String>,
     /// The room for artifacts
-    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET", default_value = ARTIFACT_BUDGET, value_parser = values::size)]
+    #[arg(long, value_name = "SIZE", env = "POLYSECT_ARTIFACT_BUDGET")]
+    #[arg(default_value = ARTIFACT_BUDGET, value_parser = values::size)]
     artifact_budget: u64,
     /// Free artifacts that have not been used for this long
-    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_ARTIFACTS", default_value = "30d", value_parser = values::time)]
+    #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_ARTIFACTS")]
+    #[arg(default_value = "30d", value_parser = values::time)]
     keep_artifacts: Duration,
     /// Free a repository's source when it has had no bisect for this long
     #[arg(long, value_name = "TIME", env = "POLYSECT_KEEP_MIRRORS", default_value = "90d", value_parser = values::time)]
@@ -55,50 +60,30 @@ pub struct Args {
     #[arg(long, value_name = "HOST:PORT", env = "POLYSECT_METRICS_LISTEN")]
     metrics_listen: Option<String>,
     #[command(flatten)]
-    pub logs: options::Logs,
-}
-
-async fn listen(address: &str) -> Result<TcpListener> {
-    TcpListener::bind(address)
-        .await
-        .map_err(|error| usage(format!("cannot listen on {address}: {error}")))
+    pub logs: Logs,
 }
 
 pub async fn run(args: Args) -> Result<()> {
     let config = Config {
-        state_dir: StateDir(settings::state_dir(args.state_dir)?),
+        state_dir: settings::state_dir(args.state_dir)?,
         artifact_budget: args.artifact_budget,
     };
-    // Each agent takes one, and the usual soft limit is 1,024.
-    if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most))
-    {
+    if let Err(error) = allow_more_open_files() {
         tracing::warn!("the limit on open files was not raised: {error}");
     }
-    let listener = listen(&args.listen).await?;
+    let listener = network::listen(&args.listen).await?;
     let metrics = match &args.metrics_listen {
-        Some(address) => Some(listen(address).await?),
+        Some(address) => Some(network::listen(address).await?),
         None => None,
     };
     tracing::info!("state and tokens are in {}", config.state_dir.0.display());
-    let (own, port) = (listener.local_addr()?, listener.local_addr()?.port());
-    let pools = args
-        .pools
-        .map(|file| pools::read(&settings::here()?.join(file), own))
-        .transpose()?
-        .unwrap_or_default();
-    let address = if own.ip().is_unspecified() {
-        format!("localhost:{port}")
-    } else {
-        own.to_string()
+    let bound = listener.local_addr()?;
+    let pools = match args.pools {
+        Some(file) => pools::read(&settings::here()?.join(file), bound)?,
+        None => Vec::new(),
     };
-    tracing::info!("the dashboard is at https://{address}/");
-    let named = args.listen.rsplit_once(':').map(|(host, _)| host.to_owned());
-    let pages = web::router(
-        web::Backend::Hub { address },
-        port,
-        args.ui_host.into_iter().chain(named).collect(),
-    );
+    let pages = dashboard(&args.listen, bound, args.ui_host);
+
     let limits = Limits {
         mirrors: args.keep_mirrors,
         artifacts: args.keep_artifacts,
@@ -112,5 +97,24 @@ pub async fn run(args: Args) -> Result<()> {
         metrics,
         pools,
     };
-    polysect_coordinator::serve_fleet(&config, site, follow::on_interrupt()).await
+    polysect_coordinator::serve_fleet(&config, site, interrupt::token()).await
+}
+
+/// Each agent's connection is an open file, and the usual soft limit is 1,024.
+fn allow_more_open_files() -> nix::Result<()> {
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard_limit.min(MOST_OPEN_FILES), hard_limit)
+}
+
+/// `listen` is the address as it was typed, and `bound` what that came to.
+fn dashboard(listen: &str, bound: SocketAddr, mut hosts: Vec<String>) -> axum::Router {
+    let address = if bound.ip().is_unspecified() {
+        format!("localhost:{}", bound.port())
+    } else {
+        bound.to_string()
+    };
+    tracing::info!("the dashboard is at https://{address}/");
+    hosts.push(host_name());
+    hosts.extend(listen.rsplit_once(':').map(|(host, _)| host.to_owned()));
+    polysect_dashboard::router(Backend::for_admins(address), bound.port(), hosts)
 }

@@ -1,18 +1,21 @@
-//! `polysect dataset`.
+//! `polysect dataset`: prints labelled diffs as JSON Lines, to tune a model on.
 
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
+use polysect_client::error::usage;
+use polysect_client::labels;
 use polysect_proto::label::State;
-use polysect_proto::{Example, ExportRequest};
+use polysect_proto::{Example, ExportRequest, Status};
 use polysect_text::{count, key};
 use serde_json::{Value, json};
 
-use crate::error::{explain, usage};
-use crate::options::{ModelForm, Place};
-use crate::repo::{self, Repo};
-use crate::session::{Reach, Session};
-use crate::show;
+use crate::options::ModelForm;
+use crate::place::Place;
+use crate::repository;
+use crate::session::Session;
+use crate::spec::advice;
+use crate::terminal::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -37,32 +40,11 @@ pub struct Args {
     place: Place,
 }
 
-/// It follows from the hash alone, so a culprit keeps its side in every bisect and every export.
-fn side(culprit: &str, test_share: f64) -> &'static str {
-    let drawn = u32::from_str_radix(&key([culprit])[..8], 16).expect("a key is hex");
-    if f64::from(drawn) < test_share * 2f64.powi(32) {
-        "test"
-    } else {
-        "train"
-    }
-}
-
-fn row(example: &Example, bisect: Option<&str>, split: &str) -> Value {
-    let chat = example.chat.clone().unwrap_or_default();
-    let turns = [
-        ("system", &chat.system),
-        ("user", &chat.user),
-        ("assistant", &example.answer),
-    ];
-    json!({
-        "messages": turns.map(|(role, content)| json!({"role": role, "content": content})),
-        "commit": example.commit,
-        "base": example.base,
-        "mark": example.mark().word(),
-        "source": example.source,
-        "bisect": bisect,
-        "split": split,
-    })
+struct Row {
+    example: Example,
+    /// None for a label that came from no bisect.
+    bisect: Option<String>,
+    split: &'static str,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -72,124 +54,141 @@ pub async fn run(args: Args) -> Result<()> {
             args.test_share
         )));
     }
-    let (brief, prompt_tokens) = (args.form.llm_brief, args.form.llm_context);
-    prompt_tokens
-        .map(|tokens| crate::spec::advice::check_context(tokens, brief.unwrap_or(false)))
-        .transpose()?;
-    let session = Session::open(&args.place, false)?;
-    let location = |given: &str| {
-        if repo::is_url(given) {
-            Ok(given.to_owned())
-        } else {
-            Repo::find(given).map(|repo| repo.location)
-        }
-    };
-    let origin = session
-        .place
-        .repo
-        .as_deref()
-        .map(location)
-        .transpose()?
-        .map(|location| repo::origin(&location));
-    let is_wanted = |other: &String| origin.as_ref().is_none_or(|origin| origin == other);
+    if let Some(tokens) = args.form.llm_context {
+        advice::check_context(tokens, args.form.llm_brief.unwrap_or(false))?;
+    }
+    let session = Session::open(&args.place)?;
+    let origin = session.place.repo.as_deref().map(repository::origin_of).transpose()?;
+    let is_wanted_origin = |other: &str| origin.as_ref().is_none_or(|origin| origin == other);
+
     let mut bisects = session.list().await?;
-    for id in &args.id {
-        match bisects.iter().find(|status| status.id == *id) {
-            None => return Err(usage(format!("there is no bisect {id}; `polysect list` shows them"))),
-            Some(status) if status.culprit.is_none() => {
-                return Err(usage(format!(
-                    "bisect {id} has found no culprit, so it proves no label"
-                )));
-            }
-            Some(_) => {}
+    if args.id.is_empty() {
+        bisects.retain(|status| is_wanted_origin(&status.spec().source().origin));
+    } else {
+        check_named(&args.id, &bisects)?;
+        bisects.retain(|status| args.id.contains(&status.id));
+    }
+    let mut rows = from_bisects(&session, &args, &bisects).await?;
+    if args.id.is_empty() {
+        rows.extend(from_labels(&session, &args, is_wanted_origin).await?);
+    }
+    print_rows(&args, rows);
+    Ok(())
+}
+
+fn check_named(ids: &[String], bisects: &[Status]) -> Result<()> {
+    for id in ids {
+        let Some(status) = bisects.iter().find(|status| status.id == *id) else {
+            return Err(usage(format!("there is no bisect {id}; `polysect list` shows them")));
+        };
+        if status.culprit.is_none() {
+            return Err(usage(format!(
+                "bisect {id} has found no culprit, so it proves no label"
+            )));
         }
     }
-    bisects.retain(|status| {
-        if args.id.is_empty() {
-            is_wanted(&status.spec().source().origin)
-        } else {
-            args.id.contains(&status.id)
-        }
-    });
+    Ok(())
+}
 
-    let mut examples = Vec::new();
-    for (status, culprit) in bisects
-        .iter()
-        .rev()
-        .filter_map(|status| Some((status, status.culprit.as_ref()?)))
-    {
-        if session.reach != Reach::Fleet {
-            // `gc` may have freed the mirror. If the repository is gone too, the export says so.
-            drop(session.repo_of(status).and_then(|repo| repo.mirror(&session.state.0)));
-        }
+/// Oldest bisect first.
+async fn from_bisects(session: &Session, args: &Args, bisects: &[Status]) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    for status in bisects.iter().rev() {
+        let Some(culprit) = &status.culprit else { continue };
+        session.restore_mirror(status);
         let request = ExportRequest {
             id: status.id.clone(),
-            brief,
-            prompt_tokens,
+            brief: args.form.llm_brief,
+            prompt_tokens: args.form.llm_context,
         };
-        match session
-            .call(async |coordinator| coordinator.learning().export(request.clone()).await)
-            .await
-        {
-            Ok(list) => examples.extend(
-                list.examples
-                    .into_iter()
-                    .map(|example| (example, Some(&*status.id), culprit.hash.clone())),
-            ),
-            Err(error) if args.id.is_empty() => {
-                say!(
-                    "warning: bisect {} is left out: {}",
-                    status.id,
-                    show::line(&explain(&error).1)
-                )
-            }
+        let to_row = |example| Row {
+            example,
+            bisect: Some(status.id.clone()),
+            split: split(&culprit.hash, args.test_share),
+        };
+        let exported = session.call(async |coordinator| coordinator.learning().export(request.clone()).await);
+        match exported.await {
+            Ok(list) => rows.extend(list.examples.into_iter().map(to_row)),
+            Err(error) if args.id.is_empty() => print::warn(&format!("bisect {} is left out", status.id), &error),
             Err(error) => return Err(error),
         }
     }
-    let mut labels = if args.id.is_empty() {
-        super::label::list(&session.connection, false).await?
-    } else {
-        Vec::new()
-    };
-    labels.retain(|label| is_wanted(&label.origin) && !matches!(label.state(), State::Queued | State::Discarded));
-    let labelled = labels.len();
-    labels.retain(|label| {
-        label
-            .model
-            .as_ref()
-            .is_some_and(|model| brief.is_none_or(|brief| brief == model.brief))
-    });
-    if labels.len() < labelled {
-        say!(
-            "warning: left out {} asked for in the other form",
-            count(labelled - labels.len(), "label")
-        );
-    }
-    examples.extend(
-        labels
-            .iter()
-            .map(|label| (label.example().clone(), None, label.example().commit.clone())),
-    );
+    Ok(rows)
+}
 
-    // Of two labels for one prompt, the model's gives way.
-    examples.sort_by_key(|(example, ..)| example.source == "llm");
-    let (mut seen, mut tally) = (HashSet::new(), BTreeMap::<_, usize>::new());
-    for (example, bisect, culprit) in &examples {
-        let split = side(culprit, args.test_share);
-        let wanted = (args.source.is_empty() || args.source.contains(&example.source))
-            && args.split.as_ref().is_none_or(|wanted| wanted == split);
-        if seen.insert(&example.chat) && wanted {
-            out!("{}", row(example, *bisect, split));
-            *tally.entry((split, &example.source)).or_default() += 1;
+async fn from_labels(session: &Session, args: &Args, is_wanted_origin: impl Fn(&str) -> bool) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    let mut in_other_form = 0;
+    for label in labels::all(&session.connection).await? {
+        if !is_wanted_origin(&label.origin) || matches!(label.state(), State::Queued | State::Discarded) {
+            continue;
+        }
+        let wanted_brief = args.form.llm_brief;
+        match &label.model {
+            Some(model) if wanted_brief.is_none_or(|brief| brief == model.brief) => rows.push(Row {
+                example: label.example().clone(),
+                bisect: None,
+                split: split(&label.example().commit, args.test_share),
+            }),
+            _ => in_other_form += 1,
         }
     }
-    for ((split, source), rows) in &tally {
-        say!("{split} split: {} from {source}", count(*rows, "label"));
+    if in_other_form > 0 {
+        say!(
+            "warning: left out {} asked for in the other form",
+            count(in_other_form, "label")
+        );
+    }
+    Ok(rows)
+}
+
+/// It follows from the hash alone, so a culprit keeps its side in every bisect and every export.
+fn split(culprit: &str, test_share: f64) -> &'static str {
+    let drawn = u32::from_str_radix(&key([culprit])[..8], 16).expect("a key is hex");
+    let is_held_out = f64::from(drawn) < test_share * 2f64.powi(32);
+    if is_held_out { "test" } else { "train" }
+}
+
+fn print_rows(args: &Args, mut rows: Vec<Row>) {
+    // Only the first label for a prompt is printed, and the model's own are the least reliable.
+    rows.sort_by_key(|row| row.example.source == "llm");
+    let mut prompts = HashSet::new();
+    let mut tally = BTreeMap::<_, usize>::new();
+    for row in &rows {
+        let is_first = prompts.insert(&row.example.chat);
+        let is_wanted_source = args.source.is_empty() || args.source.contains(&row.example.source);
+        let is_wanted_split = args.split.as_ref().is_none_or(|wanted| wanted == row.split);
+        if is_first && is_wanted_source && is_wanted_split {
+            out!("{}", to_json(row));
+            *tally.entry((row.split, &row.example.source)).or_default() += 1;
+        }
+    }
+
+    for ((split, source), printed) in &tally {
+        say!("{split} split: {} from {source}", count(*printed, "label"));
     }
     if tally.is_empty() {
         say!(
-            "There are no such labels yet. They come from bisects that have found their culprits, and from `polysect label`."
+            "There are no such labels yet. They come from bisects that have found their culprits, \
+             and from `polysect label`."
         );
     }
-    Ok(())
+}
+
+fn to_json(row: &Row) -> Value {
+    let example = &row.example;
+    let chat = example.chat.clone().unwrap_or_default();
+    json!({
+        "messages": [
+            {"role": "system", "content": chat.system},
+            {"role": "user", "content": chat.user},
+            {"role": "assistant", "content": example.answer},
+        ],
+        "commit": example.commit,
+        "base": example.base,
+        "mark": example.mark().word(),
+        "source": example.source,
+        "bisect": row.bisect,
+        "split": row.split,
+    })
 }

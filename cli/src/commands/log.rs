@@ -1,77 +1,76 @@
-//! `polysect log`.
+//! `polysect log`: prints a bisect as a log that `git bisect replay` accepts.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
-use polysect_proto::{Probe, Verdict};
+use polysect_client::facts;
+use polysect_client::safe::line;
+use polysect_proto::{Probe, Spec, Status, Verdict};
 
-use crate::options::Target;
+use crate::place::Target;
 use crate::session::Session;
-use crate::show::line;
+
+pub async fn run(target: Target) -> Result<()> {
+    let (_session, status) = Session::find(&target).await?;
+    // In a comment, `: [` would be read as the start of a hash.
+    let headline = line(&status.headline()).replace(": [", ": (");
+    out!("# polysect {}: {headline}", status.id);
+    out!("git bisect start {}", start_arguments(status.spec()));
+    print_verdicts(&status);
+    Ok(())
+}
+
+fn start_arguments(spec: &Spec) -> String {
+    let (newer, older) = spec.ends();
+    let mut words = Vec::new();
+    if spec.find_fix {
+        words.extend(["--term-new=fixed", "--term-old=broken"]);
+    }
+    if spec.first_parent {
+        words.push("--first-parent");
+    }
+    words.push(newer);
+    words.extend(older.iter().map(String::as_str));
+    // git reads these words only if each is in quotes.
+    format!("'{}'", words.join("' '"))
+}
 
 /// git believes every line, so only verdicts that fit the likeliest culprit become commands. The rest are comments.
-pub async fn run(target: Target) -> Result<()> {
-    let (_session, status) = Session::find(&target, false).await?;
-    let (spec, (newer, older)) = (status.spec(), status.spec().ends());
-    let (new, terms) = if spec.find_fix {
-        (Verdict::Good, &["--term-new=fixed", "--term-old=broken"][..])
-    } else {
-        (Verdict::Bad, &[][..])
-    };
-    let term = |verdict: Verdict| match verdict {
+fn print_verdicts(status: &Status) {
+    let spec = status.spec();
+    let counts = |probe: &&Probe| probe.counts && probe.has_verdict();
+    let mut observations: Vec<&Probe> = status.probes.iter().filter(counts).collect();
+    let agreeing = observations.iter().filter(|probe| probe.agrees);
+    let settled: HashSet<&String> = agreeing.map(|probe| &probe.commit).collect();
+
+    // Of the commits on the newer side, git keeps only the last in the log. So a candidate goes last.
+    let newer_side = Verdict::bad_if(!spec.find_fix);
+    observations.sort_by_key(|probe| probe.verdict() == newer_side && facts::is_candidate(status, &probe.commit));
+
+    let (newer, older) = spec.ends();
+    let mut written: HashSet<&str> = older.iter().map(String::as_str).chain([newer]).collect();
+    for probe in observations {
+        let term = term(spec, probe.verdict());
+        let is_only_skipped = probe.verdict() == Verdict::Skip && !settled.contains(&probe.commit);
+        let stands = probe.agrees || is_only_skipped;
+        let mut grounds = match probe.source.as_str() {
+            "test" => format!("on {}", line(&probe.worker)),
+            _ => line(&probe.reason),
+        };
+        if !stands {
+            grounds += "; outweighed";
+        }
+        out!("# {term}: [{}] {} ({grounds})", probe.commit, line(&probe.subject));
+        if stands && written.insert(&probe.commit) {
+            out!("git bisect {term} {}", probe.commit);
+        }
+    }
+}
+
+fn term(spec: &Spec, verdict: Verdict) -> String {
+    match verdict {
         Verdict::Good if spec.find_fix => "fixed".to_owned(),
         Verdict::Bad if spec.find_fix => "broken".to_owned(),
         other => other.word(),
-    };
-    out!(
-        "# polysect {}: {}",
-        status.id,
-        line(&status.headline()).replace(": [", ": (")
-    );
-    // git reads these words only if each is in quotes.
-    let start = terms
-        .iter()
-        .copied()
-        .chain(spec.first_parent.then_some("--first-parent"))
-        .chain([newer])
-        .chain(older.iter().map(String::as_str));
-    out!(
-        "git bisect start {}",
-        start.map(|word| format!("'{word}'")).collect::<Vec<_>>().join(" ")
-    );
-
-    let mut probes: Vec<&Probe> = status
-        .probes
-        .iter()
-        .filter(|probe| probe.counts && probe.has_verdict())
-        .collect();
-    let settled: HashSet<&str> = probes
-        .iter()
-        .filter(|probe| probe.agrees)
-        .map(|probe| probe.commit.as_str())
-        .collect();
-    // git keeps only the last commit of the new kind, so that must be the nearest.
-    probes.sort_by_key(|probe| {
-        probe.verdict() == new && status.candidates.iter().any(|candidate| candidate.hash == probe.commit)
-    });
-    let mut written: HashSet<&str> = older.iter().map(String::as_str).chain([newer]).collect();
-    for probe in probes {
-        let stands = probe.agrees || probe.verdict() == Verdict::Skip && !settled.contains(probe.commit.as_str());
-        let by = if probe.source == "test" {
-            format!("on {}", line(&probe.worker))
-        } else {
-            line(&probe.reason)
-        };
-        out!(
-            "# {}: [{}] {} ({by}{})",
-            term(probe.verdict()),
-            probe.commit,
-            line(&probe.subject),
-            if stands { "" } else { "; outweighed" }
-        );
-        if stands && written.insert(&probe.commit) {
-            out!("git bisect {} {}", term(probe.verdict()), probe.commit);
-        }
     }
-    Ok(())
 }

@@ -4,8 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-
-use crate::error::usage;
+use polysect_client::error::usage;
 
 pub fn completions(mut command: clap::Command, shell: clap_complete::Shell) -> Result<()> {
     // The generator would panic on a closed pipe.
@@ -15,11 +14,14 @@ pub fn completions(mut command: clap::Command, shell: clap_complete::Shell) -> R
 }
 
 pub fn pages(command: clap::Command, folder: &Path) -> Result<()> {
-    let written = std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(command, folder))
-        // `git polysect --help` opens this one.
-        .and_then(|()| std::fs::copy(folder.join("polysect.1"), folder.join("git-polysect.1")));
-    written
-        .map(drop)
-        .map_err(|error| usage(format!("cannot write the man pages into {}: {error}", folder.display())))
+    let written = write_pages(command, folder);
+    written.map_err(|error| usage(format!("cannot write the man pages into {}: {error}", folder.display())))
+}
+
+fn write_pages(command: clap::Command, folder: &Path) -> std::io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    clap_mangen::generate_to(command, folder)?;
+    // `git polysect --help` opens this one.
+    std::fs::copy(folder.join("polysect.1"), folder.join("git-polysect.1"))?;
+    Ok(())
 }

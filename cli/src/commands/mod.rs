@@ -3,12 +3,14 @@
 pub mod agent;
 pub mod answer;
 pub mod backup;
+pub mod cancel;
 pub mod check;
 pub mod coordinator;
 pub mod dataset;
 pub mod eval;
 pub mod gc;
 pub mod label;
+pub mod list;
 pub mod log;
 pub mod manual;
 pub mod output;

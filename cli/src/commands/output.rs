@@ -1,16 +1,17 @@
-//! `polysect output`.
+//! `polysect output`: prints the logs of a commit's steps, and saves the files that they kept.
 
-use std::io::{IsTerminal, Write};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use polysect_proto::{Probe, Status, Work, short};
-use polysect_store::files;
+use polysect_client::error::usage;
+use polysect_client::kept::{OUT, StepFiles};
+use polysect_proto::{Probe, Status};
+use polysect_store::files::is_plain;
 
-use crate::error::usage;
-use crate::options::Target;
+use crate::place::Target;
 use crate::session::Session;
-use crate::show::{self, line};
+use crate::terminal::logs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,141 +28,44 @@ pub struct Args {
     target: Target,
 }
 
-/// A step that printed nothing has no log.
-async fn copy(session: &Session, status: &Status, probe: &Probe, name: &str, to: &mut impl Write) -> Result<()> {
-    let is_missing = |status: &tonic::Status| status.code() == tonic::Code::NotFound;
-    match crate::kept::copy(&session.connection, &status.id, probe.number, name, to).await {
-        Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(()),
-        copied => copied,
-    }
-}
+pub async fn run(args: Args) -> Result<()> {
+    let (session, status) = Session::find(&args.target).await?;
+    let commit = match &args.commit {
+        Some(revision) => session.resolve(&status, revision)?,
+        None => usual_commit(&status).ok_or_else(|| usage("name the commit whose output you want"))?,
+    };
+    let steps = logs::steps_at(&status, &commit, args.all)?;
+    logs::print(&session, &status, &steps).await?;
 
-/// The last lines of the step's last command.
-pub async fn tail(session: &Session, status: &Status, probe: &Probe, lines: usize) -> Result<String> {
-    let mut log = Vec::new();
-    copy(
-        session,
-        status,
-        probe,
-        if probe.phase() == polysect_proto::Phase::Test {
-            "test.log"
+    let Some(folder) = args.save else { return Ok(()) };
+    let files = StepFiles::new(&session.connection, &status.id);
+    for step in steps {
+        if args.all {
+            save(files, step, &folder.join(step.number.to_string())).await?;
         } else {
-            "build.log"
-        },
-        &mut log,
-    )
-    .await?;
-    let text = show::text(&String::from_utf8_lossy(&log[log.len().saturating_sub(4096)..]));
-    Ok(text
-        .lines()
-        .skip(text.lines().count().saturating_sub(lines))
-        .collect::<Vec<_>>()
-        .join("\n"))
-}
-
-/// The latest run that tells of the commit, after the build that it tested.
-fn steps<'a>(status: &'a Status, commit: &str, all: bool) -> Result<Vec<&'a Probe>> {
-    let here: Vec<&Probe> = status
-        .probes
-        .iter()
-        .filter(|probe| probe.commit.starts_with(commit) && probe.number > 0 && !probe.running)
-        .collect();
-    let telling = here
-        .iter()
-        .rfind(|probe| probe.counts && probe.agrees)
-        .or(here.iter().rfind(|probe| probe.counts));
-    let last = telling
-        .or(here.iter().rfind(|probe| probe.reason != "cancelled"))
-        .or(here.last());
-    let last = last.ok_or_else(|| {
-        usage(format!(
-            "bisect {} has run nothing at {}; `polysect log` shows what it has run",
-            status.id,
-            short(commit)
-        ))
-    })?;
-    let build = here
-        .iter()
-        .rfind(|probe| last.work() == Work::Test && probe.work() == Work::Build && probe.number < last.number);
-    Ok(if all {
-        here.clone()
-    } else {
-        build.into_iter().chain([last]).copied().collect()
-    })
-}
-
-/// The bytes go to stdout as they came, unless that is a terminal.
-pub async fn print(session: &Session, status: &Status, commit: &str, all: bool) -> Result<()> {
-    for probe in steps(status, commit, all)? {
-        say!(
-            "{}",
-            console::style(format!(
-                "{} on {}: {}",
-                short(&probe.commit),
-                line(&probe.worker),
-                line(&probe.reason)
-            ))
-            .for_stderr()
-            .bold()
-        );
-        for name in ["build.log", "test.log"] {
-            let mut log = Vec::new();
-            copy(session, status, probe, name, &mut log).await?;
-            let log = if std::io::stdout().is_terminal() {
-                show::text(&String::from_utf8_lossy(&log)).into_bytes()
-            } else {
-                log
-            };
-            drop(
-                std::io::stdout()
-                    .write_all(&log)
-                    .and_then(|()| std::io::stdout().flush()),
-            );
-        }
-        if !probe.kept.is_empty() {
-            say!("Kept, for --save DIR: {}", line(&probe.kept.join(", ")));
+            save(files, step, &folder).await?;
         }
     }
     Ok(())
 }
 
-pub async fn run(args: Args) -> Result<()> {
-    let (session, status) = Session::find(&args.target, false).await?;
-    let usual = status
-        .halt
-        .as_ref()
-        .map(|halt| &halt.commit)
-        .or(status.culprit.as_ref().map(|culprit| &culprit.hash))
-        .filter(|hash| !hash.is_empty());
-    let commit = match &args.commit {
-        Some(revision) => super::answer::resolve(&session, &status, revision)?,
-        None => usual
-            .cloned()
-            .ok_or_else(|| usage("name the commit whose output you want"))?,
+fn usual_commit(status: &Status) -> Option<String> {
+    let hash = match &status.halt {
+        Some(halt) => &halt.commit,
+        None => &status.culprit.as_ref()?.hash,
     };
-    print(&session, &status, &commit, args.all).await?;
-    for (folder, probe) in args.save.iter().flat_map(|folder| {
-        steps(&status, &commit, args.all)
-            .into_iter()
-            .flatten()
-            .map(move |probe| (folder, probe))
-    }) {
-        for name in probe.kept.iter().filter(|name| files::is_plain(Path::new(name))) {
-            let path = folder.join(if args.all {
-                format!("{}/{name}", probe.number)
-            } else {
-                name.clone()
-            });
-            std::fs::create_dir_all(path.parent().unwrap_or(folder))?;
-            copy(
-                &session,
-                &status,
-                probe,
-                &format!("out/{name}"),
-                &mut std::fs::File::create(path)?,
-            )
+    (!hash.is_empty()).then(|| hash.clone())
+}
+
+async fn save(files: StepFiles<'_>, step: &Probe, folder: &Path) -> Result<()> {
+    // The names come from an agent, and must not lead out of the folder.
+    for name in step.kept.iter().filter(|name| is_plain(Path::new(name))) {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        let mut file = File::create(path)?;
+        files
+            .copy_if_kept(step.number, &format!("{OUT}{name}"), &mut file)
             .await?;
-        }
     }
     Ok(())
 }

@@ -1,14 +1,16 @@
-//! `polysect run`.
+//! `polysect run`: starts a bisect, and follows it to its end.
 
 use anyhow::Result;
-use polysect_proto::{StartRequest, Status};
 
-use crate::options::{Flags, Options, Place};
-use crate::repo::{self, Repo};
-use crate::session::{self, Reach, Session};
-use crate::settings::{self, Request};
-use crate::spec::{self, Draft, handover};
-use crate::{follow, show};
+use crate::exit::Exit;
+use crate::follow::follower;
+use crate::inputs::Inputs;
+use crate::launch;
+use crate::options::Flags;
+use crate::place::Place;
+use crate::session::Session;
+use crate::spec::ends::Purpose;
+use crate::terminal::plan;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,59 +20,11 @@ pub struct Args {
     place: Place,
 }
 
-/// A new request, for the repository that the session names.
-pub fn request(session: &Session) -> Result<(Request, Repo)> {
-    let repo = Repo::open(session.place.repo.as_deref().unwrap_or("."), &session.state.0, true)?;
-    let mut request = Request::default();
-    request.repo = if repo::is_url(&repo.location) {
-        repo::origin(&repo.location)
-    } else {
-        repo.location.clone()
-    };
-    (request.folder, request.config) = (settings::here()?, session.place.config.clone());
-    Ok((request, repo))
-}
-
-/// Works out the spec, and gives the coordinator all that it needs for it.
-pub async fn prepare(
-    session: &Session,
-    options: &Options,
-    request: Request,
-    repo: Repo,
-    check: Option<&[String]>,
-) -> Result<Draft> {
-    let fleet = session.reach == Reach::Fleet;
-    session::rigs(&options.ssh, options.ssh_config.as_deref())?;
-    let mut draft =
-        tokio::task::block_in_place(|| spec::draft(options, request, repo, &session.state.0, fleet, check))?;
-    if fleet {
-        // A refused token should not wait for a large history to be listed.
-        session
-            .call(async |fleet| fleet.admin().list_tokens(polysect_proto::Empty {}).await)
-            .await?;
-        handover::hand_over(&mut draft, session).await?;
-    }
-    Ok(draft)
-}
-
-pub async fn start(session: &Session, draft: Draft) -> Result<Status> {
-    Ok(session
-        .connection
-        .bisects()
-        .start(StartRequest {
-            spec: Some(draft.spec),
-            answers: draft.answers,
-            model_key: draft.model_key,
-        })
-        .await?
-        .into_inner())
-}
-
-pub async fn run(args: Args) -> Result<u8> {
-    let session = Session::open(&args.place, true)?;
-    let (mut request, repo) = request(&session)?;
-    let options = settings::options(&mut request, args.flags.options())?;
-    let status = start(&session, prepare(&session, &options, request, repo, None).await?).await?;
-    show::progress::plan(&status, &options, session.reach == Reach::Fleet);
-    follow::to_the_end(&session, status, &options).await
+pub async fn run(args: Args) -> Result<Exit> {
+    let session = Session::open_to_run(&args.place)?;
+    let inputs = Inputs::new(&session, args.flags.options())?;
+    let draft = launch::prepare(&session, &inputs, Purpose::Search).await?;
+    let status = launch::start(&session, draft).await?;
+    plan::print(&status, &inputs.options, session.is_fleet());
+    follower::to_the_end(&session, status, &inputs.options).await
 }

@@ -1,13 +1,16 @@
-//! `polysect tokens`.
+//! `polysect tokens`: lists, issues and revokes a fleet's tokens.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use polysect_proto::{Empty, TokenInfo};
 use polysect_store::files;
+use serde_json::json;
 
-use crate::options::Place;
-use crate::{settings, show};
+use crate::place::Place;
+use crate::session::Session;
+use crate::settings;
+use crate::terminal::{print, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,62 +39,36 @@ enum Action {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let session = super::workers::fleet(&args.place)?;
-    let tokens = session
-        .call(async |fleet| fleet.admin().list_tokens(Empty {}).await)
-        .await?
-        .tokens;
+    let session = Session::open_fleet(&args.place)?;
+    let listed = session.call(async |fleet| fleet.admin().list_tokens(Empty {}).await);
+    let tokens = listed.await?.tokens.into_iter();
+    let mut admin = session.connection.admin();
     match args.action.unwrap_or(Action::List) {
         Action::List if session.place.json => {
-            out!(
-                "{:#}",
-                tokens
-                    .into_iter()
-                    .map(|token| serde_json::json!({"name": token.name, "role": token.role}))
-                    .collect::<serde_json::Value>()
-            );
+            print::json_list(tokens.map(|token| json!({"name": token.name, "role": token.role})));
         }
-        Action::List => show::table(
-            &tokens
-                .into_iter()
-                .map(|token| vec![token.name, token.role])
-                .collect::<Vec<_>>(),
-        ),
+        Action::List => table::print(tokens.map(|token| [token.name, token.role])),
         Action::Issue { name, role, out } => {
-            let role = role
-                .or(tokens
-                    .into_iter()
-                    .find(|token| token.name == name)
-                    .map(|token| token.role))
-                .unwrap_or("agent".to_owned());
-            let token = session
-                .connection
-                .admin()
-                .issue_token(TokenInfo { name, role })
-                .await?
-                .into_inner()
-                .token;
-            match out
-                .map(|path| settings::here().map(|here| here.join(path)))
-                .transpose()?
-            {
-                // It cannot be asked for again.
-                Some(path) => files::replace(&path, format!("{token}\n").as_bytes())
-                    .inspect_err(|_| out!("{token}"))
-                    .with_context(|| format!("cannot write {}", path.display()))?,
+            let mut replaced = tokens.filter(|token| token.name == name);
+            let usual_role = replaced.next().map_or("agent".to_owned(), |token| token.role);
+            let role = role.unwrap_or(usual_role);
+            let token = admin.issue_token(TokenInfo { name, role }).await?.into_inner().token;
+            match out {
+                Some(path) => save(&token, &settings::here()?.join(path))?,
                 None => out!("{token}"),
             }
         }
-        Action::Revoke { name } => drop(
-            session
-                .connection
-                .admin()
-                .revoke_token(TokenInfo {
-                    name,
-                    role: String::new(),
-                })
-                .await?,
-        ),
+        Action::Revoke { name } => {
+            let role = String::new();
+            admin.revoke_token(TokenInfo { name, role }).await?;
+        }
     }
     Ok(())
+}
+
+/// If the file cannot be written, the token is printed, since the coordinator will not tell it again.
+fn save(token: &str, path: &Path) -> Result<()> {
+    files::replace(path, format!("{token}\n").as_bytes())
+        .inspect_err(|_| out!("{token}"))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,12 +1,12 @@
-//! `polysect workers`.
+//! `polysect workers`: lists, drains and restores a fleet's workers.
 
 use anyhow::Result;
 use polysect_proto::{DrainRequest, Empty, PoolInfo, Worker, WorkerList};
+use serde_json::{Value, json};
 
-use crate::error::usage;
-use crate::options::Place;
-use crate::session::{Reach, Session};
-use crate::show;
+use crate::place::Place;
+use crate::session::Session;
+use crate::terminal::{print, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,126 +28,108 @@ enum Action {
     Restore { name: String },
 }
 
-pub fn fleet(place: &Place) -> Result<Session> {
-    Some(Session::open(place, false)?)
-        .filter(|session| session.reach == Reach::Fleet)
-        .ok_or_else(|| usage("this is about a fleet; give --coordinator and --token-file"))
-}
-
-fn show_pools(pools: &[PoolInfo], json: bool) {
-    if json {
-        let object = |PoolInfo {
-                          name,
-                          labels,
-                          max,
-                          running,
-                          starting,
-                          fault,
-                      }: &PoolInfo| serde_json::json!({"name": name, "labels": labels, "max": max, "running": running, "starting": starting, "fault": fault});
-        return out!("{:#}", pools.iter().map(object).collect::<serde_json::Value>());
-    }
-    let row = |pool: &PoolInfo| {
-        let [running, starting, max] = [pool.running, pool.starting, pool.max].map(|number| number.to_string());
-        vec![
-            pool.name.clone(),
-            running,
-            starting,
-            max,
-            pool.labels.join(","),
-            pool.fault.clone(),
-        ]
-    };
-    let heading = ["POOL", "RUNNING", "STARTING", "MAX", "LABELS", "FAULT"]
-        .map(str::to_owned)
-        .to_vec();
-    show::table(&[heading].into_iter().chain(pools.iter().map(row)).collect::<Vec<_>>());
-}
-
 pub async fn run(args: Args) -> Result<()> {
-    let session = fleet(&args.place)?;
-    let listed = session.call(async |fleet| match &args.action {
-        None | Some(Action::List | Action::Pools) => fleet.admin().list_workers(Empty {}).await,
-        Some(Action::Drain { name }) => {
-            fleet
-                .admin()
-                .set_drained(DrainRequest {
-                    name: name.clone(),
-                    drained: true,
-                })
-                .await
+    let session = Session::open_fleet(&args.place)?;
+    let action = args.action.unwrap_or(Action::List);
+    let list = match &action {
+        Action::List | Action::Pools => {
+            session
+                .call(async |fleet| fleet.admin().list_workers(Empty {}).await)
+                .await?
         }
-        Some(Action::Restore { name }) => {
-            fleet
-                .admin()
-                .set_drained(DrainRequest {
-                    name: name.clone(),
-                    drained: false,
-                })
-                .await
-        }
-    });
-    let WorkerList { workers, pools } = listed.await?;
-    if matches!(args.action, Some(Action::Pools)) {
-        show_pools(&pools, session.place.json);
-        return Ok(());
-    }
-    if session.place.json {
-        let object = |Worker {
-                          name,
-                          agent,
-                          labels,
-                          slots,
-                          state,
-                          fault,
-                          steps,
-                          version,
-                      }: Worker| serde_json::json!({"name": name, "agent": agent, "labels": labels, "slots": slots, "state": state, "fault": fault, "steps": steps, "version": version});
-        out!("{:#}", workers.into_iter().map(object).collect::<serde_json::Value>());
-    } else if workers.is_empty() {
-        say!(
-            "No agent has joined; {} starts one.",
-            if pools.is_empty() {
-                "`polysect agent`"
-            } else {
-                "waiting work"
-            }
-        );
-    } else {
-        let row = |worker: Worker| {
-            let kind = if worker.agent.is_empty() {
-                "agent".to_owned()
-            } else {
-                format!("rig of {}", worker.agent)
-            };
-            let doing = if worker.steps.is_empty() {
-                worker.fault
-            } else {
-                worker.steps.join(", ")
-            };
-            vec![
-                worker.name,
-                kind,
-                worker.state,
-                format!("{}/{}", worker.steps.len(), worker.slots),
-                worker.labels.join(","),
-                doing,
-            ]
-        };
-        show::table(
-            &[
-                vec![
-                    ["NAME", "KIND", "STATE", "BUSY", "LABELS", "STEPS OR FAULT"]
-                        .map(str::to_owned)
-                        .to_vec(),
-                ],
-                workers.into_iter().map(row).collect(),
-            ]
-            .concat(),
-        );
-    }
-    if !session.place.json && !pools.is_empty() {
-        out!();
-        show_pools(&pools, false);
+        Action::Drain { name } => set_drained(&session, name, true).await?,
+        Action::Restore { name } => set_drained(&session, name, false).await?,
+    };
+    match action {
+        Action::Pools if session.place.json => print::json_list(list.pools.iter().map(pool_json)),
+        Action::Pools => print_pools(&list.pools),
+        _ if session.place.json => print::json_list(list.workers.iter().map(worker_json)),
+        _ => print_all(&list),
     }
     Ok(())
+}
+
+async fn set_drained(session: &Session, name: &str, drained: bool) -> Result<WorkerList> {
+    let request = DrainRequest {
+        name: name.to_owned(),
+        drained,
+    };
+    session
+        .call(async |fleet| fleet.admin().set_drained(request.clone()).await)
+        .await
+}
+
+fn print_all(WorkerList { workers, pools }: &WorkerList) {
+    if !workers.is_empty() {
+        let heading = ["NAME", "KIND", "STATE", "BUSY", "LABELS", "STEPS OR FAULT"];
+        table::print_under(heading, workers.iter().map(worker_row));
+    } else if pools.is_empty() {
+        say!("No agent has joined; `polysect agent` starts one.");
+    } else {
+        say!("No agent has joined; waiting work starts one.");
+    }
+    if !pools.is_empty() {
+        out!();
+        print_pools(pools);
+    }
+}
+
+fn print_pools(pools: &[PoolInfo]) {
+    let heading = ["POOL", "RUNNING", "STARTING", "MAX", "LABELS", "FAULT"];
+    table::print_under(heading, pools.iter().map(pool_row));
+}
+
+fn worker_row(worker: &Worker) -> [String; 6] {
+    let kind = match worker.agent.as_str() {
+        "" => "agent".to_owned(),
+        agent => format!("rig of {agent}"),
+    };
+    let steps_or_fault = if worker.steps.is_empty() {
+        worker.fault.clone()
+    } else {
+        worker.steps.join(", ")
+    };
+    [
+        worker.name.clone(),
+        kind,
+        worker.state.clone(),
+        format!("{}/{}", worker.steps.len(), worker.slots),
+        worker.labels.join(","),
+        steps_or_fault,
+    ]
+}
+
+fn pool_row(pool: &PoolInfo) -> [String; 6] {
+    [
+        pool.name.clone(),
+        pool.running.to_string(),
+        pool.starting.to_string(),
+        pool.max.to_string(),
+        pool.labels.join(","),
+        pool.fault.clone(),
+    ]
+}
+
+fn worker_json(worker: &Worker) -> Value {
+    json!({
+        "name": worker.name,
+        "agent": worker.agent,
+        "labels": worker.labels,
+        "slots": worker.slots,
+        "state": worker.state,
+        "fault": worker.fault,
+        "steps": worker.steps,
+        "version": worker.version,
+    })
+}
+
+fn pool_json(pool: &PoolInfo) -> Value {
+    json!({
+        "name": pool.name,
+        "labels": pool.labels,
+        "max": pool.max,
+        "running": pool.running,
+        "starting": pool.starting,
+        "fault": pool.fault,
+    })
 }

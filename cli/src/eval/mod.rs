@@ -1,6 +1,8 @@
-//! Measuring models on histories whose culprits are known.
+//! Measures models on histories whose culprits are known.
 
 pub mod cases;
-pub mod histories;
+pub mod measure;
+pub mod ready;
 pub mod report;
+pub mod tables;
 mod wilcoxon;

@@ -13,36 +13,49 @@ pub struct Wilcoxon {
 
 pub fn test(pairs: impl IntoIterator<Item = (f64, f64)>) -> Wilcoxon {
     // Rounding keeps equal differences of fractions equal.
-    let differences = pairs
-        .into_iter()
-        .map(|(first, second)| ((second - first) * 1e9).round() as i64);
-    let mut differences: Vec<i64> = differences.filter(|&difference| difference != 0).collect();
+    let difference = |(first, second): (f64, f64)| ((second - first) * 1e9).round() as i64;
+    let mut differences: Vec<i64> = pairs.into_iter().map(difference).collect();
+    differences.retain(|&difference| difference != 0);
     differences.sort_by_key(|difference| difference.abs());
-    // Ranks are doubled, so that the mean rank of a tie is whole.
-    let (mut ranks, mut sums) = (Vec::new(), [0, 0]);
-    for tie in differences.chunk_by(|a, b| a.abs() == b.abs()) {
-        let rank = 2 * ranks.len() + tie.len() + 1;
-        tie.iter()
-            .for_each(|&difference| sums[usize::from(difference > 0)] += rank);
-        ranks.extend(vec![rank; tie.len()]);
+
+    let ranks = doubled_ranks(&differences);
+    let ranked = ranks.iter().zip(&differences);
+    let better: Vec<usize> = ranked
+        .filter(|(_, difference)| **difference > 0)
+        .map(|(rank, _)| *rank)
+        .collect();
+    let sum_of_better: usize = better.iter().sum();
+    let sum_of_worse = ranks.iter().sum::<usize>() - sum_of_better;
+    let smaller_sum = sum_of_better.min(sum_of_worse);
+    Wilcoxon {
+        better: better.len(),
+        worse: ranks.len() - better.len(),
+        statistic: smaller_sum as f64 / 2.0,
+        p: (2.0 * chance_of_at_most(smaller_sum, &ranks)).min(1.0),
     }
-    // The chance of each sum up to the one seen, if every sign were a toss of a coin.
-    let smaller = sums[0].min(sums[1]);
-    let mut chances = vec![0.0; smaller + 1];
+}
+
+/// Tied differences share their mean rank. Doubling makes that a whole number.
+fn doubled_ranks(sorted: &[i64]) -> Vec<usize> {
+    let mut ranks = Vec::new();
+    for tie in sorted.chunk_by(|a, b| a.abs() == b.abs()) {
+        let (first, last) = (ranks.len() + 1, ranks.len() + tie.len());
+        ranks.resize(last, first + last);
+    }
+    ranks
+}
+
+/// The chance that the ranks sum to at most `limit`, if a coin decides for each whether it counts.
+fn chance_of_at_most(limit: usize, ranks: &[usize]) -> f64 {
+    let mut chances = vec![0.0; limit + 1];
     chances[0] = 1.0;
-    for rank in ranks {
-        for sum in (0..=smaller).rev() {
-            chances[sum] = (chances[sum] + sum.checked_sub(rank).map_or(0.0, |rest| chances[rest])) / 2.0;
+    for &rank in ranks {
+        for sum in (0..=limit).rev() {
+            let with_it = sum.checked_sub(rank).map_or(0.0, |rest| chances[rest]);
+            chances[sum] = (chances[sum] + with_it) / 2.0;
         }
     }
-    let better = differences.iter().filter(|&&difference| difference > 0).count();
-    let p = (2.0 * chances.iter().sum::<f64>()).min(1.0);
-    Wilcoxon {
-        better,
-        worse: differences.len() - better,
-        statistic: smaller as f64 / 2.0,
-        p,
-    }
+    chances.iter().sum()
 }
 
 #[test]

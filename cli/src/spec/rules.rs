@@ -1,178 +1,205 @@
-//! The parts of a spec that need no repository: commands, rules and placement.
+//! The parts of a spec that need no repository: the commands, the rules for verdicts, and where steps run.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
-use polysect_proto::{Placement, Rules, Steps, Verdict};
+use polysect_client::error::usage;
+use polysect_proto::{Placement, Rules, Spec, Steps, Verdict};
 use polysect_store::scan;
 
-use crate::error::usage;
 use crate::options::Options;
+use crate::terminal::keyboard::is_attended;
 use crate::values::millis;
 
-/// The value's place among the words allowed; zero if it is not given.
-fn choice(flag: &str, value: &Option<String>, words: &[&str]) -> Result<usize> {
-    let Some(value) = value else { return Ok(0) };
-    let named: Vec<&str> = words.iter().copied().filter(|word| !word.is_empty()).collect();
-    words
-        .iter()
-        .position(|word| word == value)
-        .ok_or_else(|| usage(format!("{flag} takes {}, not `{value}`", named.join(" or "))))
-}
+const USUAL_REBOOT: &str = "reboot || sudo -n reboot";
 
-fn pattern(flag: &str, text: &Option<String>) -> Result<String> {
-    let Some(text) = text.clone().filter(|text| !text.is_empty()) else {
-        return Ok(String::new());
-    };
-    let regex = scan::compile(&text)
-        .map_err(|error| usage(format!("{flag}: `{text}` is not a regular expression\n{error}")))?;
-    if flag == "--metric" && regex.captures_len() < 2 {
-        return Err(usage(format!(
-            "--metric: `{text}` needs a group round the number, as in 'took ([0-9.]+) ms'"
-        )));
-    }
-    Ok(text)
-}
-
-fn exit_rule(text: &String) -> Result<(u32, i32)> {
-    let rule = text.split_once('=').and_then(|(code, word)| {
-        let verdict = [Verdict::Good, Verdict::Bad, Verdict::Skip, Verdict::Halt]
-            .into_iter()
-            .find(|verdict| verdict.word() == word.trim())?;
-        Some((code.trim().parse::<u8>().ok()?.into(), verdict.into()))
-    });
-    rule.ok_or_else(|| {
-        usage(format!(
-            "--exit: `{text}` is not of the form CODE=good|bad|skip|halt, with a code from 0 to 255"
-        ))
+/// A spec with only those three parts.
+pub fn read(options: &Options, fleet: bool) -> Result<Spec> {
+    let steps = steps(options)?;
+    let rules = rules(options)?;
+    check_test(options, &steps).map_err(usage)?;
+    check_machines(options, &steps, fleet).map_err(usage)?;
+    Ok(Spec {
+        placement: Some(placement(options, &steps, fleet)),
+        steps: Some(steps),
+        rules: Some(rules),
+        ..Spec::default()
     })
 }
 
-fn artifact(text: &String) -> Result<String> {
-    let parts: Vec<_> = Path::new(text)
-        .components()
-        .filter(|part| *part != Component::CurDir)
-        .collect();
-    match parts.iter().all(|part| matches!(part, Component::Normal(_))) {
-        true if parts.is_empty() => Ok(".".to_owned()),
-        true => Ok(parts
-            .iter()
-            .collect::<std::path::PathBuf>()
-            .to_string_lossy()
-            .into_owned()),
-        false => Err(usage(format!(
-            "--artifact: `{text}` must lie inside the checkout, and be given from its root"
-        ))),
-    }
-}
-
-pub fn read(options: &Options, fleet: bool) -> Result<(Steps, Rules, Placement)> {
+fn steps(options: &Options) -> Result<Steps> {
     let line = |line: &Option<String>| line.clone().unwrap_or_default();
     let reboots = options.reboot.unwrap_or(options.reboot_with.is_some());
-    let slow_return = reboots || options.rig_reset.is_some();
-    let steps = Steps {
+    let reboot = reboots.then(|| options.reboot_with.clone().unwrap_or(USUAL_REBOOT.to_owned()));
+    let usual_rig_wait = if reboots || options.rig_reset.is_some() {
+        "5m"
+    } else {
+        "1m"
+    };
+    let rig_wait = options.rig_wait.clone().or(Some(usual_rig_wait.to_owned()));
+    Ok(Steps {
         setup: line(&options.setup),
         build: line(&options.build),
         test: line(&options.test),
         build_timeout_ms: millis("--build-timeout", &options.build_timeout)?,
         test_timeout_ms: millis("--timeout", &options.timeout)?,
-        artifacts: options.artifact.iter().map(artifact).collect::<Result<_>>()?,
+        artifacts: options
+            .artifact
+            .iter()
+            .map(|text| artifact(text))
+            .collect::<Result<_>>()?,
         bad_if: pattern("--bad-if", &options.bad_if)?,
         good_if: pattern("--good-if", &options.good_if)?,
         metric: pattern("--metric", &options.metric)?,
         picture: line(&options.compare_image),
         rig_health: line(&options.rig_health),
         install: line(&options.install),
-        reboot: if reboots {
-            options
-                .reboot_with
-                .clone()
-                .unwrap_or("reboot || sudo -n reboot".to_owned())
-        } else {
-            String::new()
-        },
+        reboot: line(&reboot),
         rig_runs: line(&options.rig_runs),
         rig_reset: line(&options.rig_reset),
-        rig_wait_ms: millis(
-            "--rig-wait",
-            &options
-                .rig_wait
-                .clone()
-                .or(Some(if slow_return { "5m" } else { "1m" }.to_owned())),
-        )?,
+        rig_wait_ms: millis("--rig-wait", &rig_wait)?,
         ..Steps::default()
-    };
-    let on_timeout = [Verdict::Unspecified, Verdict::Bad, Verdict::Skip, Verdict::Halt];
-    let rules = Rules {
-        exits: options.exit.iter().map(exit_rule).collect::<Result<_>>()?,
-        on_timeout: on_timeout[choice("--on-timeout", &options.on_timeout, &["", "bad", "skip", "halt"])?].into(),
-        continue_on_halt: choice("--on-halt", &options.on_halt, &["stop", "continue"])? == 1,
-        rig_lost_is_bad: choice("--on-rig-lost", &options.on_rig_lost, &["retry", "bad"])? == 1,
-    };
+    })
+}
 
-    let for_rigs = [&steps.install, &steps.reboot, &steps.rig_runs]
-        .iter()
-        .any(|line| !line.is_empty());
-    let rigs = for_rigs || !options.ssh.is_empty();
-    let apart = !options.build_on.is_empty() && !options.test_on.is_empty() && options.build_on != options.test_on;
-    let mistakes = [
-        (
-            steps.test.trim().is_empty() && options.llm_url.as_ref().is_none_or(String::is_empty),
-            "give the test, as `-- PROGRAM ARG…` or with --test LINE",
-        ),
-        (
-            !steps.picture.is_empty() && (!steps.metric.is_empty() || options.good.iter().any(|end| end == "auto")),
-            "--compare-image needs a good end's picture to compare with, so it goes with neither --metric nor `--good auto`",
-        ),
-        (
-            Path::new(&steps.picture).is_absolute(),
-            "--compare-image takes a path from the checkout's root, or one that starts with $BISECT_OUT/",
-        ),
-        (options.jobs == Some(0), "-j must be at least 1"),
-        (options.max_runs == Some(0), "--max-runs must be at least 1"),
-        (
-            fleet && !options.ssh.is_empty(),
-            "with a fleet, rigs belong to agents: give --ssh to `polysect agent`, and choose rigs with --test-on",
-        ),
-        (
-            !fleet && options.detach,
-            "--detach needs a fleet to leave the bisect to; give --coordinator",
-        ),
-        (
-            !fleet && options.build_on.len() + options.test_on.len() > 0,
-            "--build-on and --test-on choose a fleet's agents; give --coordinator",
-        ),
-        (
-            !fleet
-                && options.ssh.is_empty()
-                && (for_rigs || options.rig_health.is_some() || options.rig_reset.is_some()),
-            "--install, --reboot and the --rig flags are for rigs; name one with --ssh",
-        ),
-        (
-            (rigs || apart) && !steps.build.is_empty() && steps.artifacts.is_empty(),
-            "the test runs on another machine than the build, so name what it needs with --artifact",
-        ),
-    ];
-    if let Some((_, mistake)) = mistakes.into_iter().find(|(made, _)| *made) {
-        return Err(usage(mistake));
-    }
-    // A local agent's slots are limit enough.
-    let most_steps = options.jobs.map_or(0, |jobs| {
-        if fleet {
-            jobs
-        } else {
-            jobs.max(options.ssh.len() as u32)
+fn artifact(text: &str) -> Result<String> {
+    let mut path = PathBuf::new();
+    for part in Path::new(text).components() {
+        match part {
+            Component::CurDir => {}
+            Component::Normal(name) => path.push(name),
+            _ => {
+                return Err(usage(format!(
+                    "--artifact: `{text}` must lie inside the checkout, and be given from its root"
+                )));
+            }
         }
-    });
-    Ok((
-        steps,
-        rules,
-        Placement {
-            build_on: options.build_on.clone(),
-            test_on: options.test_on.clone(),
-            rigs,
-            most_steps,
-            attended: fleet || options.wait || crate::follow::is_attended(),
-        },
-    ))
+    }
+    if path.as_os_str().is_empty() {
+        path.push(".");
+    }
+    Ok(path.to_string_lossy().into_owned())
+}
+
+/// Empty if the flag is not given.
+fn pattern(flag: &str, text: &Option<String>) -> Result<String> {
+    let Some(text) = text.as_deref().filter(|text| !text.is_empty()) else {
+        return Ok(String::new());
+    };
+    match scan::compile(text) {
+        Err(error) => Err(usage(format!("{flag}: `{text}` is not a regular expression\n{error}"))),
+        Ok(regex) if flag == "--metric" && regex.captures_len() < 2 => Err(usage(format!(
+            "--metric: `{text}` needs a group round the number, as in 'took ([0-9.]+) ms'"
+        ))),
+        Ok(_) => Ok(text.to_owned()),
+    }
+}
+
+fn rules(options: &Options) -> Result<Rules> {
+    let mut rules = Rules::default();
+    for text in &options.exit {
+        let Some((code, verdict)) = exit_rule(text) else {
+            return Err(usage(format!(
+                "--exit: `{text}` is not of the form CODE=good|bad|skip|halt, with a code from 0 to 255"
+            )));
+        };
+        rules.exits.insert(code.into(), verdict.into());
+    }
+    // An empty value undoes one that was given earlier.
+    let on_timeout = options.on_timeout.as_deref().filter(|word| !word.is_empty());
+    let verdicts = [("bad", Verdict::Bad), ("skip", Verdict::Skip), ("halt", Verdict::Halt)];
+    rules.set_on_timeout(choice("--on-timeout", on_timeout, &verdicts)?);
+
+    let on_halt = [("stop", false), ("continue", true)];
+    rules.continue_on_halt = choice("--on-halt", options.on_halt.as_deref(), &on_halt)?;
+    let on_rig_lost = [("retry", false), ("bad", true)];
+    rules.rig_lost_is_bad = choice("--on-rig-lost", options.on_rig_lost.as_deref(), &on_rig_lost)?;
+    Ok(rules)
+}
+
+fn exit_rule(text: &str) -> Option<(u8, Verdict)> {
+    let (code, word) = text.split_once('=')?;
+    let verdicts = [Verdict::Good, Verdict::Bad, Verdict::Skip, Verdict::Halt];
+    let verdict = verdicts.into_iter().find(|verdict| verdict.word() == word.trim())?;
+    Some((code.trim().parse().ok()?, verdict))
+}
+
+/// The value that the given word stands for, or the default if the flag is not given.
+fn choice<T: Copy + Default>(flag: &str, given: Option<&str>, choices: &[(&str, T)]) -> Result<T> {
+    let Some(given) = given else { return Ok(T::default()) };
+    if let Some((_, value)) = choices.iter().find(|(word, _)| *word == given) {
+        return Ok(*value);
+    }
+    let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
+    Err(usage(format!("{flag} takes {}, not `{given}`", words.join(" or "))))
+}
+
+fn check_test(options: &Options, steps: &Steps) -> Result<(), &'static str> {
+    let has_model = options.llm_url.as_ref().is_some_and(|url| !url.is_empty());
+    if steps.test.trim().is_empty() && !has_model {
+        return Err("give the test, as `-- PROGRAM ARG…` or with --test LINE");
+    }
+    let seeks_good_end = options.good.iter().any(|end| end == "auto");
+    if !steps.picture.is_empty() && (!steps.metric.is_empty() || seeks_good_end) {
+        return Err("--compare-image needs a good end's picture to compare with, \
+                    so it goes with neither --metric nor `--good auto`");
+    }
+    if Path::new(&steps.picture).is_absolute() {
+        return Err("--compare-image takes a path from the checkout's root, or one that starts with $BISECT_OUT/");
+    }
+    if options.jobs == Some(0) {
+        return Err("-j must be at least 1");
+    }
+    if options.max_runs == Some(0) {
+        return Err("--max-runs must be at least 1");
+    }
+    Ok(())
+}
+
+fn check_machines(options: &Options, steps: &Steps, fleet: bool) -> Result<(), &'static str> {
+    if fleet && !options.ssh.is_empty() {
+        return Err(
+            "with a fleet, rigs belong to agents: give --ssh to `polysect agent`, and choose rigs with --test-on",
+        );
+    }
+    if !fleet && options.detach {
+        return Err("--detach needs a fleet to leave the bisect to; give --coordinator");
+    }
+    let has_labels = !options.build_on.is_empty() || !options.test_on.is_empty();
+    if !fleet && has_labels {
+        return Err("--build-on and --test-on choose a fleet's agents; give --coordinator");
+    }
+    let has_rig_flags = needs_rigs(options, steps) || options.rig_health.is_some() || options.rig_reset.is_some();
+    if !fleet && options.ssh.is_empty() && has_rig_flags {
+        return Err("--install, --reboot and the --rig flags are for rigs; name one with --ssh");
+    }
+    let labels_differ =
+        !options.build_on.is_empty() && !options.test_on.is_empty() && options.build_on != options.test_on;
+    let tests_elsewhere = needs_rigs(options, steps) || labels_differ;
+    if tests_elsewhere && !steps.build.is_empty() && steps.artifacts.is_empty() {
+        return Err("the test runs on another machine than the build, so name what it needs with --artifact");
+    }
+    Ok(())
+}
+
+fn needs_rigs(options: &Options, steps: &Steps) -> bool {
+    let run_on_rigs = [&steps.install, &steps.reboot, &steps.rig_runs];
+    !options.ssh.is_empty() || run_on_rigs.iter().any(|line| !line.is_empty())
+}
+
+fn placement(options: &Options, steps: &Steps, fleet: bool) -> Placement {
+    let most_steps = match options.jobs {
+        // No limit but the agents' slots.
+        None => 0,
+        Some(jobs) if fleet => jobs,
+        // Every rig may be busy, however few slots build.
+        Some(jobs) => jobs.max(options.ssh.len() as u32),
+    };
+    Placement {
+        build_on: options.build_on.clone(),
+        test_on: options.test_on.clone(),
+        rigs: needs_rigs(options, steps),
+        most_steps,
+        attended: fleet || options.wait || is_attended(),
+    }
 }

@@ -9,3 +9,4 @@ mod objects;
 pub mod parts;
 pub mod range;
 pub mod roles;
+pub mod user;

@@ -1,0 +1,73 @@
+//! Questions about a bisect's status that every view must answer alike.
+
+use std::collections::BTreeSet;
+
+use polysect_proto::{Commit, Halt, Probe, State, Status};
+
+/// Whether it is running or halted, and so may go on.
+pub fn is_unfinished(status: &Status) -> bool {
+    matches!(status.state(), State::Running | State::Halted)
+}
+
+/// Whether no test stands behind the answer, and no person has confirmed it.
+pub fn rests_on_the_model(status: &Status) -> bool {
+    status.spec().steps().test.is_empty() && !status.verified
+}
+
+pub fn needs_a_person(status: &Status) -> bool {
+    match status.state() {
+        State::Halted => true,
+        State::Found => rests_on_the_model(status),
+        _ => false,
+    }
+}
+
+pub fn is_culprit(status: &Status, hash: &str) -> bool {
+    status.culprit.as_ref().is_some_and(|culprit| culprit.hash == hash)
+}
+
+pub fn is_candidate(status: &Status, hash: &str) -> bool {
+    status.candidates.iter().any(|candidate| candidate.hash == hash)
+}
+
+/// The culprit's parents, or only the first if the search followed no others.
+pub fn searched_parents<'a>(status: &Status, culprit: &'a Commit) -> impl Iterator<Item = &'a String> + use<'a> {
+    let most = if status.spec().first_parent { 1 } else { usize::MAX };
+    culprit.parents.iter().take(most)
+}
+
+/// The steps that are under way.
+pub fn running(status: &Status) -> impl Iterator<Item = &Probe> {
+    status.probes.iter().filter(|probe| probe.running)
+}
+
+/// Whether a worker ran it. Marks and a model's verdicts are no steps.
+pub fn is_step(probe: &Probe) -> bool {
+    probe.number > 0
+}
+
+/// Whether it has ended with something to tell.
+pub fn is_worth_listing(probe: &Probe) -> bool {
+    let is_unused_opinion = probe.source == "llm" && !probe.counts;
+    !probe.running && !is_unused_opinion && !matches!(&*probe.reason, "cancelled" | "built")
+}
+
+/// The names of the workers that ran these, sorted.
+pub fn workers<'a>(probes: impl IntoIterator<Item = &'a Probe>) -> Vec<&'a str> {
+    let names: BTreeSet<&str> = probes.into_iter().map(|probe| probe.worker.as_str()).collect();
+    names.into_iter().filter(|name| !name.is_empty()).collect()
+}
+
+/// For a local bisect that no process is running. Its journal says that it runs, but it waits for a person.
+pub fn as_interrupted(mut status: Status) -> Status {
+    if status.state() == State::Running {
+        status.set_state(State::Halted);
+        status.waiting.clear();
+        status.halt = Some(Halt {
+            reason: "interrupted".to_owned(),
+            message: "nothing is running it; `polysect resume` goes on".to_owned(),
+            ..Halt::default()
+        });
+    }
+    status
+}

@@ -1,0 +1,184 @@
+//! A result in plain sentences.
+
+use std::time::{Duration, SystemTime};
+
+use polysect_proto::{Commit, MetricStep, Probe, Revert, Status, Verdict, Work, short};
+use polysect_text::{count, duration};
+
+use crate::facts;
+
+/// The end of the year 9999. A commit can claim a later date, which cannot be formatted.
+const LATEST_TIME: u64 = 253_402_300_799;
+
+/// Such as `2024-05-01 09:30 UTC`.
+fn date(seconds: u64) -> String {
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.min(LATEST_TIME));
+    let stamp = humantime::format_rfc3339_seconds(time).to_string();
+    format!("{} {} UTC", &stamp[..10], &stamp[11..16])
+}
+
+pub fn commit_date(commit: &Commit) -> String {
+    date(commit.time.max(0) as u64)
+}
+
+pub fn start_date(status: &Status) -> String {
+    date(status.started / 1000)
+}
+
+/// Such as `, about 2m to go`. Empty while there is no estimate.
+pub fn time_to_go(status: &Status) -> String {
+    match status.time_left_ms {
+        0 => String::new(),
+        ms => format!(", about {} to go", duration(ms.div_ceil(1000) * 1000)),
+    }
+}
+
+/// Such as `3 of 20 commits left`.
+pub fn commits_left(status: &Status) -> String {
+    let commits = count(status.commits as usize, "commit");
+    format!("{} of {commits} left", status.candidates_left)
+}
+
+/// The verdict on one commit, and what it rests on.
+pub fn evidence(status: &Status, hash: &str) -> (Verdict, String) {
+    let is_evidence = |probe: &&Probe| probe.commit == hash && probe.counts && probe.has_verdict();
+    let observations: Vec<&Probe> = status.probes.iter().filter(is_evidence).collect();
+    let latest_agreeing = observations.iter().rfind(|probe| probe.agrees);
+    let Some(&shown) = latest_agreeing.or(observations.last()) else {
+        return (Verdict::Unspecified, "not tested".to_owned());
+    };
+    let verdict = shown.verdict();
+    if shown.source != "test" || verdict == Verdict::Skip {
+        return (verdict, shown.reason.clone());
+    }
+
+    let mut runs = observations;
+    runs.retain(|probe| probe.verdict() != Verdict::Skip);
+    let alike = runs.iter().filter(|probe| probe.verdict() == verdict).count();
+    let mut grounds = format!("in {alike} of {}", count(runs.len(), "run"));
+    let workers = facts::workers(runs).join(", ");
+    if workers != "local" {
+        grounds += &format!(" on {workers}");
+    }
+    if !shown.overlays.is_empty() {
+        grounds += &format!(", with {}", shown.overlays.join(" and "));
+    }
+    (verdict, grounds)
+}
+
+/// What the culprit is said to be.
+pub fn role(status: &Status) -> String {
+    let role = if status.spec().find_fix {
+        "the commit that mended the test"
+    } else {
+        "the first bad commit"
+    };
+    if facts::rests_on_the_model(status) {
+        format!("the model's choice for {role}")
+    } else {
+        role.to_owned()
+    }
+}
+
+/// How far a culprit can be believed.
+pub fn assurance(status: &Status) -> String {
+    let spec = status.spec();
+    if facts::rests_on_the_model(status) {
+        return "Not verified, and only the model's opinion; no test has been run".to_owned();
+    }
+    if spec.steps().test.is_empty() {
+        return "Verified by a person".to_owned();
+    }
+
+    let verified = if status.verified { "Verified" } else { "Not verified" };
+    let sure = if spec.deterministic {
+        "trusting every result".to_owned()
+    } else {
+        // Rounded down, and never to 100%.
+        let per_mille = (1000.0 * status.confidence).floor().min(999.0);
+        format!("{:.1}% sure", per_mille / 10.0)
+    };
+    let is_test_run = |probe: &&Probe| {
+        let has_result = probe.has_verdict() || probe.value.is_some();
+        probe.source == "test" && probe.work() != Work::Build && has_result
+    };
+    let runs = count(status.probes.iter().filter(is_test_run).count(), "run");
+    format!("{verified}, {sure}, after {runs} in {}", duration(status.working_ms))
+}
+
+/// What was found out about the culprit: how it shifts the number, and what reverting it does.
+pub fn findings(status: &Status) -> Vec<String> {
+    let mut findings = Vec::new();
+    if let Some(shift) = &status.step {
+        findings.push(describe_shift(shift));
+        if shift.one_of_several {
+            findings.push(format!(
+                "It moved in several steps. This is the largest, and is {:.0}% of the difference between the ends.",
+                100.0 * shift.explains
+            ));
+        }
+    }
+    if let Some(revert) = &status.revert {
+        findings.push(describe_revert(status, revert));
+    }
+    findings
+}
+
+fn describe_shift(shift: &MetricStep) -> String {
+    let &MetricStep {
+        before,
+        after,
+        low,
+        high,
+        ..
+    } = shift;
+    let change = after - before;
+    // Enough decimals to show three digits of the change.
+    let magnitude = change.abs().max(1e-9).log10().floor();
+    let decimals = (2.0 - magnitude).max(0.0) as usize;
+
+    let mut sentence = format!("The number goes from {before:.decimals$} to {after:.decimals$}");
+    if before != 0.0 {
+        sentence += &format!(", {:+.1}%", 100.0 * change / before.abs());
+    }
+    sentence + &format!("; the step is between {low:+.decimals$} and {high:+.decimals$} (95%).")
+}
+
+fn describe_revert(status: &Status, revert: &Revert) -> String {
+    let newer = short(status.spec().ends().0);
+    match revert.result.as_str() {
+        "mends" if status.spec().find_fix => format!("Reverting it on {newer} brings the failure back."),
+        "mends" => format!("Reverting it on {newer} mends the test."),
+        "does-not-mend" => format!("Reverting it on {newer} changes nothing, so there is a second cause."),
+        "does-not-apply" => format!("Its revert does not apply on {newer}."),
+        _ => format!("With it reverted, {newer} cannot be tested."),
+    }
+}
+
+/// What was found out about the test and the model.
+pub fn remarks(status: &Status) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if let Some(rates) = status.flaky {
+        remarks.push(format!(
+            "The test is flaky: it fails in about {:.0}% of runs on bad commits, and {:.0}% on good ones.",
+            100.0 * rates.when_bad,
+            100.0 * rates.when_good
+        ));
+    }
+    if let Some(model) = &status.model {
+        let verdicts = count(model.answers as usize, "verdict");
+        let requests = count(model.requests as usize, "request");
+        let tokens = model.prompt_tokens + model.completion_tokens;
+        remarks.push(format!(
+            "The model gave {verdicts}, {} of them refuted, for {requests} and {tokens} tokens.",
+            model.refuted
+        ));
+    }
+    remarks
+}
+
+#[test]
+fn a_date_is_cut_to_the_minute_and_to_the_year_9999() {
+    assert_eq!(date(1_700_000_000), "2023-11-14 22:13 UTC");
+    assert_eq!(date(u64::MAX), "9999-12-31 23:59 UTC");
+}

@@ -1,0 +1,6 @@
+//! The SVG charts. Horizontal places are percentages, so that a chart fits any width.
+
+mod marks;
+pub mod numbers;
+pub mod range;
+pub mod timeline;

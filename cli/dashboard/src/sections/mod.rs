@@ -1,0 +1,5 @@
+//! The sections of a bisect's page. With `live` they have links and buttons; without, they suit a report.
+
+pub mod evidence;
+pub mod gallery;
+pub mod outcome;

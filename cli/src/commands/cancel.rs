@@ -1,0 +1,26 @@
+//! `polysect cancel`: ends a bisect.
+
+use anyhow::Result;
+use polysect_client::safe;
+use polysect_proto::BisectId;
+
+use super::answer;
+use crate::place::Target;
+use crate::session::Session;
+
+pub async fn run(target: Target) -> Result<()> {
+    let (session, status) = Session::find(&target).await?;
+    session.restore_mirror(&status);
+    let request = BisectId { id: status.id.clone() };
+    let cancelled = session.call(async |coordinator| coordinator.bisects().cancel(request.clone()).await);
+    let status = match cancelled.await {
+        // The run ended before it replied, so ask again to learn the result.
+        Err(error) if session.has_ended(&error) => return Box::pin(run(target.with_id(&status.id))).await,
+        reply => reply?,
+    };
+    match status.changes.first() {
+        Some(change) => say!("{}", safe::line(change)),
+        None => say!("Bisect {} is cancelled.", status.id),
+    }
+    answer::finish(&session, status).await
+}

@@ -1,0 +1,7 @@
+//! The files that travel with a bisect: those that `--carry` names, and small untracked ones that commands name.
+
+mod gather;
+mod pack;
+mod script;
+
+pub use pack::fill_in;

@@ -1,0 +1,132 @@
+//! The result of a bisect that found its culprit: the commit, the evidence, and what to do next.
+
+use std::path::Path;
+
+use console::style;
+use polysect_client::answers::Boundary;
+use polysect_client::invocation::Invocation;
+use polysect_client::safe::line;
+use polysect_client::{facts, summary};
+use polysect_proto::{Commit, Status, short};
+use shell_words::quote;
+
+use super::patch_file;
+use super::print::{MOST_LISTED, verdict};
+use crate::session::Session;
+
+pub fn describe(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
+    commit(page, status, culprit);
+    evidence(page, status, culprit);
+    if facts::rests_on_the_model(status) {
+        how_to_confirm(page, session, status, culprit);
+    }
+    explanation(page, status);
+    for finding in summary::findings(status) {
+        put!(page, "\n{finding}");
+    }
+    how_to_find_second_cause(page, session, status, culprit);
+    how_to_enter_submodules(page, status, culprit);
+    if !status.spec().find_fix {
+        put!(
+            page,
+            "\nFixes: {} (\"{}\")",
+            &culprit.hash[..12],
+            line(&culprit.subject)
+        );
+    }
+}
+
+fn commit(page: &mut String, status: &Status, culprit: &Commit) {
+    let title = format!("{} is {}", culprit.hash, summary::role(status));
+    put!(page, "{}\n", style(title).bold());
+    put!(page, "  {}", line(&culprit.subject));
+    put!(page, "  {}, {}", line(&culprit.author), summary::commit_date(culprit));
+    for file in culprit.files.iter().take(MOST_LISTED) {
+        put!(page, "    {}", line(file));
+    }
+    let more_files = (culprit.file_count as usize).saturating_sub(MOST_LISTED);
+    if more_files > 0 {
+        put!(page, "    and {more_files} more");
+    }
+}
+
+fn evidence(page: &mut String, status: &Status, culprit: &Commit) {
+    put!(page, "\n{}:", summary::assurance(status));
+    let mut row = |role: &str, hash: &str| {
+        let (seen, grounds) = summary::evidence(status, hash);
+        put!(
+            page,
+            "  {role:7}  {}  {} {}",
+            short(hash),
+            verdict(seen),
+            line(&grounds)
+        );
+    };
+    row("culprit", &culprit.hash);
+    for parent in facts::searched_parents(status, culprit).take(MOST_LISTED) {
+        row("parent", parent);
+    }
+}
+
+fn how_to_confirm(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
+    let boundary = Boundary::new(status.spec().find_fix);
+    let mark = |word: String, hash: &str| session.command(&format!("mark {word} {}", short(hash)), &status.id);
+    put!(
+        page,
+        "\nPlease try these commits, and confirm it or mark what you see instead:"
+    );
+    put!(page, "  {}", mark(boundary.culprit.word(), &culprit.hash));
+    for parent in &culprit.parents {
+        put!(page, "  {}", mark(boundary.parent.word(), parent));
+    }
+}
+
+fn explanation(page: &mut String, status: &Status) {
+    let Some(model) = status.model.as_ref().filter(|model| !model.explanation.is_empty()) else {
+        return;
+    };
+    put!(page, "\nIn the model's opinion, which nothing has checked:");
+    for reason in model.explanation.lines() {
+        put!(page, "  {}", line(reason));
+    }
+    if !model.fix.is_empty() && !status.spec().find_fix {
+        put!(page, "  To mend it: {}", line(&model.fix));
+    }
+}
+
+/// A revert has a patch only if it did not change the result.
+fn how_to_find_second_cause(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
+    let Some(revert) = status.revert.as_ref().filter(|revert| !revert.patch.is_empty()) else {
+        return;
+    };
+    let (newer, _) = status.spec().ends();
+    let parent = culprit.parents.first().map_or("", |parent| short(parent));
+    let range = format!("{parent}..{}", short(newer));
+    let patch_flag = patch_file::save(session, &status.id, "revert", &range, &revert.patch);
+    let older_end = if status.spec().find_fix { "--bad" } else { "--good" };
+    let resume = format!("resume {older_end} {} {patch_flag}", short(&culprit.hash));
+    put!(page, "To find it:\n  {}", session.command(&resume, &status.id));
+}
+
+fn how_to_enter_submodules(page: &mut String, status: &Status, culprit: &Commit) {
+    let spec = status.spec();
+    for bump in &culprit.bumps {
+        let (from, to) = (&bump.from, &bump.to);
+        put!(
+            page,
+            "\nIt moves the submodule {} over {}..{}. To look inside, with a test that runs there:",
+            line(&bump.path),
+            short(from),
+            short(to)
+        );
+        let folder = Path::new(&Invocation::of(status).repo).join(&bump.path);
+        let repo = line(&quote(&folder.to_string_lossy()));
+        let ends = if spec.find_fix {
+            format!("--find fix --good {to} --bad {from}")
+        } else {
+            format!("--good {from} --bad {to}")
+        };
+        let test = line(&quote(&spec.steps().test));
+        put!(page, "  polysect run --repo {repo} {ends} --test {test}");
+    }
+}

@@ -1,0 +1,105 @@
+//! The Markdown report, for pasting into an issue.
+
+use polysect_client::invocation::command_to_repeat;
+use polysect_client::{facts, safe, summary};
+use polysect_proto::{Commit, Status, Verdict, short};
+
+use super::print::MOST_LISTED;
+
+const MOST_CANDIDATES: usize = 50;
+
+/// `output` is the end of what a failing run printed.
+pub fn report(status: &Status, output: &str) -> String {
+    let mut paragraphs = match &status.culprit {
+        Some(culprit) => found(status, culprit),
+        None => not_found(status),
+    };
+    paragraphs.extend(summary::findings(status));
+    paragraphs.extend(summary::remarks(status));
+    for note in &status.notes {
+        paragraphs.push(format!("> **Note:** {}", code(&note.message)));
+    }
+    if let Some(model) = status.model.as_ref().filter(|model| !model.explanation.is_empty()) {
+        let opinion = format!("{}\nTo mend it: {}", model.explanation, model.fix);
+        paragraphs.push("In the model's opinion, which nothing has checked:".to_owned());
+        paragraphs.push(block(&opinion, "text"));
+    }
+    if !output.is_empty() {
+        paragraphs.push("The end of the failure's output:".to_owned());
+        paragraphs.push(block(output, "text"));
+    }
+    paragraphs.extend(method(status));
+    paragraphs.join("\n\n")
+}
+
+fn found(status: &Status, culprit: &Commit) -> Vec<String> {
+    let evidence = |role: &str, hash: &str| match summary::evidence(status, hash) {
+        (Verdict::Unspecified, _) => format!("{role} {} was not tested", short(hash)),
+        (verdict, grounds) => format!("{role} {} is **{}**: {}", short(hash), verdict.word(), code(&grounds)),
+    };
+    let mut boundary = vec![evidence("The culprit", &culprit.hash)];
+    boundary.extend(culprit.parents.iter().map(|parent| evidence("Its parent", parent)));
+    let date = summary::commit_date(culprit);
+    vec![
+        format!("### {} is {}", culprit.hash, summary::role(status)),
+        format!("{}  \nby {}, {date}", code(&culprit.subject), code(&culprit.author)),
+        list(culprit.files.iter().take(MOST_LISTED).map(|file| code(file))),
+        format!("**{}.**", summary::assurance(status)),
+        list(boundary),
+    ]
+}
+
+fn not_found(status: &Status) -> Vec<String> {
+    let candidates = status.candidates.iter().take(MOST_CANDIDATES);
+    vec![
+        "### No culprit yet".to_owned(),
+        code(&status.headline()),
+        list(candidates.map(|each| format!("{} {}", short(&each.hash), code(&each.subject)))),
+    ]
+}
+
+/// How the commits were patched, where they ran, and how to repeat it all.
+fn method(status: &Status) -> Vec<String> {
+    let mut paragraphs = Vec::new();
+    for repair in &status.repairs {
+        let (range, fix) = (code(&repair.range), short(&repair.fix));
+        paragraphs.push(format!("The commits {range} were made testable with a part of {fix}:"));
+        paragraphs.push(block(&String::from_utf8_lossy(&repair.patch), "diff"));
+    }
+    let overlays = status.spec().fixes.iter().filter_map(|fix| fix.overlay.as_ref());
+    let patches: Vec<String> = overlays.map(|overlay| code(&overlay.name)).collect();
+    if !patches.is_empty() {
+        paragraphs.push(format!("Patched with {}.", patches.join(", ")));
+    }
+    let workers: Vec<String> = facts::workers(&status.probes).into_iter().map(code).collect();
+    if !workers.is_empty() {
+        paragraphs.push(format!("Run on {}.", workers.join(", ")));
+    }
+    paragraphs.push(format!("To repeat the bisect of these {} commits:", status.commits));
+    paragraphs.push(block(&command_to_repeat(status), "sh"));
+    paragraphs
+}
+
+fn list(items: impl IntoIterator<Item = String>) -> String {
+    let lines: Vec<String> = items.into_iter().map(|item| format!("- {item}")).collect();
+    lines.join("\n")
+}
+
+/// Other people's text goes into a code span, where it cannot link, mention anyone or become markup.
+fn code(text: &str) -> String {
+    let text = safe::line(text);
+    let fence = fence(&text, 1);
+    format!("{fence} {text} {fence}")
+}
+
+fn block(text: &str, language: &str) -> String {
+    let text = safe::text(text);
+    let fence = fence(&text, 3);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
+}
+
+/// More backticks than the text has in a row, and at least `least`.
+fn fence(text: &str, least: usize) -> String {
+    let longest_row = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest_row + 1))
+}

@@ -1,0 +1,93 @@
+//! The lines that open a bisect: what it searches, what it sends along, and how long it should take.
+
+use console::style;
+use polysect_client::safe::line;
+use polysect_proto::{Spec, Status, short};
+use polysect_text::count;
+
+use crate::options::Options;
+
+pub fn print(status: &Status, options: &Options, fleet: bool) {
+    let spec = status.spec();
+    let has_test = !spec.steps().test.is_empty();
+    print_range(status);
+    print_carried(spec);
+    for overlay in spec.fixes.iter().filter_map(|fix| fix.overlay.as_ref()) {
+        say!("Patching with {}", line(&overlay.name));
+    }
+    if let Some(model) = &spec.model {
+        let alone = if has_test {
+            ""
+        } else {
+            "; with no test, it alone judges"
+        };
+        say!("Sending diffs to {} at {}{alone}", line(&model.name), line(&model.url));
+    }
+    let can_be_estimated = has_test && !spec.good.is_empty() && spec.steps().metric.is_empty();
+    if can_be_estimated {
+        say!("Expect about {}", estimate(status, options, fleet));
+    }
+}
+
+pub fn print_carried(spec: &Spec) {
+    let paths = &spec.steps().carried_paths;
+    if !paths.is_empty() {
+        say!("Carrying {}", line(&paths.join(", ")));
+    }
+}
+
+fn print_range(status: &Status) {
+    let spec = status.spec();
+    let title = style(format!("Bisect {}:", status.id)).for_stderr().bold();
+    let commits = count(status.commits as usize, "commit");
+    let name = line(&spec.source().name);
+    let sought = if spec.find_fix { ", for the fix" } else { "" };
+    let good = if spec.good.is_empty() {
+        "not known yet".to_owned()
+    } else {
+        spec.good.iter().map(|hash| short(hash)).collect::<Vec<_>>().join(", ")
+    };
+    say!(
+        "{title} {commits} of {name}{sought}: good {good}, bad {}",
+        short(&spec.bad)
+    );
+}
+
+fn estimate(status: &Status, options: &Options, fleet: bool) -> String {
+    let runs_in_a_row = count(rounds(status, 1), "test run");
+    if fleet {
+        return format!("{runs_in_a_row} if the test is steady, shared among the fleet");
+    }
+
+    let has_rigs = !options.ssh.is_empty();
+    let slots = if has_rigs {
+        options.ssh.len()
+    } else {
+        options.jobs.unwrap_or(1) as usize
+    };
+    let mut estimate = match slots {
+        1 => format!("{runs_in_a_row} in a row if the test is steady"),
+        _ => format!(
+            "{} of {slots} tests if the test is steady",
+            count(rounds(status, slots), "round")
+        ),
+    };
+    let more_slots = (2 * slots + 1).max(7);
+    if !has_rigs && rounds(status, more_slots) < rounds(status, slots) {
+        estimate += &format!("; -j {more_slots} would take about {}", rounds(status, more_slots));
+    }
+    estimate
+}
+
+/// How many rounds of tests a steady test needs on so many slots.
+fn rounds(status: &Status, slots: usize) -> usize {
+    let spec = status.spec();
+    let slots = slots as f64;
+    // Each round cuts the range into one part more than there are slots.
+    let searching = f64::from(status.commits.max(2)).ln() / (slots + 1.0).ln();
+    // The ends are tested too, and a careful search repeats the results at the culprit and its parent.
+    let other_runs = spec.good.len() + if spec.deterministic { 1 } else { 5 };
+    let rounds = searching + other_runs as f64 / slots;
+    // A small fraction is not rounded up to a whole round.
+    ((rounds - 0.3).ceil() as usize).max(1)
+}

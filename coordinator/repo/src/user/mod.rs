@@ -1,0 +1,15 @@
+//! The user's own repository. It is only ever read: our mirror borrows its objects.
+
+mod error;
+mod lfs;
+pub mod location;
+pub mod manifest;
+pub mod mirror;
+pub mod patches;
+pub mod paths;
+pub mod refs;
+mod repo;
+pub mod settings;
+
+pub use error::UserRepoError;
+pub use repo::Repo;
