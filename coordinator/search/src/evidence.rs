@@ -1,8 +1,9 @@
-//! What the search is told, and what it asks for.
+//! The input of the search: test observations and a person's marks.
 
 use std::collections::BTreeMap;
 
-use crate::{Node, Spans};
+use crate::node::Node;
+use crate::spans::Spans;
 
 /// Which end a commit behaves like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,13 +34,13 @@ pub enum Seen {
     },
 }
 
-/// One test run.
+/// What one test run showed, and where and how it ran.
 #[derive(Clone, Copy, Debug)]
 pub struct Observation {
     pub node: Node,
     pub seen: Seen,
     pub worker: WorkerId,
-    /// Names the leftovers of other commits that the build lay on; zero for a clean build.
+    /// Identifies the files that builds of other commits had left in the checkout. Zero for a clean build.
     pub leftovers: u64,
 }
 
@@ -51,6 +52,17 @@ impl Observation {
         }
     }
 
+    pub(crate) fn number(&self) -> Option<f64> {
+        match self.seen {
+            Seen::Number(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_skip(&self) -> bool {
+        matches!(self.seen, Seen::Skip { .. })
+    }
+
     pub(crate) fn is_clean(&self) -> bool {
         self.leftovers == 0
     }
@@ -60,87 +72,40 @@ impl Observation {
 pub struct Evidence {
     /// Oldest first.
     pub runs: Vec<Observation>,
-    /// A person's word, which outranks every run.
+    /// A person's verdicts. A mark outranks every observation.
     pub marks: BTreeMap<Node, Side>,
     /// Commits never to test.
     pub barred: Spans,
     /// Commits that gave no verdict and are not to be tested again. Their neighbours may well do the same.
     pub unanswered: Vec<Node>,
-    /// Commits that are tested as merged with another, after [`State::Graft`](crate::State::Graft), and that other.
+    /// Branches, each with the commit that it is merged with for its tests. See [`State::Graft`](crate::State::Graft).
     pub grafts: Vec<(Spans, Node)>,
     /// The workers that can run a test now.
     pub workers: Vec<WorkerId>,
 }
 
-/// A run that a rule asks for, whatever it would tell about the culprit.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Request {
-    pub node: Node,
-    pub clean: bool,
-    /// The workers that may run it; any, if empty.
-    pub on: Vec<WorkerId>,
-    /// How many such runs are of use at once.
-    pub times: usize,
-}
-
-impl Request {
-    pub(crate) fn once(node: Node) -> Self {
+impl Evidence {
+    /// The same evidence with other observations.
+    pub(crate) fn with_observations(&self, observations: impl Iterator<Item = Observation>) -> Self {
         Self {
-            node,
-            clean: false,
-            on: Vec::new(),
-            times: 1,
+            runs: observations.collect(),
+            marks: self.marks.clone(),
+            barred: self.barred.clone(),
+            unanswered: self.unanswered.clone(),
+            grafts: self.grafts.clone(),
+            workers: self.workers.clone(),
         }
     }
-}
 
-/// How often each side was seen.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Tally {
-    pub old: usize,
-    pub new: usize,
-}
-
-impl Tally {
-    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Observation>) -> Self {
-        Self::by(runs, |_| ()).remove(&()).unwrap_or_default()
+    /// The commits that a person put on this side.
+    pub(crate) fn marked(&self, side: Side) -> impl Iterator<Item = Node> + '_ {
+        let marks = self.marks.iter().filter(move |(_, marked)| **marked == side);
+        marks.map(|(node, _)| *node)
     }
 
-    pub fn at(runs: &[Observation], node: Node) -> Self {
-        Self::of(runs.iter().filter(|run| run.node == node))
-    }
-
-    pub fn by<'a, K: Ord>(
-        runs: impl IntoIterator<Item = &'a Observation>,
-        key: impl Fn(&Observation) -> K,
-    ) -> BTreeMap<K, Self> {
-        let mut tallies = BTreeMap::<K, Self>::new();
-        for run in runs {
-            match run.side() {
-                Some(Side::Old) => tallies.entry(key(run)).or_default().old += 1,
-                Some(Side::New) => tallies.entry(key(run)).or_default().new += 1,
-                None => {}
-            }
-        }
-        tallies
-    }
-
-    pub fn count(self, side: Side) -> usize {
-        if side == Side::Old { self.old } else { self.new }
-    }
-
-    pub fn total(self) -> usize {
-        self.old + self.new
-    }
-
-    pub fn is_mixed(self) -> bool {
-        self.old > 0 && self.new > 0
-    }
-
-    /// The side seen, if there was just one.
-    pub fn only(self) -> Option<Side> {
-        [Side::Old, Side::New]
-            .into_iter()
-            .find(|&side| self.count(side) > 0 && !self.is_mixed())
+    /// The commit that `node` is merged with for its tests, if it is grafted.
+    pub(crate) fn graft_of(&self, node: Node) -> Option<Node> {
+        let (_, onto) = self.grafts.iter().find(|(nodes, _)| nodes.contains(node))?;
+        Some(*onto)
     }
 }

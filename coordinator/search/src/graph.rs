@@ -1,11 +1,8 @@
 //! The commit graph, as arrays of small integers.
 
-use crate::Spans;
 use crate::ancestry::Ancestry;
-
-/// A commit's number. Commits in the range come first, parents before children; the newer end is the last
-/// of them. Commits outside the range follow.
-pub type Node = u32;
+use crate::node::Node;
+use crate::spans::Spans;
 
 /// Why a commit outside the range is of interest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +16,10 @@ pub enum Role {
 }
 
 pub struct Graph {
+    /// Where each commit's parents start in `edges`, and last where they all end.
     first_edge: Vec<u32>,
     edges: Vec<Node>,
+    /// For the commits outside the range.
     roles: Vec<Role>,
     anchored: Vec<bool>,
     pub(crate) ancestry: Ancestry,
@@ -46,6 +45,11 @@ impl Graph {
             edges.extend(parents_of(theirs).iter().map(|&parent| renumbered[parent as usize]));
             first_edge.push(edges.len() as u32);
         }
+        (Self::from_edges(first_edge, edges, roles), order)
+    }
+
+    /// Not generic, so that it is compiled with this crate's optimisations whatever the caller's are.
+    fn from_edges(first_edge: Vec<u32>, edges: Vec<Node>, roles: Vec<Role>) -> Self {
         let mut graph = Self {
             first_edge,
             edges,
@@ -53,10 +57,10 @@ impl Graph {
             anchored: Vec::new(),
             ancestry: Ancestry::default(),
         };
-        graph.ancestry = Ancestry::new(&graph);
+        graph.ancestry = Ancestry::new(graph.tip(), |node| graph.parents(node));
         let anchors: Vec<Node> = graph.ends().map(|(node, _)| node).collect();
         graph.anchored = graph.descendants(if anchors.is_empty() { &[0] } else { &anchors });
-        (graph, order)
+        graph
     }
 
     /// The number of commits in the range.
@@ -83,6 +87,11 @@ impl Graph {
             .filter(|(_, role)| *role != Role::Parent)
     }
 
+    /// The first older end that the user named.
+    pub(crate) fn older_end(&self) -> Option<Node> {
+        self.ends().find(|&(_, role)| role == Role::End).map(|(node, _)| node)
+    }
+
     /// Empty for a commit outside the range.
     pub fn parents(&self, node: Node) -> &[Node] {
         match self.first_edge.get(node as usize..node as usize + 2) {
@@ -102,23 +111,28 @@ impl Graph {
         if node > self.tip() {
             Spans::default()
         } else {
-            self.ancestry.exact(self, node)
+            self.ancestry.exact(node, |node| self.parents(node))
         }
+    }
+
+    /// Whether `later` is `earlier`, or has it among its ancestors in the range.
+    pub(crate) fn contains(&self, later: Node, earlier: Node) -> bool {
+        later == earlier || self.ancestors(later).contains(earlier)
     }
 
     /// For every node, whether it is or descends from one of `from`.
     pub fn descendants(&self, from: &[Node]) -> Vec<bool> {
-        let mut below = vec![false; self.commits() + self.roles.len()];
+        let mut descends = vec![false; self.commits() + self.roles.len()];
         for &node in from {
-            below[node as usize] = true;
+            descends[node as usize] = true;
         }
         for node in 0..=self.tip() {
-            below[node as usize] |= self.parents(node).iter().any(|&parent| below[parent as usize]);
+            descends[node as usize] |= self.parents(node).iter().any(|&parent| descends[parent as usize]);
         }
-        below
+        descends
     }
 
-    /// Whether the commit descends from an older end, and so shares the past that was seen to behave.
+    /// Whether the commit descends from an older end, and so shares the history that was seen on the old side.
     pub(crate) fn is_anchored(&self, node: Node) -> bool {
         self.anchored[node as usize]
     }

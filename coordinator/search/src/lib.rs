@@ -4,34 +4,66 @@
 //! restart are the same operation: assess again.
 //!
 //! The search speaks of [`Side::Old`] and [`Side::New`] rather than good and bad, since the commit sought
-//! may have mended the test as well as broken it.
+//! may have fixed the test as well as broken it.
+//!
+//! [`Search::assess`] works in this order:
+//!
+//! 1. `metric` reads each number as a side, if the test prints numbers.
+//! 2. `guards` filter the observations, and may request runs or halt.
+//! 3. `belief` gives each commit its chance of being the culprit.
+//! 4. `stop` decides whether the likeliest commit is sure enough.
+//! 5. `conclude` lets the guards object to that answer, and sets the [`State`].
+//!
+//! While the state is open, [`Search::choose`] names the next probe.
 
 mod ancestry;
+mod answer;
 mod assess;
+mod assessment;
 mod belief;
 mod choose;
-mod ends;
+mod conclude;
+mod estimates;
 mod evidence;
+mod filtered;
+mod findings;
+#[cfg(test)]
+mod fixture;
 mod graph;
+mod guards;
 mod metric;
+mod narrow;
+mod node;
 mod noise;
 mod opinion;
-mod outlook;
+mod partition;
+mod prior;
+mod record;
 mod reduce;
-mod sift;
+mod request;
+mod search;
+mod settings;
+mod sides;
 mod spans;
+mod state;
+mod stop;
+mod tally;
 mod testable;
-mod verify;
 
-pub use assess::{Assessment, Findings, Search, Settings, State, Trouble};
+pub use assessment::Assessment;
 pub use choose::{Choice, Question};
-pub use evidence::{Evidence, Observation, Request, Seen, Side, WorkerId};
-pub use graph::{Graph, Node, Role};
-pub use metric::Shift;
-pub use noise::{Judge, Rates};
+pub use evidence::{Evidence, Observation, Seen, Side, WorkerId};
+pub use findings::{Findings, Shift};
+pub use graph::{Graph, Role};
+pub use node::Node;
+pub use noise::Rates;
 pub use opinion::Opinion;
 pub use reduce::{Reduction, reduce};
+pub use request::Request;
+pub use search::Search;
+pub use settings::{Judge, Settings};
 pub use spans::Spans;
+pub use state::{State, Trouble};
 
 /// An older name for [`Request`].
 pub type Want = Request;

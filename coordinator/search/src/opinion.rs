@@ -1,6 +1,20 @@
-//! A model's opinions, weighed by themselves. They make a prior for the tests, and are never among their evidence.
+//! A model's opinions. They shape the prior for the tests, and never count as evidence.
 
-use crate::{Evidence, Node, Search, Side, Spans};
+use crate::evidence::{Evidence, Side};
+use crate::filtered::Case;
+use crate::graph::Graph;
+use crate::guards::Guards;
+use crate::narrow::narrow;
+use crate::node::Node;
+use crate::prior::Prior;
+use crate::search::Search;
+use crate::spans::Spans;
+use crate::tally::any_mixed;
+
+/// Keeps a weight from being rounded to zero, however many opinions are against it.
+const LEAST_LOG_ODDS: f64 = -600.0;
+/// A commit that cuts off less than this share of the weight is not worth asking about.
+const LEAST_CUT: f64 = 1e-4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Opinion {
@@ -13,85 +27,82 @@ pub struct Opinion {
 }
 
 impl Opinion {
-    fn about(&self, search: &Search) -> Spans {
+    /// The commits that the opinion blames or clears.
+    fn about(&self, graph: &Graph) -> Spans {
         if self.alone {
             [self.node].into_iter().collect()
         } else {
-            search.graph.ancestors(self.node)
+            graph.ancestors(self.node)
         }
+    }
+
+    /// What it adds to the log odds of each of those commits.
+    fn log_odds(&self) -> f64 {
+        let right = (self.trust / (1.0 - self.trust)).ln();
+        if self.side == Side::New { right } else { -right }
     }
 }
 
 impl Search {
     /// Multiplies each commit's weight by how well it explains the opinions, and scales the sum to one.
     pub fn weigh(&self, weights: &mut [f64], opinions: &[Opinion]) {
-        let mut steps = vec![0.0; weights.len() + 1];
+        // First the changes from one commit to the next, then their running sums.
+        let mut log_odds = vec![0.0; weights.len() + 1];
         for opinion in opinions {
-            let odds =
-                (opinion.trust / (1.0 - opinion.trust)).ln() * if opinion.side == Side::New { 1.0 } else { -1.0 };
-            for (from, to) in opinion.about(self).0 {
-                steps[from as usize] += odds;
-                steps[to as usize] -= odds;
+            let change = opinion.log_odds();
+            for (from, to) in opinion.about(&self.graph).0 {
+                log_odds[from as usize] += change;
+                log_odds[to as usize] -= change;
             }
         }
-        (1..steps.len()).for_each(|node| steps[node] += steps[node - 1]);
-        let top = steps[..weights.len()].iter().copied().fold(f64::MIN, f64::max);
-        weights
-            .iter_mut()
-            .zip(steps)
-            .for_each(|(weight, odds)| *weight *= (odds - top).max(-600.0).exp());
+        for node in 1..log_odds.len() {
+            log_odds[node] += log_odds[node - 1];
+        }
+
+        let top = log_odds[..weights.len()].iter().copied().fold(f64::MIN, f64::max);
+        for (weight, odds) in weights.iter_mut().zip(log_odds) {
+            *weight *= (odds - top).max(LEAST_LOG_ODDS).exp();
+        }
         let total: f64 = weights.iter().sum();
         weights.iter_mut().for_each(|weight| *weight /= total);
     }
 
     /// Whether the opinion is wrong, whichever of these commits is the culprit.
     pub fn refutes(&self, left: &Spans, opinion: &Opinion) -> bool {
-        let about = opinion.about(self);
-        !left.is_empty()
-            && if opinion.side == Side::New {
-                left.intersection(&about)
-            } else {
-                left.without(&about)
-            }
-            .is_empty()
+        let about = opinion.about(&self.graph);
+        let agreeing = match opinion.side {
+            Side::New => left.intersection(&about),
+            Side::Old => left.without(&about),
+        };
+        !left.is_empty() && agreeing.is_empty()
     }
 
     /// The commit that comes nearest to containing half of the weight, among those that are `open`.
     pub fn halve(&self, weights: &[f64], open: impl Fn(Node) -> bool) -> Option<Node> {
-        let sums = weights
-            .iter()
-            .scan(0.0, |sum, weight| Some(std::mem::replace(sum, *sum + weight)));
-        let total: f64 = weights.iter().sum();
-        let (below, mut best): (Vec<f64>, _) = (sums.chain([total]).collect(), (None, 1e-4));
-        self.graph
-            .ancestry
-            .weigh(0, weights.len() as Node, &below, |node, weight| {
-                let smaller = (weight / total).min(1.0 - weight / total);
-                if smaller > best.1 && open(node) {
-                    best = (Some(node), smaller);
-                }
-            });
-        best.0
+        let prior = Prior::new(weights.iter().copied());
+        let (mut best, mut best_cut) = (None, LEAST_CUT);
+        let visit = |node: Node, weight: f64| {
+            let share = weight / prior.total();
+            let cut = share.min(1.0 - share);
+            if cut > best_cut && open(node) {
+                (best, best_cut) = (Some(node), cut);
+            }
+        };
+        self.graph.ancestry.weigh(0, weights.len() as Node, prior.sums(), visit);
+        best
     }
 
-    /// The commits that the marks and the tests leave, as far as the tests look steady.
+    /// The commits that the marks and the tests leave. Once a test looks flaky, only the marks count.
     pub fn left(&self, evidence: &Evidence) -> Spans {
-        let sifted = self.sift(evidence);
-        if crate::evidence::Tally::by(&sifted.runs, |run| run.node)
-            .values()
-            .any(|tally| tally.is_mixed())
-        {
-            return sifted.possible;
+        let filtered = Guards::new().filter(Case::new(self, evidence));
+        if any_mixed(&filtered.by_commit()) {
+            return filtered.possible;
         }
         let showing = |side| -> Vec<Node> {
-            sifted
-                .runs
-                .iter()
-                .filter(|run| run.side() == Some(side))
-                .map(|run| run.node)
-                .collect()
+            let on_side = filtered.observations.iter().filter(|seen| seen.side() == Some(side));
+            on_side.map(|seen| seen.node).collect()
         };
-        self.narrow(&sifted.possible, &showing(Side::Old), &showing(Side::New))
-            .0
+        let (old, new) = (showing(Side::Old), showing(Side::New));
+        narrow(&self.graph, &filtered.possible, &old, &new).left
     }
 }

@@ -1,27 +1,46 @@
-//! How likely a commit is to give a verdict. Untestable commits come in runs.
+//! How likely a commit is to give a verdict. Untestable commits come in stretches.
 
 use std::collections::BTreeMap;
 
-use crate::{Evidence, Graph, Node, Observation, Seen, Spans};
+use crate::evidence::{Evidence, Observation};
+use crate::graph::Graph;
+use crate::node::Node;
+use crate::spans::Spans;
 
-/// What was seen of each commit, testable or not.
+/// After this many skips in a row a commit is untestable, even if it once gave a verdict.
+const SKIPS_IN_A_ROW: usize = 3;
+
 pub(crate) struct Testable {
+    /// For each commit that was tried or marked, whether it is testable.
     known: BTreeMap<Node, bool>,
-    /// The untestable and the barred.
+    /// The commits that are untestable or barred.
     pub closed: Spans,
     commits: Node,
 }
 
+/// The nearest known commit on one side.
+struct Neighbour {
+    distance: f64,
+    testable: bool,
+}
+
+impl Neighbour {
+    fn new(distance: Node, testable: bool) -> Self {
+        let distance = f64::from(distance);
+        Self { distance, testable }
+    }
+}
+
 impl Testable {
-    pub fn new(graph: &Graph, evidence: &Evidence, runs: &[Observation]) -> Self {
+    pub fn new(graph: &Graph, evidence: &Evidence, observations: &[Observation]) -> Self {
         let mut known = BTreeMap::<Node, bool>::new();
-        for run in runs {
-            *known.entry(run.node).or_default() |= !matches!(run.seen, Seen::Skip { .. });
+        for seen in observations {
+            *known.entry(seen.node).or_default() |= !seen.is_skip();
         }
-        // A commit that answered once and then kept skipping must not be asked for ever.
         for (&node, testable) in &mut known {
-            let latest = runs.iter().rev().filter(|run| run.node == node).take(3);
-            *testable &= latest.filter(|run| matches!(run.seen, Seen::Skip { .. })).count() < 3;
+            let latest_first = observations.iter().rev().filter(|seen| seen.node == node);
+            let skips = latest_first.take(SKIPS_IN_A_ROW).filter(|seen| seen.is_skip());
+            *testable &= skips.count() < SKIPS_IN_A_ROW;
         }
         known.extend(evidence.unanswered.iter().map(|&node| (node, false)));
         known.extend(evidence.marks.keys().map(|&node| (node, true)));
@@ -37,25 +56,20 @@ impl Testable {
         }
     }
 
-    /// The distance to the nearest known commit on each side, and whether it was testable.
-    fn neighbours(&self, node: Node) -> [(f64, bool); 2] {
-        let before = self
-            .known
-            .range(..node)
-            .next_back()
-            .map(|(at, testable)| (node - at, *testable));
-        let after = self
-            .known
-            .range(node..self.commits)
-            .next()
-            .map(|(at, testable)| (at - node, *testable));
-        [
-            before.unwrap_or((node + 1, true)),
-            after.unwrap_or((self.commits - node, true)),
-        ]
-        .map(|(distance, testable)| (f64::from(distance), testable))
+    /// The neighbours before and after `node`. The edges of the range count as testable.
+    fn neighbours(&self, node: Node) -> [Neighbour; 2] {
+        let before = match self.known.range(..node).next_back() {
+            Some((&other, &testable)) => Neighbour::new(node - other, testable),
+            None => Neighbour::new(node + 1, true),
+        };
+        let after = match self.known.range(node..self.commits).next() {
+            Some((&other, &testable)) => Neighbour::new(other - node, testable),
+            None => Neighbour::new(self.commits - node, true),
+        };
+        [before, after]
     }
 
+    /// The chance that a test of this commit gives a verdict.
     pub fn chance(&self, node: Node) -> f64 {
         if self.closed.is_empty() {
             return 1.0;
@@ -66,21 +80,21 @@ impl Testable {
         if node >= self.commits || self.known.contains_key(&node) {
             return 1.0;
         }
-        let [(before, before_testable), (after, after_testable)] = self.neighbours(node);
-        let gap = before + after;
-        // A run's end may lie anywhere in the gap, but short runs are commoner than long ones.
+        let [before, after] = self.neighbours(node);
+        let gap = before.distance + after.distance;
+        // An untestable stretch may end anywhere in the gap, but short stretches are more common than long ones.
         let ends_within = |distance: f64| 0.5 * distance / gap + 0.5 * distance.ln_1p() / gap.ln_1p();
-        match (before_testable, after_testable) {
+        match (before.testable, after.testable) {
             (true, true) => 1.0,
-            (false, true) => ends_within(before),
-            (true, false) => ends_within(after),
-            (false, false) => 0.5 * ends_within(before) * ends_within(after),
+            (false, true) => ends_within(before.distance),
+            (true, false) => ends_within(after.distance),
+            (false, false) => 0.5 * ends_within(before.distance) * ends_within(after.distance),
         }
     }
 
     /// Whether the commit lies between two untestable ones that are at most `gap` apart.
     pub fn is_enclosed(&self, node: Node, gap: usize) -> bool {
-        let [(before, before_testable), (after, after_testable)] = self.neighbours(node);
-        !before_testable && !after_testable && before + after <= gap as f64
+        let [before, after] = self.neighbours(node);
+        !before.testable && !after.testable && before.distance + after.distance <= gap as f64
     }
 }
