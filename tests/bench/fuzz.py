@@ -1,8 +1,8 @@
 """Coverage-guided fuzzing of our own parsers. The targets are in tests/fuzz, and what fails is kept in target/fuzz."""
 
 import json
+import os
 import re
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,7 +12,6 @@ from lab import ENV, ROOT, Lab, Row, sh
 
 CRATE, FINDINGS = ROOT / "tests/fuzz", ROOT / "target/fuzz"
 HANG_SECONDS = 10
-COVERAGE = ("level=4", "inline-8bit-counters", "pc-table", "trace-compares")
 
 EDIT = dict(id="a", kind="add", semantic=True, behaviour="b", likelihood=80, dependency="d", precedent="p")
 VERDICT = dict(
@@ -67,21 +66,27 @@ TARGETS = {
             "\t2: from b.rb:5:in `h'\nb.rb:1:in `f'\n#3 0x55 in main () at ..\\main.c:10\nfile main.c, line 60.\n",
         ],
     ),
+    "diffs": (
+        "diffs",
+        [
+            "diff --git a/x y b/x y\n--- a/x y\n+++ b/x y\n@@ -1 +1,2 @@\n+a\n b\n@@ -8,2 +9,0 @@ f()\n-c\n--- d\n",
+            'diff --git "a/\\303" "b/\\303"\nnew file mode 100644\n@@ -0,0 +1 @@\n+é\n\\ No newline at end of file\n',
+            "commit 1\ndiff --git a/f b/g\nrename from f\ndiff --git a/i b/i\nGIT binary patch\nliteral 0\n",
+        ],
+    ),
 }
 # The files that those inputs name.
 FILES = "app/core.py src/lib.rs core/src/lib.rs src/a/b/C.java kotlin/ui/Main.kt b.rb main.c".split()
 
 
 def build() -> Path:
-    """Stable Rust will do, since safe code needs no sanitizer."""
-    # The fuzzer gets the very versions that the product has.
-    shutil.copyfile(ROOT / "Cargo.lock", CRATE / "Cargo.lock")
-    flags = ["-Copt-level=2", "-Cdebug-assertions", "-Cpasses=sancov-module"]
-    flags += [f"-Cllvm-args=-sanitizer-coverage-{option}" for option in COVERAGE]
-    # Branches that are folded into one would hide the steps towards a match.
-    flags += ["-Cllvm-args=-simplifycfg-branch-fold-threshold=0"]
-    cargo = ["cargo", "rustc", "--target-dir", str(ROOT / "target"), "--bin", "fuzz", "--", *flags]
-    subprocess.run(cargo, cwd=CRATE, check=True)
+    """Only the workspace's own crates are instrumented. Cargo keeps them apart from those of a normal build."""
+    env = {**os.environ, "RUSTC_WORKSPACE_WRAPPER": str(CRATE / "instrument.sh")}
+    # With --workspace, dependencies get their usual features and need not be built again.
+    cargo = ["cargo", "build", "--locked", "--workspace", "--bin", "fuzz", "--features", "polysect-fuzz/libfuzzer"]
+    # Reading a stack trace is mostly matching.
+    cargo += ["--config", "profile.dev.package.regex-automata.opt-level=1"]
+    subprocess.run([*cargo, "--target-dir", str(ROOT / "target")], cwd=ROOT, env=env, check=True)
     return ROOT / "target/debug/fuzz"
 
 
