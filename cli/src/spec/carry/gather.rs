@@ -129,7 +129,7 @@ impl<'a> Gatherer<'a> {
         }
 
         let source = self.base.join(place);
-        // With no work tree, a tracked file is not on the disk. Asking git is slow, so only words at the root are tried.
+        // With no work tree, tracked files are not on the disk. Asking git is slow, so only the root is tried.
         let may_be_only_in_git = self.repo.root.is_none() && named_by.folder.as_os_str().is_empty();
         if !source.is_file() && !may_be_only_in_git {
             return None;
