@@ -1,7 +1,8 @@
 //! Advice that needs no model: a symptom, a stack trace, a suspect, and blame for a fix.
 
-use crate::history::{BUG, JUDGE, Plan};
-use crate::lab::Lab;
+use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::lab::Lab;
+use crate::support::shell::sh;
 
 /// Waits, at the good end, until the journal has this hint, so that the count of runs does not depend on the clock.
 fn after_hint(good: &str, hint: &str, test: &str) -> String {
@@ -25,7 +26,7 @@ fn a_symptom_a_trace_or_a_suspect_saves_runs() {
         ("--suspect src/till.py:5", "suspect..[0-9a-f]\\{16\\}", JUDGE),
         ("", "trace..[0-9a-f]\\{16\\}", &trace),
     ] {
-        crate::lab::sh(&lab.root, "rm -rf state runs");
+        sh(&lab.root, "rm -rf state runs");
         lab.call(&format!(
             "run --json --deterministic --good {} {flag} {}",
             history[1],

@@ -1,27 +1,17 @@
 //! A coordinator, two agents and two rigs, each in a container of its own on a private network.
 
-use std::sync::{Once, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{PoisonError, RwLockReadGuard};
 
-use crate::fleet::JUDGE_BUILD;
-use crate::history::{BUG, History, Plan};
-use crate::lab::{BINARY, Job, Lab, quoted, read, sh, wait_until};
+use crate::support::docker::{NETWORKS, build_images};
+use crate::support::fleet::JUDGE_ARTIFACT;
+use crate::support::history::{BUG, History, Plan};
+use crate::support::job::Job;
+use crate::support::lab::{BINARY, Lab};
+use crate::support::shell::{quoted, read, sh, wait_until};
 
-const BUILD: &str =
+const SLOW_BUILD: &str =
     "--artifact out --build 'rm -rf out; mkdir out; cp * out 2>/dev/null; echo $BISECT_COMMIT >out/rev; sleep 0.5'";
 const MEMBERS: [&str; 7] = ["cramped", "hub", "builder", "bench", "rig1", "rig2", "desk"];
-
-/// Chromium gives up its requests whenever a network comes or goes, so a browser takes this for itself.
-pub static NETWORKS: RwLock<()> = RwLock::new(());
-
-pub fn build_images(lab: &Lab) {
-    static IMAGES: Once = Once::new();
-    IMAGES.call_once(|| {
-        drop(sh(
-            &lab.root,
-            &format!("{}/../tests/containers/images.sh {BINARY}", env!("CARGO_MANIFEST_DIR")),
-        ))
-    });
-}
 
 struct Site {
     lab: Lab,
@@ -162,9 +152,9 @@ fn the_culprit_is_right_through_a_partition_a_freeze_a_kill_and_a_restart() {
     // Each has a build of its own, so that none is reused. The third test waits until the trouble has been made.
     let start = |round: &str| {
         let test =
-            format!("[ $(wc -l <$LAB/runs) -ge 3 ] && until [ -e $LAB/{round} ]; do sleep 0.1; done; {JUDGE_BUILD}");
+            format!("[ $(wc -l <$LAB/runs) -ge 3 ] && until [ -e $LAB/{round} ]; do sleep 0.1; done; {JUDGE_ARTIFACT}");
         let job = site.run(
-            &format!("--setup ': {round}' {BUILD} --webhook http://desk/cgi-bin/hook"),
+            &format!("--setup ': {round}' {SLOW_BUILD} --webhook http://desk/cgi-bin/hook"),
             &test,
         );
         wait_until("three tests", || site.lab.runs().len() >= 3);
@@ -224,7 +214,7 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
     let life = "--install 'rm -rf /boot/next; cp -r out /boot/next' --reboot --reboot-with 'kill 1' --rig-runs 'cmp out/rev /boot/running/rev'";
     let test = "! grep -q broken /boot/running/state";
     let result = site
-        .run(&format!("{BUILD} {life} --deterministic"), test)
+        .run(&format!("{SLOW_BUILD} {life} --deterministic"), test)
         .wait()
         .found(&history[13]);
     let mut skipped = result["probes"]
@@ -238,7 +228,7 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
     );
     // A search may go round the unbootable commits, or cancel its look at one, so one is asked for by name.
     let check = format!(
-        "check {} --test-on gpu {BUILD} {life} {}",
+        "check {} --test-on gpu {SLOW_BUILD} {life} {}",
         history[7],
         site.lab.test(test)
     );
@@ -252,7 +242,7 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
     );
 
     let reset = format!(
-        "{BUILD} --deterministic --rig-reset {}",
+        "{SLOW_BUILD} --deterministic --rig-reset {}",
         quoted(&format!(
             "rm -v {}-$BISECT_WORKER >>{}",
             site.lab.at("dead"),
@@ -263,11 +253,11 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
         site.lab.write(&format!("dead-{rig}"), "");
         site.docker("restart -t 0", rig);
     }
-    site.run(&reset, JUDGE_BUILD).wait().found(&history[13]);
+    site.run(&reset, JUDGE_ARTIFACT).wait().found(&history[13]);
     assert_eq!(read(site.lab.at("resets")).lines().count(), 2);
 
     let deadly = format!(
-        "[ $BISECT_COMMIT = {} ] && touch $LAB/dead-$BISECT_WORKER && kill 1 && sleep 60; {JUDGE_BUILD}",
+        "[ $BISECT_COMMIT = {} ] && touch $LAB/dead-$BISECT_WORKER && kill 1 && sleep 60; {JUDGE_ARTIFACT}",
         history[12]
     );
     assert_eq!(

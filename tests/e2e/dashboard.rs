@@ -1,12 +1,14 @@
 //! The dashboard, in a real browser, and its guards.
 
-use crate::browser::Browser;
-use crate::fleet::Fleet;
-use crate::history::{JUDGE, Plan};
-use crate::http::Server;
-use crate::lab::{Job, Lab, quoted, read, sh, wait_until};
-use crate::report::HOSTILE;
-use crate::{models, pictures};
+use crate::support::browser::Browser;
+use crate::support::fleet::Fleet;
+use crate::support::history::{BUILD, HOSTILE, JUDGE, Plan};
+use crate::support::http::Server;
+use crate::support::job::Job;
+use crate::support::lab::Lab;
+use crate::support::model::{model_flags, queue_of_three, rightly};
+use crate::support::rendering::{BY_PICTURE, rendering};
+use crate::support::shell::{quoted, read, sh, wait_until};
 
 /// Returns the address with its token.
 fn serve(lab: &Lab) -> (Job, String) {
@@ -25,11 +27,7 @@ fn a_live_bisect_is_watched_and_its_halt_answered_by_a_click() {
         "echo 'working <i>hard</i>'; until [ -e $LAB/go ]; do sleep 0.1; done; [ $BISECT_COMMIT = {} ] && exit 255; {JUDGE}",
         history[390]
     );
-    let run = lab.start_run(&format!(
-        "-j 3 --build {} {}",
-        quoted(crate::history::BUILD),
-        lab.test(&test)
-    ));
+    let run = lab.start_run(&format!("-j 3 --build {} {}", quoted(BUILD), lab.test(&test)));
     let ((_ui, url), browser) = (serve(&lab), Browser::start(&lab));
     browser.open(&url);
     browser.sees("#workers", "3 of 3 busy");
@@ -61,11 +59,11 @@ fn a_live_bisect_is_watched_and_its_halt_answered_by_a_click() {
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn a_pictures_verdict_is_corrected_in_a_coordinators_gallery() {
-    let (lab, history) = pictures::rendering();
+    let (lab, history) = rendering();
     let (fleet, browser) = (Fleet::start(&lab), Browser::start(&lab));
     let _agent = fleet.agent("a1", "");
     let halt = lab
-        .run(&format!("{} {}", fleet.client, pictures::FLAGS))
+        .run(&format!("{} {}", fleet.client, BY_PICTURE))
         .halted("picture-unknown");
     assert_eq!(halt["commit"], history[32]);
     browser.open(&format!("https://{}/", fleet.address));
@@ -95,8 +93,8 @@ fn a_pictures_verdict_is_corrected_in_a_coordinators_gallery() {
 #[ignore = "needs Chromium and chromedriver"]
 fn a_models_answer_is_confirmed_and_a_number_is_plotted() {
     let (lab, history) = Lab::planted(40, 17);
-    let model = Server::start(0, |_, request| models::rightly(request));
-    lab.run(&models::flags(&model)).exits(0);
+    let model = Server::start(0, |_, request| rightly(request));
+    lab.run(&model_flags(&model)).exits(0);
     let ((_ui, url), browser) = (serve(&lab), Browser::start(&lab));
     browser.open(&url);
     browser.sees("#bisects", "needs you");
@@ -177,9 +175,9 @@ fn the_dashboard_wants_its_token_host_and_origin_and_serves_kept_files_as_text()
 #[test]
 #[ignore = "needs Chromium and chromedriver"]
 fn a_label_is_corrected_by_a_click_and_the_queue_is_asked_again() {
-    let (lab, _, model) = crate::learning::queue_of_three();
+    let (lab, _, model) = queue_of_three();
     let (fleet, browser) = (Fleet::start(&lab), Browser::start(&lab));
-    let id = fleet.ask(&format!("label --good good {}", models::flags(&model)))[1]["id"]
+    let id = fleet.ask(&format!("label --good good {}", model_flags(&model)))[1]["id"]
         .as_str()
         .unwrap()
         .to_owned();

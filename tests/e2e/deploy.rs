@@ -1,65 +1,11 @@
 //! What `deploy/` holds: the units, the Compose fleet, the CI recipe and the Debian package.
 
-use std::fs;
-use std::net::TcpStream;
-use std::path::Path;
 use std::sync::PoisonError;
 
-use crate::containers::{NETWORKS, build_images};
-use crate::history::{BUG, BUILD, JUDGE, Plan};
-use crate::lab::{BINARY, Job, Lab, free_port, quoted, read, sh, wait_until};
-
-pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
-
-pub fn binaries() -> &'static str {
-    Path::new(BINARY).parent().unwrap().to_str().unwrap()
-}
-
-/// Waits for a server's port, and fails at once if the server has gone.
-#[track_caller]
-pub fn wait_for_port(server: &mut Job, port: u16) {
-    wait_until("a server's port", || {
-        assert!(
-            server.child.try_wait().unwrap().is_none(),
-            "a server has ended:\n{}",
-            server.stderr()
-        );
-        TcpStream::connect(("127.0.0.1", port)).is_ok()
-    });
-}
-
-/// Makes shipped pools launch few agents, which dial `port` and soon leave. Their commands stay as they are.
-pub fn localize_pools(path: &str, port: u16) {
-    let mut file: toml::Table = read(path).parse().unwrap();
-    file.insert("coordinator".into(), format!("127.0.0.1:{port}").into());
-    for (_, pool) in file["pools"].as_table_mut().unwrap().iter_mut() {
-        (pool["max"], pool["idle"]) = (2.into(), "3s".into());
-    }
-    fs::write(path, file.to_string()).unwrap();
-}
-
-/// Puts a `program` into the lab's `bin` that logs its arguments in `calls` and then runs the real one.
-pub fn spy_on(lab: &Lab, program: &str) {
-    let real = sh(
-        &lab.root,
-        &format!("command -v {program} || {{ echo 'is not installed' >&2; false; }}"),
-    );
-    let script = format!(
-        "#!/bin/sh\necho {program} \"$@\" >>{}\nexec {} \"$@\"\n",
-        lab.at("calls"),
-        real.trim()
-    );
-    lab.write(&format!("bin/{program}"), script);
-}
-
-/// The arguments of every running process, and of every call of a program that is spied on.
-pub fn command_lines(lab: &Lab) -> String {
-    let running = fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .map(|entry| read(entry.path().join("cmdline")));
-    running.chain([read(lab.at("calls"))]).collect()
-}
+use crate::support::docker::{NETWORKS, build_images};
+use crate::support::history::{BUG, BUILD, JUDGE, Plan};
+use crate::support::lab::{BINARY, DEPLOY, Lab, binaries};
+use crate::support::shell::{free_port, quoted, read, sh, wait_until};
 
 #[test]
 #[ignore = "needs systemd-analyze"]

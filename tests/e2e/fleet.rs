@@ -1,91 +1,10 @@
-//! A coordinator and agents, as processes of their own.
+//! Bisects on a fleet: placement, sharing, and agents and coordinators that fail.
 
-use std::net::TcpStream;
-
-use serde_json::Value;
-
-use crate::history::{BUG, JUDGE, Plan};
-use crate::http::Server;
-use crate::lab::{Job, Lab, free_port, read, sh, wait_until};
-
-pub const BUILD: &str = "--artifact out --build 'mkdir -p out && cp state out/ && echo $BISECT_COMMIT >out/rev'";
-pub const JUDGE_BUILD: &str = "[ \"$(cat out/rev)\" = $BISECT_COMMIT ] || exit 255; ! grep -q broken out/state";
-
-pub struct Fleet<'a> {
-    lab: &'a Lab,
-    pub address: String,
-    /// The flags of a client.
-    pub client: String,
-    flags: String,
-    pub coordinator: Option<Job>,
-}
-
-impl<'a> Fleet<'a> {
-    pub fn start(lab: &'a Lab) -> Self {
-        Self::with(lab, "")
-    }
-
-    pub fn with(lab: &'a Lab, flags: &str) -> Self {
-        let address = format!("127.0.0.1:{}", free_port());
-        let client = format!("--coordinator {address} --token-file {}", lab.at("hub/admin.token"));
-        let mut fleet = Self {
-            lab,
-            address,
-            client,
-            flags: flags.to_owned(),
-            coordinator: None,
-        };
-        fleet.restart();
-        fleet
-    }
-
-    pub fn restart(&mut self) {
-        self.coordinator = None;
-        let job = self.lab.start(&format!(
-            "coordinator --listen {} --state-dir {} {}",
-            self.address,
-            self.lab.at("hub"),
-            self.flags
-        ));
-        wait_until("the coordinator", || {
-            job.stderr().contains("listening") && TcpStream::connect(&self.address).is_ok()
-        });
-        self.coordinator = Some(job);
-    }
-
-    pub fn agent_with(&self, token: &str, name: &str, flags: &str) -> Job {
-        self.lab.start(&format!(
-            "agent --coordinator {} --token-file {} --state-dir {} --name {name} {flags}",
-            self.address,
-            self.lab.at(token),
-            self.lab.at(name)
-        ))
-    }
-
-    pub fn agent(&self, name: &str, flags: &str) -> Job {
-        let job = self.agent_with("hub/agent.token", name, flags);
-        wait_until("the agent", || job.stderr().contains("connected to the coordinator as"));
-        job
-    }
-
-    pub fn ask(&self, words: &str) -> Value {
-        self.lab
-            .call(&format!("{words} --json {}", self.client))
-            .exits(0)
-            .json()
-    }
-
-    /// Returns the bisect's id.
-    pub fn detach(&self, flags: &str) -> String {
-        self.lab
-            .run(&format!("{} --detach {flags}", self.client))
-            .exits(0)
-            .json()["id"]
-            .as_str()
-            .unwrap()
-            .to_owned()
-    }
-}
+use crate::support::fleet::{BUILD_ARTIFACT, Fleet, JUDGE_ARTIFACT};
+use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::http::Server;
+use crate::support::lab::Lab;
+use crate::support::shell::{free_port, is_alive, read, sh, wait_until};
 
 #[test]
 fn agents_need_neither_the_origin_nor_the_client_and_get_only_what_is_new() {
@@ -324,10 +243,10 @@ fn a_clone_of_another_name_borrows_no_artifact_that_would_land_beside_its_checko
     sh(&lab.root, "git clone -q repo other");
     for clone in ["repo", "other"] {
         lab.run(&format!(
-            "{} --repo {} {BUILD} {}",
+            "{} --repo {} {BUILD_ARTIFACT} {}",
             fleet.client,
             lab.at(clone),
-            lab.test(JUDGE_BUILD)
+            lab.test(JUDGE_ARTIFACT)
         ))
         .found(&history[9]);
     }
@@ -344,5 +263,5 @@ fn an_agent_ends_what_its_killed_self_left_running() {
     wait_until("the stray", || read(lab.at("stray")).ends_with('\n'));
     drop(agent);
     let _agent = fleet.agent("a1", "");
-    wait_until("its end", || !crate::lab::is_alive(read(lab.at("stray")).trim()));
+    wait_until("its end", || !is_alive(read(lab.at("stray")).trim()));
 }

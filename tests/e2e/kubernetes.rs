@@ -6,9 +6,12 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::deploy::{DEPLOY, binaries, command_lines, localize_pools, spy_on, wait_for_port};
-use crate::fleet::{BUILD, JUDGE_BUILD};
-use crate::lab::{Ended, Job, Lab, free_port, quoted, read, sh, wait_until};
+use crate::support::cluster::{command_lines, localize_pools, spy_on};
+use crate::support::fleet::{BUILD_ARTIFACT, JUDGE_ARTIFACT};
+use crate::support::job::{Ended, Job, wait_for_port};
+use crate::support::json::{list, text};
+use crate::support::lab::{DEPLOY, Lab, binaries};
+use crate::support::shell::{free_port, quoted, read, sh, wait_until};
 
 const AGENTS: &str = "--namespace polysect-agents";
 
@@ -16,14 +19,6 @@ struct Cluster<'a> {
     lab: &'a Lab,
     port: u16,
     daemons: Vec<Job>,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap()
 }
 
 impl<'a> Cluster<'a> {
@@ -202,8 +197,8 @@ fn the_coordinator_launches_jobs_with_the_rights_of_its_role_and_leaves_nothing(
     wait_until("the tokens", || !read(&admin).is_empty());
 
     let mut job = lab.start_run(&format!(
-        "--coordinator 127.0.0.1:{port} --token-file {admin} --deterministic --build-on cpu --test-on gpu {BUILD} {}",
-        lab.test(JUDGE_BUILD)
+        "--coordinator 127.0.0.1:{port} --token-file {admin} --deterministic --build-on cpu --test-on gpu {BUILD_ARTIFACT} {}",
+        lab.test(JUDGE_ARTIFACT)
     ));
     let script = |name: &str, agent: &str| {
         cluster.call(

@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::fleet::Fleet;
-use crate::history::{BUG, History, JUDGE, Plan};
-use crate::http::{Request, Server};
-use crate::lab::{BINARY, Lab, quoted, sh, wait_until};
-use crate::models::{completion, flags, prompt, rightly, verdict, with_head_start};
+use crate::support::fleet::Fleet;
+use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::http::{Request, Server};
+use crate::support::json::text;
+use crate::support::lab::{BINARY, Lab};
+use crate::support::model::{completion, model_flags, prompt, queue_of_three, rightly, verdict, with_head_start};
+use crate::support::shell::{quoted, sh, wait_until};
 
 fn dataset(lab: &Lab, flags: &str) -> Vec<Value> {
     lab.call(&format!("dataset {flags}"))
@@ -19,10 +21,6 @@ fn dataset(lab: &Lab, flags: &str) -> Vec<Value> {
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect()
-}
-
-fn text<'a>(value: &'a Value, name: &str) -> &'a str {
-    value[name].as_str().unwrap()
 }
 
 #[test]
@@ -42,8 +40,8 @@ fn the_dataset_has_the_prompts_that_were_sent_and_the_marks_that_were_proved() {
     let (rows, tested) = (dataset(&lab, ""), lab.runs());
     for row in &rows {
         let (commit, answer) = (
-            text(row, "commit"),
-            serde_json::from_str::<Value>(text(&row["messages"][2], "content")).unwrap(),
+            text(&row["commit"]),
+            serde_json::from_str::<Value>(text(&row["messages"][2]["content"])).unwrap(),
         );
         assert_eq!(row["mark"], if history.number(commit) < 23 { "good" } else { "bad" });
         assert_eq!(
@@ -71,7 +69,7 @@ fn the_dataset_has_the_prompts_that_were_sent_and_the_marks_that_were_proved() {
                 .iter()
                 .all(|row| row["messages"][2]["content"] == r#"{"bisect_mark":"bad"}"#)
     );
-    lab.run(&format!("--llm-brief {}", flags(&model))).exits(0);
+    lab.run(&format!("--llm-brief {}", model_flags(&model))).exits(0);
     assert_eq!(
         model.requests().last().unwrap().body["messages"][0],
         brief[0]["messages"][0]
@@ -99,7 +97,7 @@ fn no_culprit_is_on_both_sides_of_the_split_and_a_fleet_exports_too() {
             ))
             .exits(0)
             .json();
-        culprits.insert(text(&result, "id").to_owned(), text(&result, "culprit").to_owned());
+        culprits.insert(text(&result["id"]).to_owned(), text(&result["culprit"]).to_owned());
     }
     lab.run(&format!("{} --test 'exit 255'", fleet.client))
         .halted("exit-code");
@@ -107,7 +105,7 @@ fn no_culprit_is_on_both_sides_of_the_split_and_a_fleet_exports_too() {
     for row in dataset(&lab, &format!("--test-share 0.5 {}", fleet.client)) {
         assert_eq!(
             *sides
-                .entry(&culprits[text(&row, "bisect")])
+                .entry(&culprits[text(&row["bisect"])])
                 .or_insert(row["split"].clone()),
             row["split"]
         );
@@ -121,32 +119,6 @@ fn no_culprit_is_on_both_sides_of_the_split_and_a_fleet_exports_too() {
     );
 }
 
-/// Commits 2, 4 and 6 change the tax. Of those the model is unsure and wavers, until it is shown an example.
-pub fn queue_of_three() -> (Lab, History, Server) {
-    let taxes = [
-        (2, ("tax", "round tax <b>down</b>\n")),
-        (4, ("tax", "round tax up\n")),
-        (6, ("tax", "floor tax\n")),
-    ];
-    let (lab, history) =
-        Lab::of(Plan::new().line(6, &[&taxes[..], &[(3, BUG), (5, ("library", "steady\n"))]].concat()));
-    let model = Server::start(0, |number, request| {
-        let (shown, mut answer) = (
-            request.body["messages"].as_array().unwrap().len() > 2,
-            verdict(number % 5 < 2),
-        );
-        answer["behaviour_confidence"] = 50.into();
-        match prompt(request) {
-            text if text.contains("+steady") => answer["bisect_mark"] = "good".into(),
-            text if !text.contains("file tax") => return rightly(request),
-            text if shown && text.contains("+round tax up") => answer = verdict(true),
-            _ => {}
-        }
-        completion(&answer)
-    });
-    (lab, history, model)
-}
-
 #[test]
 fn sure_labels_pass_and_a_correction_is_shown_to_the_model_for_the_rest_of_the_queue() {
     let (lab, history, model) = queue_of_three();
@@ -156,36 +128,36 @@ fn sure_labels_pass_and_a_correction_is_shown_to_the_model_for_the_rest_of_the_q
             .as_array()
             .unwrap()
             .iter()
-            .map(|label| text(label, "state").to_owned())
+            .map(|label| text(&label["state"]).to_owned())
             .collect::<Vec<_>>()
     };
-    let all = label(&format!("--good good {}", flags(&model)));
+    let all = label(&format!("--good good {}", model_flags(&model)));
     assert_eq!(states(), ["passed", "queued", "passed", "queued", "passed", "queued"]);
     assert_eq!(
         [&all[2]["confidence"], &all[4]["consistency"], &all[1]["consistency"]],
         [0.9, 1.0, 0.6]
     );
     assert_eq!(model.requests().len(), 2 + 4 * 5);
-    label(&format!("--good good {}", flags(&model)));
+    label(&format!("--good good {}", model_flags(&model)));
     assert_eq!(model.requests().len(), 22, "nothing is asked twice");
 
-    assert_eq!(label(&format!("correct {}", text(&all[1], "id")))["mark"], "bad");
+    assert_eq!(label(&format!("correct {}", text(&all[1]["id"])))["mark"], "bad");
     let shown = model.requests()[22].body["messages"].clone();
     assert!(
-        text(&shown[1], "content").contains("+round tax <b>down")
-            && text(&shown[2], "content").ends_with(r#""bisect_mark":"bad"}"#)
+        text(&shown[1]["content"]).contains("+round tax <b>down")
+            && text(&shown[2]["content"]).ends_with(r#""bisect_mark":"bad"}"#)
     );
     assert_eq!(states()[1..], ["corrected", "passed", "passed", "passed", "queued"]);
-    label(&format!("discard {}", text(&all[0], "id")));
-    label(&format!("accept {}", &text(&all[2], "id")[..6]));
+    label(&format!("discard {}", text(&all[0]["id"])));
+    label(&format!("accept {}", &text(&all[2]["id"])[..6]));
     let rows = dataset(&lab, "");
     let mut exported: Vec<_> = rows
         .iter()
         .map(|row| {
             (
-                history.number(text(row, "commit")),
-                text(row, "source"),
-                text(row, "mark"),
+                history.number(text(&row["commit"])),
+                text(&row["source"]),
+                text(&row["mark"]),
             )
         })
         .collect();
@@ -224,7 +196,7 @@ fn a_verdict_that_tests_refuted_becomes_an_example_and_a_dead_model_loses_no_lab
             rightly(request)
         }
     });
-    let label = || lab.call(&format!("label --json --good good {}", flags(&model)));
+    let label = || lab.call(&format!("label --json --good good {}", model_flags(&model)));
     label().exits(1).says("401").says("kept");
     assert_eq!(
         (
@@ -235,7 +207,7 @@ fn a_verdict_that_tests_refuted_becomes_an_example_and_a_dead_model_loses_no_lab
     );
     let shown = model.requests()[8].body["messages"].clone();
     assert!(
-        text(&shown[1], "content").contains("+broken") && text(&shown[2], "content").contains(r#""bisect_mark":"bad""#)
+        text(&shown[1]["content"]).contains("+broken") && text(&shown[2]["content"]).contains(r#""bisect_mark":"bad""#)
     );
 }
 
@@ -358,8 +330,8 @@ fn two_models_are_compared_on_the_users_own_bisects() {
 
     lab.call("eval --set training --write made").exits(0);
     let case: Value = serde_json::from_str(&sh(&lab.root, "head -1 made/cases.jsonl")).unwrap();
-    lab.call(&format!("run --json --repo made/{}", text(&case, "repo")))
-        .found(text(&case, "culprit"));
+    lab.call(&format!("run --json --repo made/{}", text(&case["repo"])))
+        .found(text(&case["culprit"]));
     lab.call("eval --write made").refused("empty folder");
     lab.write(
         "wrong.jsonl",

@@ -1,15 +1,13 @@
 //! End-to-end tests of the real binary, with real git, SQLite, sshd and rsync.
 
+mod support;
+
 mod advice;
-mod browser;
 mod containers;
 mod dashboard;
 mod deploy;
 mod fleet;
-mod history;
-mod http;
 mod kubernetes;
-mod lab;
 mod learning;
 mod models;
 mod operating;
@@ -25,5 +23,4 @@ mod search;
 mod settings;
 mod slurm;
 mod steps;
-mod transcript;
 mod trust;

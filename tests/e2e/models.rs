@@ -2,64 +2,17 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::fleet::Fleet;
-use crate::history::{BUG, JUDGE, Plan};
-use crate::http::{Reply, Request, Server};
-use crate::lab::{BINARY, Lab, free_port, notes, read, sh, wait_until};
+use crate::support::fleet::Fleet;
+use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::http::{Reply, Server};
+use crate::support::json::notes;
+use crate::support::lab::{BINARY, Lab};
+use crate::support::model::{completion, model_flags, prompt, rightly, verdict, with_head_start};
+use crate::support::shell::{free_port, read, sh, wait_until};
 
 const KEY: &str = "sk-very-secret-key";
-
-pub fn prompt(request: &Request) -> &str {
-    request.body["messages"].as_array().unwrap().last().unwrap()["content"]
-        .as_str()
-        .unwrap()
-}
-
-pub fn verdict(bad: bool) -> Value {
-    json!({
-        "target_behaviour": "", "has_compile_error": false, "behaviour_change": "modify", "behaviour_confidence": 90, "sem_edits": [],
-        "counterfactual_fix": "write fine", "reasoning_chain": ["it writes \u{1b}[2Jbroken"], "reflection": "", "bisect_mark": if bad { "bad" } else { "good" },
-    })
-}
-
-pub fn completion(answer: &Value) -> Reply {
-    let choice = json!({"finish_reason": "stop", "message": {"role": "assistant", "content": answer.to_string(), "refusal": null}});
-    (
-        "200 OK",
-        json!({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}).to_string(),
-    )
-}
-
-pub fn rightly(request: &Request) -> Reply {
-    completion(&verdict(prompt(request).contains("\n+broken")))
-}
-
-pub fn flags(model: &Server) -> String {
-    format!(
-        "--symptom 'it misbehaves' --llm-url http://127.0.0.1:{}/v1 --llm-model scripted",
-        model.port
-    )
-}
-
-/// Holds the tests back until the model has been quiet for two seconds.
-pub fn with_head_start(lab: &Lab, model: &Server, flags: &str) -> crate::lab::Ended {
-    sh(&lab.root, "rm -f go runs");
-    let job = lab.start_run(&format!(
-        "{flags} {} {}",
-        self::flags(model),
-        lab.test(&format!("until [ -e $LAB/go ]; do sleep 0.1; done; {JUDGE}"))
-    ));
-    wait_until("the model to rest", || {
-        model
-            .requests()
-            .last()
-            .is_some_and(|last| last.at.elapsed() > Duration::from_secs(2))
-    });
-    lab.write("go", "");
-    job.wait()
-}
 
 #[test]
 fn a_right_model_saves_runs_and_explains() {
@@ -145,9 +98,13 @@ fn errors_nonsense_and_silence_stop_nothing() {
             std::thread::park()
         }
     });
-    lab.run(&format!("--llm-timeout 1h {} {}", flags(&silent), lab.test(JUDGE)))
-        .found(&history[9]);
-    lab.run(&format!("--llm-timeout 200ms {}", flags(&silent)))
+    lab.run(&format!(
+        "--llm-timeout 1h {} {}",
+        model_flags(&silent),
+        lab.test(JUDGE)
+    ))
+    .found(&history[9]);
+    lab.run(&format!("--llm-timeout 200ms {}", model_flags(&silent)))
         .says("no answer came")
         .halted("model-fails");
 }
@@ -158,7 +115,7 @@ fn alone_a_model_survives_a_slip_and_asks_to_be_confirmed() {
     let model = Server::start(0, |number, request| {
         completion(&verdict(prompt(request).contains("+broken") != (number == 2)))
     });
-    let result = lab.run(&flags(&model)).exits(0).says("confirm it").json();
+    let result = lab.run(&model_flags(&model)).exits(0).says("confirm it").json();
     assert_eq!(
         (&result["culprit"], &result["verified"], &result["probes"][0]["source"]),
         (&history[77].as_str().into(), &false.into(), &"llm".into())
@@ -168,7 +125,7 @@ fn alone_a_model_survives_a_slip_and_asks_to_be_confirmed() {
         .found(&history[77]);
 
     let credulous = Server::start(0, |_, _| completion(&verdict(true)));
-    lab.run(&flags(&credulous))
+    lab.run(&model_flags(&credulous))
         .says("one answer whatever it is shown")
         .halted("undecided");
     let fanciful = Server::start(0, |_, request| {
@@ -178,7 +135,9 @@ fn alone_a_model_survives_a_slip_and_asks_to_be_confirmed() {
                 .any(|sign| prompt(request).contains(sign)),
         ))
     });
-    lab.run(&flags(&fanciful)).says("an empty diff").halted("undecided");
+    lab.run(&model_flags(&fanciful))
+        .says("an empty diff")
+        .halted("undecided");
 }
 
 #[test]
@@ -187,7 +146,7 @@ fn answers_are_cached_except_for_a_second_sample_and_spending_is_capped() {
     let model = Server::start(0, |_, request| {
         completion(&json!({"bisect_mark": if prompt(request).contains("+broken") { "bad" } else { "good" }}))
     });
-    let run = |more: &str| lab.run(&format!("--llm-brief {more} {}", flags(&model)));
+    let run = |more: &str| lab.run(&format!("--llm-brief {more} {}", model_flags(&model)));
     assert_eq!(run("").json()["culprit"], history[5]);
     let first = model.requests();
     assert_eq!(
@@ -223,7 +182,7 @@ fn anthropic_is_asked_in_its_own_way_and_retry_after_is_honoured() {
     let result = lab
         .spawn(&format!(
             "POLYSECT_LLM_KEY={KEY} {BINARY} run --json --good good --llm-api anthropic {}",
-            flags(&model)
+            model_flags(&model)
         ))
         .wait()
         .json();
@@ -266,8 +225,8 @@ fn a_key_reaches_only_a_url_that_the_user_named() {
         ),
     );
     for (number, place) in [
-        flags(&model),
-        format!("{} {}", fleet.client, flags(&model)),
+        model_flags(&model),
+        format!("{} {}", fleet.client, model_flags(&model)),
         String::new(),
     ]
     .into_iter()
@@ -301,7 +260,7 @@ fn an_interrupted_bisect_asks_nothing_until_it_is_resumed_with_the_key() {
             rightly(request)
         }
     });
-    let job = lab.start_run(&flags(&model));
+    let job = lab.start_run(&model_flags(&model));
     wait_until("a request", || !model.requests().is_empty());
     drop(job);
     assert_eq!(lab.call("status --json").json()["halt"]["reason"], "interrupted");
@@ -336,7 +295,7 @@ fn a_wide_range_is_shortlisted_and_read_within_the_budget() {
         true => completion(&json!({"commits": ["made up", &culprit[..8]]})),
         false => rightly(request),
     });
-    assert_eq!(lab.run(&flags(&model)).exits(0).json()["culprit"], history[41]);
+    assert_eq!(lab.run(&model_flags(&model)).exits(0).json()["culprit"], history[41]);
     let requests = model.requests();
     assert!(prompt(&requests[0]).contains("Which of them") && requests.len() <= 12);
     assert!(
@@ -358,7 +317,7 @@ fn a_failure_that_the_model_doubts_gets_a_second_look() {
         "case $(wc -l <$LAB/runs) in 3) echo no network; exit 1 ;; 4) until [ -e $LAB/go ]; do sleep 0.1; done ;; esac";
     let job = lab.start_run(&format!(
         "{} {}",
-        flags(&model),
+        model_flags(&model),
         lab.test(&format!("{slip}; {JUDGE} || {{ echo wrong state; exit 1; }}"))
     ));
     wait_until("the doubt", || job.stderr().contains("the network was down"));

@@ -3,9 +3,10 @@
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::fleet::{BUILD, Fleet, JUDGE_BUILD};
-use crate::history::JUDGE;
-use crate::lab::{BINARY, Lab, free_port, read, sh, wait_until};
+use crate::support::fleet::{BUILD_ARTIFACT, Fleet, JUDGE_ARTIFACT};
+use crate::support::history::JUDGE;
+use crate::support::lab::{BINARY, Lab};
+use crate::support::shell::{free_port, read, sh, wait_until};
 
 #[test]
 fn metrics_and_json_logs_tell_of_the_work_and_a_stop_loses_none() {
@@ -101,7 +102,10 @@ fn old_logs_artifacts_and_mirrors_go_but_not_those_of_an_unfinished_bisect() {
     let fleet = Fleet::with(&lab, "--keep-logs 1h --keep-mirrors 1h --keep-artifacts 2s");
     let _agent = fleet.agent("a1", "");
     let id = lab
-        .run(&format!("{} {BUILD} --test 'echo said; {JUDGE_BUILD}'", fleet.client))
+        .run(&format!(
+            "{} {BUILD_ARTIFACT} --test 'echo said; {JUDGE_ARTIFACT}'",
+            fleet.client
+        ))
         .found(&history[5])["id"]
         .clone();
     lab.run(&format!("{} --test 'echo asked; exit 255'", fleet.client))

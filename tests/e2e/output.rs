@@ -7,13 +7,14 @@ use std::fmt::Display;
 use nix::sys::signal::Signal;
 use regex::Regex;
 
-use crate::fleet::{self, Fleet};
-use crate::history::{BUG, BUILD, JUDGE, Plan};
-use crate::http::Server;
-use crate::lab::{BINARY, Lab, quoted, sh, wait_until};
-use crate::models::{self, completion, prompt, rightly, verdict};
-use crate::rigs::{CUT_LINK, Sshd};
-use crate::transcript::{self, Transcript};
+use crate::support::fleet::{BUILD_ARTIFACT, Fleet};
+use crate::support::history::{BUG, BUILD, JUDGE, Plan};
+use crate::support::http::Server;
+use crate::support::lab::{BINARY, Lab};
+use crate::support::model::{completion, model_flags, prompt, rightly, verdict};
+use crate::support::shell::{quoted, sh, wait_until};
+use crate::support::sshd::{CUT_LINK, Sshd};
+use crate::support::transcript::{Transcript, compare};
 
 const TEST: &str = "--test 'if grep broken state; then exit 1; fi'";
 
@@ -34,7 +35,7 @@ fn record_help(lab: &Lab, page: &mut String, command: &str) {
 fn help_of_every_command() {
     let mut page = String::new();
     record_help(&Lab::new(), &mut page, "");
-    transcript::compare("help", &page);
+    compare("help", &page);
 }
 
 #[test]
@@ -50,7 +51,7 @@ fn plans() {
         "--good auto --test 'exit 255'".to_owned(),
         "--find fix --bad good --good main --test 'exit 255'".to_owned(),
         format!("--good good {pick} --test 'exit 255'"),
-        format!("--good good {}", models::flags(&model)),
+        format!("--good good {}", model_flags(&model)),
         format!("--good good {} --detach --test 'exit 255'", fleet.client),
     ];
     let mut transcript = Transcript::new(&lab);
@@ -116,11 +117,7 @@ fn result_found_fix() {
 fn result_found_by_a_model() {
     let (lab, _) = Lab::planted(4, 3);
     let model = Server::start(0, |_, request| rightly(request));
-    result(
-        "found-by-model",
-        &lab,
-        &format!("--good good {}", models::flags(&model)),
-    );
+    result("found-by-model", &lab, &format!("--good good {}", model_flags(&model)));
 }
 
 #[test]
@@ -274,7 +271,7 @@ fn halt_merge_base_bad() {
 fn halt_budget_spent() {
     let (lab, _) = Lab::planted(8, 3);
     let model = Server::start(0, |_, request| rightly(request));
-    let model = models::flags(&model);
+    let model = model_flags(&model);
     let runs = [
         format!("--good good --max-runs 3 {TEST}"),
         format!("--good good --deterministic --max-time 1ms {TEST}"),
@@ -291,7 +288,7 @@ fn halt_model_fails() {
         ("401 Unauthorized", r#"{"error": {"message": "wrong key"}}"#.to_owned())
     });
     let rambling = Server::start(0, |_, _| completion(&"It looks bad to me.".into()));
-    let runs = [&refusing, &rambling].map(|model| format!("--good good {}", models::flags(model)));
+    let runs = [&refusing, &rambling].map(|model| format!("--good good {}", model_flags(model)));
     halts("model-fails", "model-fails", &lab, &runs);
 }
 
@@ -305,9 +302,9 @@ fn halt_undecided_by_a_model() {
     });
     let wavering = Server::start(0, |number, _| completion(&verdict(number % 2 == 0)));
     let runs = [
-        format!("--good good {}", models::flags(&always_bad)),
-        format!("--good good {}", models::flags(&blames_empty_diffs)),
-        format!("--good good --bad main~2 {}", models::flags(&wavering)),
+        format!("--good good {}", model_flags(&always_bad)),
+        format!("--good good {}", model_flags(&blames_empty_diffs)),
+        format!("--good good --bad main~2 {}", model_flags(&wavering)),
     ];
     halts("undecided-model", "undecided", &lab, &runs);
 }
@@ -317,7 +314,7 @@ fn halt_rigs_unreachable() {
     let (lab, _) = Lab::planted(2, 1);
     let sshd = Sshd::new(&lab);
     let _running = sshd.start();
-    let steps = format!("--good good --deterministic {} {TEST}", fleet::BUILD);
+    let steps = format!("--good good --deterministic {} {TEST}", BUILD_ARTIFACT);
     let dead = format!("{steps} {}", sshd.flags(&["dead"]));
     let sick = format!("{steps} {} --rig-health 'echo too hot; false'", sshd.flags(&["rig1"]));
     halts("rigs-unreachable", "rigs-unreachable", &lab, &[dead, sick]);
@@ -331,7 +328,7 @@ fn halt_commit_kills_rigs() {
     let cut = lab.write("cut-link", CUT_LINK);
     let run = format!(
         "--good good --deterministic {} {} --test '. {cut}'",
-        fleet::BUILD,
+        BUILD_ARTIFACT,
         sshd.flags(&["rig1"])
     );
     let go_on = format!("{run} --on-halt continue");
@@ -383,7 +380,7 @@ fn halt_interrupted() {
 
 /// Snapshots the notes on the latest bisect: the kind and the words of each.
 #[track_caller]
-fn notes(name: &str, lab: &Lab) {
+fn snapshot_notes(name: &str, lab: &Lab) {
     let status = lab.call("status --json").exits(0).json();
     let mut transcript = Transcript::new(lab);
     transcript.record(
@@ -399,7 +396,7 @@ fn note_stale_build() {
     let (lab, history) = Lab::planted(4, 3);
     lab.run("--build '[ -e built ] || cp state built' --test '! grep -q broken built'")
         .found(&history[3]);
-    notes("stale-build", &lab);
+    snapshot_notes("stale-build", &lab);
 }
 
 #[test]
@@ -410,7 +407,7 @@ fn note_other_cause() {
     lab.call(&format!("resume --json --bad {}", history[2]))
         .halted("bad-end-passes");
     lab.call("resume --json --bad main").found(&history[4]);
-    notes("other-cause", &lab);
+    snapshot_notes("other-cause", &lab);
 }
 
 #[test]
@@ -418,7 +415,7 @@ fn note_cosmetic_culprit() {
     let (lab, history) = Lab::of(Plan::new().line(2, &[(2, ("README.md", "words\n"))]));
     lab.run("--deterministic --test '[ ! -e README.md ]'")
         .found(&history[2]);
-    notes("cosmetic-culprit", &lab);
+    snapshot_notes("cosmetic-culprit", &lab);
 }
 
 #[test]
@@ -427,7 +424,7 @@ fn note_marks_disagree() {
     lab.run("--test 'exit 255'").halted("exit-code");
     lab.call(&format!("mark bad {}", history[1])).exits(0);
     lab.call(&format!("mark good {}", history[2])).exits(0);
-    notes("marks-disagree", &lab);
+    snapshot_notes("marks-disagree", &lab);
 }
 
 #[test]
@@ -435,7 +432,7 @@ fn note_patch_distrusted() {
     let (lab, history) = Lab::of(Plan::unbuildable(1, 4, 4));
     let pick = format!("--no-repair --pick {}:{}", history[1], history[4]);
     lab.run(&format!("{pick} --build {} {TEST}", quoted(BUILD))).exits(3);
-    notes("patch-distrusted", &lab);
+    snapshot_notes("patch-distrusted", &lab);
 }
 
 #[test]
@@ -447,7 +444,7 @@ fn note_graft() {
     let (lab, history) = Lab::of(plan);
     lab.run("--test '[ -e state ] && ! grep -qr broken *'")
         .found(&history[culprit]);
-    notes("graft", &lab);
+    snapshot_notes("graft", &lab);
 }
 
 #[test]
@@ -456,7 +453,7 @@ fn note_unanswered() {
     let test = lab.test(&format!("[ $BISECT_COMMIT = {} ] && exit 255; {JUDGE}", history[4]));
     lab.run(&format!("--deterministic --on-halt continue {test}"))
         .found(&history[7]);
-    notes("unanswered", &lab);
+    snapshot_notes("unanswered", &lab);
 }
 
 #[test]

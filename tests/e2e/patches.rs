@@ -1,7 +1,9 @@
 //! Known build fixes, and those that polysect finds by itself.
 
-use crate::history::{BUG, BUILD, JUDGE, Plan, library};
-use crate::lab::{Lab, notes, quoted, read, sh};
+use crate::support::history::{BUG, BUILD, JUDGE, Plan, library};
+use crate::support::json::notes;
+use crate::support::lab::Lab;
+use crate::support::shell::{quoted, read, sh};
 
 fn steps(lab: &Lab) -> String {
     format!("-j 2 --build {} {}", quoted(BUILD), lab.test(JUDGE))

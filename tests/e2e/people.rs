@@ -4,8 +4,9 @@ use std::io::Write;
 
 use nix::sys::signal::Signal;
 
-use crate::history::{BUG, JUDGE, Plan};
-use crate::lab::{BINARY, Lab, quoted, read, wait_until};
+use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::lab::{BINARY, Lab};
+use crate::support::shell::{quoted, read, wait_until};
 
 #[test]
 fn a_halt_says_how_to_go_on_and_a_mark_outranks_the_test() {

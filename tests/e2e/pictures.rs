@@ -1,33 +1,14 @@
 //! Verdicts by eye: `--compare-image`, and tests that only a person can judge.
 
-use crate::history::{BUG, History, Plan};
-use crate::lab::{Lab, read, wait_until};
-
-/// Draws a square on a noisy ground. The bug darkens a corner of it, and an unrelated break adds a stripe.
-const RENDER: &str = r#"#!/bin/sh
-awk -v bug="$(grep -c broken state)" -v stripe="$(ls | grep -c stripe)" -v seed=$$ 'BEGIN {
-    srand(seed); print "P2 120 80 255"
-    for (y = 0; y < 80; y++) for (x = 0; x < 120; x++) {
-        level = x >= 30 && x < 90 && y >= 20 && y < 60 ? 200 : 90
-        if (bug && x >= 74 && x < 90 && y >= 44 && y < 60) level = 140
-        if (stripe && y >= 6 && y < 12) level = 10
-        print level + int(rand() * 9)
-    }
-}' >frame.pgm
-"#;
-pub const FLAGS: &str = "--compare-image frame.pgm -- ./render.sh";
-
-/// The bug comes at 41, and commits 20 to 45 have the stripe.
-pub fn rendering() -> (Lab, History) {
-    let (lab, history) = Lab::of(Plan::new().line(64, &[(20, ("stripe", "x")), (41, BUG), (46, ("stripe", ""))]));
-    lab.write("repo/render.sh", RENDER);
-    (lab, history)
-}
+use crate::support::history::{BUG, Plan};
+use crate::support::lab::Lab;
+use crate::support::rendering::{BY_PICTURE, RENDER, rendering};
+use crate::support::shell::{read, wait_until};
 
 #[test]
 fn a_rendering_change_is_found_through_noise_and_an_unknown_picture_is_asked_about() {
     let (lab, history) = rendering();
-    let (mut ended, mut questions) = (lab.run(FLAGS), 0);
+    let (mut ended, mut questions) = (lab.run(BY_PICTURE), 0);
     while ended.code == 4 {
         let asked = history.number(ended.halted("picture-unknown")["commit"].as_str().unwrap());
         assert!((20..46).contains(&asked));
@@ -66,7 +47,7 @@ fn an_unrelated_break_is_gone_round_and_an_old_picture_is_never_judged() {
     lab.write("repo/render.sh", RENDER.replacen('\n', "\n[ -e blank ] && exit\n", 1));
     for flags in ["-j 3", "--deterministic"] {
         let result = lab
-            .run(&format!("--on-halt continue {flags} {FLAGS}"))
+            .run(&format!("--on-halt continue {flags} {BY_PICTURE}"))
             .found(&history[55]);
         assert!(
             result["probes"]
@@ -77,7 +58,7 @@ fn an_unrelated_break_is_gone_round_and_an_old_picture_is_never_judged() {
                     == (47..50).contains(&history.number(probe["commit"].as_str().unwrap())))
         );
     }
-    lab.run(&format!("--bad {} {FLAGS}", history[20]))
+    lab.run(&format!("--bad {} {BY_PICTURE}", history[20]))
         .halted("bad-end-passes");
 }
 

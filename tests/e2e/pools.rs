@@ -3,9 +3,10 @@
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::fleet::{BUILD, Fleet, JUDGE_BUILD};
-use crate::history::JUDGE;
-use crate::lab::{BINARY, Lab, is_alive, read, sh, wait_until};
+use crate::support::fleet::{BUILD_ARTIFACT, Fleet, JUDGE_ARTIFACT};
+use crate::support::history::JUDGE;
+use crate::support::lab::{BINARY, Lab};
+use crate::support::shell::{is_alive, read, sh, wait_until};
 
 /// A job waits in the queue while the file `hold` is there, and cannot be submitted while `down` is.
 fn cluster(lab: &Lab, pools: &[(&str, &str)]) -> String {
@@ -57,7 +58,7 @@ fn agents_come_by_label_up_to_the_maximum_and_leave_when_idle() {
         ("gpu", "labels = 'gpu'\nmax = 1\nidle = '1s'"),
     ];
     let fleet = Fleet::with(&lab, &cluster(&lab, &pools));
-    let waiting = fleet.detach(&format!("--build-on arm --test-on gpu {BUILD} --test false"));
+    let waiting = fleet.detach(&format!("--build-on arm --test-on gpu {BUILD_ARTIFACT} --test false"));
     lab.run(&format!("{} --deterministic {}", fleet.client, lab.test(JUDGE)))
         .found(&history[33]);
     assert!(names(&lab, "launched").iter().all(|name| name.starts_with("cpu-")) && names(&lab, "launched").len() >= 2);
@@ -65,9 +66,9 @@ fn agents_come_by_label_up_to_the_maximum_and_leave_when_idle() {
 
     lab.forget_runs();
     let job = lab.start_run(&format!(
-        "{} --deterministic --test-on gpu {BUILD} {}",
+        "{} --deterministic --test-on gpu {BUILD_ARTIFACT} {}",
         fleet.client,
-        lab.test(JUDGE_BUILD)
+        lab.test(JUDGE_ARTIFACT)
     ));
     wait_until("the answer", || {
         let pools = fleet.ask("workers pools");

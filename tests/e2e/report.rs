@@ -1,9 +1,9 @@
 //! `polysect report`.
 
-use crate::history::{BUILD, JUDGE, Plan};
-use crate::lab::{Lab, notes, quoted};
-
-pub const HOSTILE: &str = "<img src=x onerror=document.title=1337> `` ` [a](b) @all </script>";
+use crate::support::history::{BUILD, HOSTILE, JUDGE, Plan};
+use crate::support::json::notes;
+use crate::support::lab::Lab;
+use crate::support::shell::quoted;
 
 #[test]
 fn a_report_has_the_evidence_and_a_command_that_repeats_the_bisect() {

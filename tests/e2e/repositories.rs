@@ -1,8 +1,9 @@
 //! Repositories as people have them.
 
-use crate::fleet::Fleet;
-use crate::history::{BUG, JUDGE, Plan};
-use crate::lab::{Lab, git, quoted, sh};
+use crate::support::fleet::Fleet;
+use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::lab::Lab;
+use crate::support::shell::{git, quoted, sh};
 
 /// Bisects the repository at `location` locally, and on a fleet.
 fn bisect_both_ways(lab: &Lab, location: &str, flags: &str, culprit: &str) {

@@ -1,57 +1,10 @@
 //! Rigs behind a real sshd on this machine. Whatever restarts a rig is tested in containers.
 
-use crate::fleet::{BUILD, Fleet, JUDGE_BUILD};
-use crate::history::{BUG, Plan};
-use crate::lab::{Job, Lab, free_port, is_alive, read, sh, wait_until};
-
-/// Ends the sshd of the test's own connection, which is its nearest ancestor of that kind.
-pub const CUT_LINK: &str = "up() { cut -d' ' -f4 /proc/$1/stat; }; p=$$; until grep -q ^sshd /proc/$p/comm; do p=$(up $p); done; kill -9 $p; sleep 30";
-
-/// Serves every host name but `dead`.
-pub struct Sshd<'a>(&'a Lab, u16);
-
-impl<'a> Sshd<'a> {
-    pub fn new(lab: &'a Lab) -> Self {
-        let (home, port) = (lab.at("ssh"), free_port());
-        let server = format!(
-            "ListenAddress 127.0.0.1:{port}\nHostKey {home}/host\nAuthorizedKeysFile {home}/user.pub\nSetEnv HOME={home}\n"
-        );
-        lab.write(
-            "ssh/server",
-            server + "StrictModes no\nUsePAM no\nPasswordAuthentication no\nPidFile none\n",
-        );
-        let client = format!(
-            "Host dead\nPort {}\nHost *\nHostName 127.0.0.1\nPort {port}\nIdentityFile {home}/user\n",
-            free_port()
-        );
-        lab.write(
-            "ssh/config",
-            client + &format!("UserKnownHostsFile {home}/known\nIdentitiesOnly yes\n"),
-        );
-        sh(
-            &lab.root,
-            "for key in host user; do ssh-keygen -q -t ed25519 -N '' -f ssh/$key; done; [ $(id -u) != 0 ] || mkdir -p /run/sshd",
-        );
-        Self(lab, port)
-    }
-
-    pub fn start(&self) -> Job {
-        let job = self.0.spawn(&format!(
-            "exec \"$(PATH=$PATH:/usr/sbin command -v sshd)\" -D -e -f {}",
-            self.0.at("ssh/server")
-        ));
-        wait_until("sshd", || std::net::TcpStream::connect(("127.0.0.1", self.1)).is_ok());
-        job
-    }
-
-    pub fn flags(&self, hosts: &[&str]) -> String {
-        hosts
-            .iter()
-            .fold(format!("--ssh-config {}", self.0.at("ssh/config")), |flags, host| {
-                format!("{flags} --ssh '{host}:{} rig'", self.0.at(host))
-            })
-    }
-}
+use crate::support::fleet::{BUILD_ARTIFACT, Fleet, JUDGE_ARTIFACT};
+use crate::support::history::{BUG, Plan};
+use crate::support::lab::Lab;
+use crate::support::shell::{is_alive, read, wait_until};
+use crate::support::sshd::{CUT_LINK, Sshd};
 
 #[test]
 fn builds_are_tested_on_the_rigs_that_answer_with_the_script_and_the_right_bytes() {
@@ -65,8 +18,8 @@ fn builds_are_tested_on_the_rigs_that_answer_with_the_script_and_the_right_bytes
     let sshd = Sshd::new(&lab);
     let _running = sshd.start();
     lab.write("repo/extra", "carried");
-    let build = BUILD.replace(">out/rev", ">out/rev && touch -d 2020-01-01 out/*");
-    let test = lab.test(&format!("./prepare.sh || exit; {JUDGE_BUILD}"));
+    let build = BUILD_ARTIFACT.replace(">out/rev", ">out/rev && touch -d 2020-01-01 out/*");
+    let test = lab.test(&format!("./prepare.sh || exit; {JUDGE_ARTIFACT}"));
     lab.run(&format!(
         "-j 2 --carry extra {} {build} {test}",
         sshd.flags(&["rig1", "dead", "rig2"])
@@ -82,10 +35,10 @@ fn builds_are_tested_on_the_rigs_that_answer_with_the_script_and_the_right_bytes
 fn a_tests_own_255_or_127_is_told_from_a_dead_link() {
     let (lab, history) = Lab::planted(10, 4);
     let sshd = Sshd::new(&lab);
-    let flags = format!("{} {BUILD}", sshd.flags(&["rig1"]));
+    let flags = format!("{} {BUILD_ARTIFACT}", sshd.flags(&["rig1"]));
     lab.run(&format!(
         "{flags} {}",
-        lab.test(&format!("{JUDGE_BUILD} || no-such-command"))
+        lab.test(&format!("{JUDGE_ARTIFACT} || no-such-command"))
     ))
     .halted("rigs-unreachable");
     let _running = sshd.start();
@@ -102,18 +55,18 @@ fn a_link_that_breaks_in_a_test_is_no_verdict_unless_the_user_says_so() {
     let (lab, history) = Lab::planted(10, 4);
     let sshd = Sshd::new(&lab);
     let _running = sshd.start();
-    let flags = format!("{} {BUILD} --deterministic", sshd.flags(&["rig1"]));
+    let flags = format!("{} {BUILD_ARTIFACT} --deterministic", sshd.flags(&["rig1"]));
     lab.run(&format!(
         "{flags} {}",
         lab.test(&format!(
-            "[ $(wc -l <$LAB/runs) = 2 ] && {{ {CUT_LINK}; }}; {JUDGE_BUILD}"
+            "[ $(wc -l <$LAB/runs) = 2 ] && {{ {CUT_LINK}; }}; {JUDGE_ARTIFACT}"
         ))
     ))
     .says("went away")
     .found(&history[4]);
     lab.run(&format!(
         "{flags} {}",
-        lab.test(&format!("{JUDGE_BUILD} || {{ {CUT_LINK}; }}"))
+        lab.test(&format!("{JUDGE_ARTIFACT} || {{ {CUT_LINK}; }}"))
     ))
     .halted("commit-kills-rigs");
     lab.call("resume --json --on-rig-lost bad").found(&history[4]);
@@ -125,9 +78,9 @@ fn cancelling_or_a_timeout_ends_the_process_on_the_rig() {
     let sshd = Sshd::new(&lab);
     let _running = sshd.start();
     let flags = format!(
-        "{} {BUILD} --deterministic {}",
+        "{} {BUILD_ARTIFACT} --deterministic {}",
         sshd.flags(&["rig1"]),
-        lab.test(&format!("sleep 300 & echo $! >>$LAB/pids; {JUDGE_BUILD} || wait"))
+        lab.test(&format!("sleep 300 & echo $! >>$LAB/pids; {JUDGE_ARTIFACT} || wait"))
     );
     let job = lab.start_run(&flags);
     wait_until("a test", || !read(lab.at("pids")).is_empty());
@@ -143,11 +96,11 @@ fn two_runs_that_name_one_rig_take_turns() {
     let sshd = Sshd::new(&lab);
     let _running = sshd.start();
     let test = lab.test(&format!(
-        "mkdir $LAB/busy || exit 255; sleep 0.2; rmdir $LAB/busy; {JUDGE_BUILD}"
+        "mkdir $LAB/busy || exit 255; sleep 0.2; rmdir $LAB/busy; {JUDGE_ARTIFACT}"
     ));
     let jobs = ["one", "other"].map(|user| {
         lab.start_run(&format!(
-            "--deterministic --state-dir {} {} {BUILD} {test}",
+            "--deterministic --state-dir {} {} {BUILD_ARTIFACT} {test}",
             lab.at(user),
             sshd.flags(&["rig1"])
         ))
@@ -171,10 +124,10 @@ fn an_agents_sick_rig_is_set_aside_and_tried_again() {
         ),
     ];
     let test = lab.test(&format!(
-        "[ -e installed ] || exit 255; until grep -q rig2 $LAB/runs; do sleep 0.1; done; {JUDGE_BUILD}"
+        "[ -e installed ] || exit 255; until grep -q rig2 $LAB/runs; do sleep 0.1; done; {JUDGE_ARTIFACT}"
     ));
     let job = lab.start_run(&format!(
-        "{} --test-on gpu --install 'touch installed' {BUILD} {test}",
+        "{} --test-on gpu --install 'touch installed' {BUILD_ARTIFACT} {test}",
         fleet.client
     ));
     wait_until("the rig to be sick", || {

@@ -1,7 +1,9 @@
 //! The search on awkward histories and with unreliable tests.
 
-use crate::history::{BUG, JUDGE, Plan};
-use crate::lab::{Lab, notes, read};
+use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::json::notes;
+use crate::support::lab::Lab;
+use crate::support::shell::read;
 
 /// Fails in a fixed pattern that has nothing to do with the commit: a number from 0 to 99 for each run.
 const DIE: &str = "$(($(wc -l <$LAB/runs | cksum | cut -d' ' -f1) % 100))";

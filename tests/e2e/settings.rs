@@ -1,7 +1,7 @@
 //! The file, the environment, and bad input.
 
-use crate::history::JUDGE;
-use crate::lab::{BINARY, Lab};
+use crate::support::history::JUDGE;
+use crate::support::lab::{BINARY, Lab};
 
 #[test]
 fn flags_beat_the_environment_which_beats_the_file() {

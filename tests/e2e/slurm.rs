@@ -2,9 +2,11 @@
 
 use std::net::ToSocketAddrs;
 
-use crate::deploy::{DEPLOY, binaries, command_lines, localize_pools, spy_on, wait_for_port};
-use crate::fleet::{BUILD, JUDGE_BUILD};
-use crate::lab::{BINARY, Ended, Job, Lab, free_port, read, sh, wait_until};
+use crate::support::cluster::{command_lines, localize_pools, spy_on};
+use crate::support::fleet::{BUILD_ARTIFACT, JUDGE_ARTIFACT};
+use crate::support::job::{Ended, Job, wait_for_port};
+use crate::support::lab::{BINARY, DEPLOY, Lab, binaries};
+use crate::support::shell::{free_port, read, sh, wait_until};
 
 struct Slurm<'a> {
     lab: &'a Lab,
@@ -140,14 +142,14 @@ fn slurm_launches_agents_and_a_cancelled_job_is_no_verdict() {
          if grep -q fine out/state && mkdir $LAB/first; then
              trap 'exit 1' TERM; echo $BISECT_WORKER >$LAB/doomed; sleep 600 & wait; exit 1
          fi
-         {JUDGE_BUILD}"
+         {JUDGE_ARTIFACT}"
     ));
     let client = format!(
         "--coordinator 127.0.0.1:{port} --token-file {}",
         lab.at("hub/admin.token")
     );
     let mut job = lab.start_run(&format!(
-        "{client} --deterministic --build-on cpu --test-on gpu {BUILD} {test}"
+        "{client} --deterministic --build-on cpu --test-on gpu {BUILD_ARTIFACT} {test}"
     ));
     wait_until("the test that waits", || {
         assert!(job.child.try_wait().unwrap().is_none(), "{}", job.stderr());

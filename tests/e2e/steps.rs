@@ -1,7 +1,8 @@
 //! What a build or a test sees, and what becomes of what it does.
 
-use crate::history::{BUG, JUDGE, Plan};
-use crate::lab::{Lab, is_alive, quoted, read, sh, wait_until};
+use crate::support::history::{BUG, JUDGE, Plan, library};
+use crate::support::lab::Lab;
+use crate::support::shell::{is_alive, quoted, read, sh, wait_until};
 
 #[test]
 fn the_culprit_is_found_and_the_users_repository_is_left_as_it_was() {
@@ -57,7 +58,7 @@ fn a_mess_in_the_checkout_spoils_no_later_step() {
 fn builds_are_incremental_also_under_a_patch() {
     let makefile = "all: out/state out/library\nout/%: %\n\tmkdir -p out && cp $< $@ && echo $< >>$(LOG)\n";
     let (lab, history) = Lab::of(Plan::new().line(200, &[(1, ("Makefile", makefile)), (90, BUG)]));
-    lab.write("repo/library", format!("{}more\n", crate::history::library()));
+    lab.write("repo/library", format!("{}more\n", library()));
     let patch = lab.write("more.patch", history.git("diff"));
     let flags = format!(
         "--good {} --deterministic --patch good..main={patch} --build 'make -s LOG={}'",

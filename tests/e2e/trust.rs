@@ -4,9 +4,10 @@ use polysect_proto::*;
 use tokio_stream::StreamExt;
 use tonic::Code;
 
-use crate::fleet::Fleet;
-use crate::history::JUDGE;
-use crate::lab::{Lab, read, sh, wait_until};
+use crate::support::fleet::Fleet;
+use crate::support::history::JUDGE;
+use crate::support::lab::{BINARY, Lab};
+use crate::support::shell::{read, sh, wait_until};
 
 fn connect(lab: &Lab, fleet: &Fleet, role: &str) -> Connection {
     connect_tls(
@@ -153,13 +154,9 @@ fn a_sites_own_certificate_is_served_and_may_be_renewed() {
     fleet.restart();
     fleet.ask("list");
     lab.call(&handed_out).refused("certificate");
-    lab.spawn(&format!(
-        "SSL_CERT_FILE={} {} {handed_out}",
-        lab.at("ca.pem"),
-        crate::lab::BINARY
-    ))
-    .wait()
-    .exits(0);
+    lab.spawn(&format!("SSL_CERT_FILE={} {} {handed_out}", lab.at("ca.pem"), BINARY))
+        .wait()
+        .exits(0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

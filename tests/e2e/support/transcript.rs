@@ -4,7 +4,8 @@
 
 use regex::Regex;
 
-use crate::lab::{Ended, Lab};
+use super::job::Ended;
+use super::lab::Lab;
 
 /// What differs from one run or machine to the next, and what stands in its place.
 const MASKS: &[(&str, &str)] = &[
@@ -57,7 +58,7 @@ impl<'a> Transcript<'a> {
 
 /// Compares a text with `snapshots/NAME.snap`.
 pub fn compare(name: &str, text: &str) {
-    insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+    insta::with_settings!({snapshot_path => "../snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!(name, text);
     });
 }

@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::lab::git;
+use super::shell::git;
 
 /// Passes unless the bug is there.
 pub const JUDGE: &str = "! grep -q broken state";
 /// Fails while the library has a syntax error.
 pub const BUILD: &str = "! grep -n 'syntax error' library";
 pub const BUG: (&str, &str) = ("state", "broken\n");
+/// A commit subject that would do harm if it were read as HTML or Markdown.
+pub const HOSTILE: &str = "<img src=x onerror=document.title=1337> `` ` [a](b) @all </script>";
 
 pub fn library() -> String {
     (1..=40).map(|line| format!("line {line}\n")).collect()

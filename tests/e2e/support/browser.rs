@@ -4,7 +4,10 @@ use std::sync::{PoisonError, RwLockWriteGuard};
 
 use serde_json::{Value, json};
 
-use crate::lab::{Job, Lab, free_port, quoted, sh, wait_until};
+use super::docker::NETWORKS;
+use super::job::Job;
+use super::lab::Lab;
+use super::shell::{free_port, quoted, sh, wait_until};
 
 pub struct Browser<'a> {
     lab: &'a Lab,
@@ -26,9 +29,7 @@ fn post(lab: &Lab, url: &str, body: &Value) -> Value {
 
 impl<'a> Browser<'a> {
     pub fn start(lab: &'a Lab) -> Self {
-        let _turn = crate::containers::NETWORKS
-            .write()
-            .unwrap_or_else(PoisonError::into_inner);
+        let _turn = NETWORKS.write().unwrap_or_else(PoisonError::into_inner);
         let port = free_port();
         let driver = lab.spawn(&format!(
             "HOME={0} TMPDIR={0} exec chromedriver --port={port}",
