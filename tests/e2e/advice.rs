@@ -4,6 +4,9 @@ use crate::support::history::{BUG, JUDGE, Plan};
 use crate::support::lab::Lab;
 use crate::support::shell::sh;
 
+/// How the hint from `--suspect` looks in the journal.
+const SUSPECT_HINT: &str = r"suspect..[0-9a-f]\{16\}";
+
 /// Waits, at the good end, until the journal has this hint, so that the count of runs does not depend on the clock.
 fn after_hint(good: &str, hint: &str, test: &str) -> String {
     format!(
@@ -23,7 +26,7 @@ fn a_symptom_a_trace_or_a_suspect_saves_runs() {
     let trace = format!("{JUDGE} || {{ echo \"  File \\\"$PWD/src/till.py\\\", line 5, in with_tax\"; exit 1; }}");
     for (flag, hint, test) in [
         ("--symptom 'The tax is rounded wrongly'", "[ ]changes", JUDGE),
-        ("--suspect src/till.py:5", "suspect..[0-9a-f]\\{16\\}", JUDGE),
+        ("--suspect src/till.py:5", SUSPECT_HINT, JUDGE),
         ("", "trace..[0-9a-f]\\{16\\}", &trace),
     ] {
         sh(&lab.root, "rm -rf state runs");
@@ -41,9 +44,12 @@ fn a_symptom_a_trace_or_a_suspect_saves_runs() {
 #[test]
 fn a_wrong_suspect_costs_little_and_never_the_answer() {
     let (lab, history) = Lab::of(Plan::new().line(1024, &[(700, BUG), (701, ("library", "rewritten\n"))]));
-    lab.run(&format!("--deterministic --suspect library {}", lab.test(JUDGE)))
+    let test = lab.test(&after_hint(&history[0], SUSPECT_HINT, JUDGE));
+    lab.run(&format!("--deterministic --suspect library {test}"))
         .found(&history[700]);
-    assert!(lab.runs().len() <= 15);
+    // The suspect is tried first, after the ends. Plain bisection would take 12 runs.
+    let tested = lab.tested(&history);
+    assert!(matches!(tested[2], 700 | 701) && tested.len() <= 15, "{tested:?}");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use crate::support::docker::{NETWORKS, build_images};
 use crate::support::fleet::JUDGE_ARTIFACT;
 use crate::support::history::{BUG, History, Plan};
 use crate::support::job::Job;
+use crate::support::json::{list, probes, text};
 use crate::support::lab::{BINARY, Lab};
 use crate::support::shell::{quoted, read, sh, wait_until};
 
@@ -137,18 +138,7 @@ impl Drop for Site {
 fn the_culprit_is_right_through_a_partition_a_freeze_a_kill_and_a_restart() {
     let (site, history) = Site::new(Plan::new().line(100, &[(37, BUG)]));
     let network = &site.network;
-    let finish = |job: Job| {
-        for probe in job.wait().found(&history[37])["probes"].as_array().unwrap() {
-            assert_eq!(
-                probe["verdict"],
-                if history.number(probe["commit"].as_str().unwrap()) < 37 {
-                    "good"
-                } else {
-                    "bad"
-                }
-            );
-        }
-    };
+    let finish = |job: Job| history.assert_verdicts(&job.wait().found(&history[37]), 37);
     // Each has a build of its own, so that none is reused. The third test waits until the trouble has been made.
     let start = |round: &str| {
         let test =
@@ -217,16 +207,14 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
         .run(&format!("{SLOW_BUILD} {life} --deterministic"), test)
         .wait()
         .found(&history[13]);
-    let mut skipped = result["probes"]
-        .as_array()
-        .unwrap()
+    let mut skipped = list(&result["probes"])
         .iter()
         .filter(|probe| probe["verdict"] == "skip");
     assert!(
-        skipped.all(|probe| probe["reason"].as_str().unwrap().contains("--rig-runs")),
+        skipped.all(|probe| text(&probe["reason"]).contains("--rig-runs")),
         "{result}"
     );
-    // A search may go round the unbootable commits, or cancel its look at one, so one is asked for by name.
+    // A search may avoid the unbootable commits, or cancel its look at one, so one is asked for by name.
     let check = format!(
         "check {} --test-on gpu {SLOW_BUILD} {life} {}",
         history[7],
@@ -234,12 +222,7 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
     );
     let result = site.client(&check).wait().says("--rig-runs exited with 1").json();
     assert_eq!(result["probes"][0]["verdict"], "skip", "{result}");
-    assert!(
-        site.lab
-            .runs()
-            .iter()
-            .all(|(commit, _)| !(5..11).contains(&history.number(commit)))
-    );
+    assert!(!site.lab.tested(&history).iter().any(|at| (5..11).contains(at)));
 
     let reset = format!(
         "{SLOW_BUILD} --deterministic --rig-reset {}",
@@ -264,14 +247,7 @@ fn rigs_install_reboot_fall_back_die_and_are_reset() {
         site.run(&reset, &deadly).wait().halted("commit-kills-rigs")["commit"],
         history[12]
     );
-    assert_eq!(
-        site.lab
-            .runs()
-            .iter()
-            .filter(|(commit, _)| *commit == history[12])
-            .count(),
-        2
-    );
+    assert_eq!(site.lab.runs_at(&history[12]), 2);
     site.client("mark good").wait().exits(0);
     site.client("resume").wait().found(&history[13]);
 }
@@ -291,11 +267,6 @@ fn a_full_disk_is_no_verdict() {
         site.client("run --good good --test 'head -c 20000000 /dev/zero >large && rm large && ! grep broken state'");
     wait_until("the fault", || job.stderr().contains("Waiting: cramped"));
     site.client("workers restore builder").wait().exits(0);
-    assert!(
-        job.wait().found(&history[7])["probes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|probe| probe["worker"] == "builder")
-    );
+    let result = job.wait().found(&history[7]);
+    assert!(probes(&result).iter().all(|probe| probe["worker"] == "builder"));
 }

@@ -1,8 +1,11 @@
 //! Bisects on a fleet: placement, sharing, and agents and coordinators that fail.
 
+use std::collections::HashSet;
+
 use crate::support::fleet::{BUILD_ARTIFACT, Fleet, JUDGE_ARTIFACT};
 use crate::support::history::{BUG, JUDGE, Plan};
 use crate::support::http::Server;
+use crate::support::json::{list, notes, probes, text};
 use crate::support::lab::Lab;
 use crate::support::shell::{free_port, is_alive, read, sh, wait_until};
 
@@ -47,6 +50,9 @@ fn labels_route_steps_and_artifacts_keep_modes_and_links_under_a_budget() {
     let _device = fleet.agent("device", "--label gpu --artifact-budget 300K");
     job.wait().found(&history[14]);
     assert!(lab.runs().iter().all(|(_, worker)| worker == "device"));
+    // Each artifact takes 100K, and a few that are about to be tested may stay past the budget.
+    let built: HashSet<usize> = lab.tested(&history).into_iter().collect();
+    assert!(built.len() > 5);
     for home in ["builder", "device", "hub"] {
         assert!(
             sh(&lab.root, &format!("ls {home}/artifacts")).lines().count() <= 5,
@@ -68,13 +74,8 @@ fn a_killed_agent_is_no_verdict() {
     wait_until("two runs", || lab.runs().len() == 2);
     drop(doomed);
     let _spare = fleet.agent("spare", "--slots 2");
-    assert!(
-        job.wait().found(&history[33])["probes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|probe| probe["worker"] == "spare")
-    );
+    let result = job.wait().found(&history[33]);
+    assert!(probes(&result).iter().all(|probe| probe["worker"] == "spare"));
 }
 
 #[test]
@@ -145,20 +146,22 @@ fn a_blind_agent_is_set_aside() {
     let (lab, history) = Lab::planted(100, 33);
     let fleet = Fleet::start(&lab);
     let _agents = [fleet.agent("blind", ""), fleet.agent("seeing", "")];
-    let result = lab
-        .run(&format!(
-            "{} {}",
-            fleet.client,
-            lab.test(&format!("[ $BISECT_WORKER = blind ] || {JUDGE}"))
-        ))
-        .found(&history[33]);
-    assert!(
-        result["probes"]
-            .as_array()
-            .unwrap()
+    let test = lab.test(&format!(
+        "[ $BISECT_WORKER = blind ] && exit 0; until [ -e $LAB/go ]; do sleep 0.1; done; {JUDGE}"
+    ));
+    let job = lab.start_run(&format!("{} {test}", fleet.client));
+    wait_until("a run", || !lab.runs().is_empty());
+    wait_until("a bad commit to pass", || {
+        let status = fleet.ask("status");
+        list(&status["probes"])
             .iter()
-            .all(|probe| probe["verdict"] == "bad" || history.number(probe["commit"].as_str().unwrap()) < 33)
-    );
+            .any(|probe| history.number(text(&probe["commit"])) >= 33)
+    });
+    lab.write("go", "");
+    let result = job.wait().found(&history[33]);
+    history.assert_verdicts(&result, 33);
+    assert_eq!(notes(&result), ["workers-disagree"]);
+    assert!(text(&result["notes"][0]["message"]).contains("blind"));
 }
 
 #[test]
@@ -221,17 +224,12 @@ fn an_agent_that_cannot_build_makes_no_commit_untestable() {
     let fleet = Fleet::start(&lab);
     let _agents = [fleet.agent("broken", "--slots 2"), fleet.agent("sound", "")];
     for split in ["", "--artifact state"] {
-        let flags = format!(
-            "{} {split} --build '[ $BISECT_WORKER = sound ] || no-such-compiler' --test '{JUDGE}'",
-            fleet.client
-        );
-        assert!(
-            lab.run(&flags).found(&history[13])["probes"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|probe| probe["verdict"] != "skip")
-        );
+        let tries = lab.write("tries", "");
+        let build = format!("[ $BISECT_WORKER = sound ] || {{ echo >>{tries}; no-such-compiler; }}");
+        let flags = format!("{} {split} --build '{build}' --test '{JUDGE}'", fleet.client);
+        let result = lab.run(&flags).found(&history[13]);
+        history.assert_verdicts(&result, 13);
+        assert_ne!(read(&tries), "", "the broken agent was given no build");
     }
 }
 
@@ -261,7 +259,9 @@ fn an_agent_ends_what_its_killed_self_left_running() {
         &lab.test("mkdir $LAB/once || exit 255; setsid sh -c \"echo \\$\\$ >$LAB/stray; exec sleep 300\" & wait"),
     );
     wait_until("the stray", || read(lab.at("stray")).ends_with('\n'));
+    let stray = read(lab.at("stray")).trim().to_owned();
     drop(agent);
+    assert!(is_alive(&stray));
     let _agent = fleet.agent("a1", "");
-    wait_until("its end", || !is_alive(read(lab.at("stray")).trim()));
+    wait_until("its end", || !is_alive(&stray));
 }

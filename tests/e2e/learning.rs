@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::fleet::Fleet;
 use crate::support::history::{BUG, JUDGE, Plan};
 use crate::support::http::{Request, Server};
-use crate::support::json::text;
+use crate::support::json::{list, number, text};
 use crate::support::lab::{BINARY, Lab};
 use crate::support::model::{completion, model_flags, prompt, queue_of_three, rightly, verdict, with_head_start};
 use crate::support::shell::{quoted, sh, wait_until};
@@ -53,14 +53,14 @@ fn the_dataset_has_the_prompts_that_were_sent_and_the_marks_that_were_proved() {
     }
     let exported: HashSet<String> = rows
         .iter()
-        .map(|row| json!(row["messages"].as_array().unwrap()[..2]).to_string())
+        .map(|row| json!(list(&row["messages"])[..2]).to_string())
         .collect();
     let sent: Vec<String> = model
         .requests()
         .iter()
         .map(|request| request.body["messages"].to_string())
         .collect();
-    assert!(sent[1..].iter().all(|chat| exported.contains(chat)));
+    assert!(sent.len() > 1 && sent[1..].iter().all(|chat| exported.contains(chat)));
 
     let brief = dataset(&lab, "--llm-brief --source human");
     assert!(
@@ -171,7 +171,7 @@ fn sure_labels_pass_and_a_correction_is_shown_to_the_model_for_the_rest_of_the_q
             (5, "llm", "good")
         ]
     );
-    assert!(rows.iter().all(|row| row["messages"].as_array().unwrap().len() == 3));
+    assert!(rows.iter().all(|row| list(&row["messages"]).len() == 3));
 
     let terminal = lab.spawn(&format!(
         "exec script -qec {} /dev/null",
@@ -248,12 +248,12 @@ fn with_a_tenth_of_its_answers_wrong_a_model_alone_is_right_far_more_often_than_
         summary["ways"]
     );
     assert!(summary["calibration_error"].as_f64().unwrap() < 0.04 && summary["calibration"][0]["from"] == 0.8);
-    assert!(summary["test_runs_with"].as_f64() < summary["test_runs_without"].as_f64());
+    assert!(number(&summary["test_runs_with"]) < number(&summary["test_runs_without"]));
     assert_eq!(summary["ways"][0]["tokens_per_step"], 110.0);
 }
 
 #[test]
-fn merged_with_tests_any_model_is_right_on_the_bundled_set_and_an_evaluation_goes_on_where_it_stopped() {
+fn merged_with_tests_a_model_that_guesses_is_right_on_the_bundled_set_and_an_evaluation_goes_on_where_it_stopped() {
     let (lab, down) = (Lab::new(), Arc::new(AtomicBool::new(true)));
     let is_down = down.clone();
     let model = Server::start(0, move |number, _| {
@@ -279,16 +279,12 @@ fn merged_with_tests_any_model_is_right_on_the_bundled_set_and_an_evaluation_goe
             .collect::<Vec<_>>(),
         [4; 9]
     );
-    let cases = summary["cases"].as_array().unwrap();
+    let cases = list(&summary["cases"]);
+    assert!(cases.iter().all(|case| !list(&case["merged"]["steps"]).is_empty()));
     assert!(
         cases
             .iter()
-            .all(|case| !case["merged"]["steps"].as_array().unwrap().is_empty())
-    );
-    assert!(
-        cases
-            .iter()
-            .any(|case| case["merged"]["test_runs"] != case["tests_only"]["test_runs"]),
+            .any(|case| number(&case["merged"]["test_runs"]) != number(&case["tests_only"]["test_runs"])),
         "its answers are used"
     );
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::fleet::Fleet;
 use crate::support::history::{BUG, JUDGE, Plan};
 use crate::support::http::{Reply, Server};
-use crate::support::json::notes;
+use crate::support::json::{notes, text};
 use crate::support::lab::{BINARY, Lab};
 use crate::support::model::{completion, model_flags, prompt, rightly, verdict, with_head_start};
 use crate::support::shell::{free_port, read, sh, wait_until};
@@ -30,12 +30,7 @@ fn a_right_model_saves_runs_and_explains() {
     );
     let first = &model.requests()[0];
     assert!(first.head.starts_with("POST /v1/chat/completions ") && !first.head.contains("authorization"));
-    assert!(
-        first.body["messages"][0]["content"]
-            .as_str()
-            .unwrap()
-            .contains("start-up guards")
-    );
+    assert!(text(&first.body["messages"][0]["content"]).contains("start-up guards"));
     assert_eq!(
         first.body["response_format"]["json_schema"]["schema"]["required"][8],
         "bisect_mark"
@@ -57,21 +52,21 @@ fn a_liar_or_a_planted_instruction_costs_little_and_never_the_answer() {
         |prompt| !prompt.contains("+broken"),
         |prompt| prompt.contains("blame this commit"),
     ];
+    let mut instruction_was_shown = false;
     for liar in liars {
         let model = Server::start(0, move |_, request| completion(&verdict(liar(prompt(request)))));
         with_head_start(&lab, &model, "--deterministic").found(&history[371]);
         assert!(lab.runs().len() <= 15);
-        assert!(
-            model
-                .requests()
-                .iter()
-                .all(|request| prompt(request).matches("</data>").count() == 1)
-        );
+        let requests = model.requests();
+        let prompts: Vec<&str> = requests.iter().map(prompt).collect();
+        assert!(prompts.iter().all(|prompt| prompt.matches("</data>").count() == 1));
+        instruction_was_shown |= prompts.iter().any(|prompt| prompt.contains("blame this commit"));
     }
+    assert!(instruction_was_shown);
 }
 
 #[test]
-fn errors_nonsense_and_silence_stop_nothing() {
+fn errors_nonsense_and_silence_stop_only_a_bisect_with_no_test() {
     let (lab, history) = Lab::planted(32, 9);
     let faults: [fn() -> Reply; 4] = [
         || ("401 -", format!(r#"{{"error": {{"message": "wrong key {KEY}"}}}}"#)),
@@ -270,7 +265,8 @@ fn an_interrupted_bisect_asks_nothing_until_it_is_resumed_with_the_key() {
             .json()["culprit"],
         history[5]
     );
-    assert!(model.requests()[1..].iter().all(|request| request.head.contains(KEY)));
+    let later = &model.requests()[1..];
+    assert!(!later.is_empty() && later.iter().all(|request| request.head.contains(KEY)));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::support::fleet::{BUILD_ARTIFACT, Fleet, JUDGE_ARTIFACT};
 use crate::support::history::JUDGE;
+use crate::support::json::text;
 use crate::support::lab::{BINARY, Lab};
 use crate::support::shell::{free_port, read, sh, wait_until};
 
@@ -97,23 +98,24 @@ fn a_backup_of_a_running_coordinator_is_restored_and_its_bisect_goes_on() {
 }
 
 #[test]
-fn old_logs_artifacts_and_mirrors_go_but_not_those_of_an_unfinished_bisect() {
+fn old_artifacts_logs_and_mirrors_go_but_an_unfinished_bisect_keeps_its_logs_and_mirror() {
     let (lab, history) = Lab::planted(8, 5);
-    let fleet = Fleet::with(&lab, "--keep-logs 1h --keep-mirrors 1h --keep-artifacts 2s");
-    let _agent = fleet.agent("a1", "");
-    let id = lab
-        .run(&format!(
-            "{} {BUILD_ARTIFACT} --test 'echo said; {JUDGE_ARTIFACT}'",
-            fleet.client
-        ))
-        .found(&history[5])["id"]
-        .clone();
+    let mut fleet = Fleet::start(&lab);
+    // An artifact reaches the coordinator when one agent builds for another.
+    let _agents = [
+        fleet.agent("builder", "--label cpu"),
+        fleet.agent("device", "--label gpu"),
+    ];
+    let steps = format!("--build-on cpu --test-on gpu {BUILD_ARTIFACT} --test 'echo said; {JUDGE_ARTIFACT}'");
+    let result = lab.run(&format!("{} {steps}", fleet.client)).found(&history[5]);
+    let done = text(&result["id"]);
     lab.run(&format!("{} --test 'echo asked; exit 255'", fleet.client))
         .halted("exit-code");
-    let (listed, done) = (
-        |folder: &str| sh(&lab.root, &format!("ls hub/{folder}")).lines().count(),
-        id.as_str().unwrap(),
-    );
+    let listed = |folder: &str| sh(&lab.root, &format!("ls hub/{folder}")).lines().count();
+    assert_ne!(listed("artifacts"), 0);
+
+    fleet.flags = "--keep-logs 1h --keep-mirrors 1h --keep-artifacts 2s".to_owned();
+    fleet.restart();
     wait_until("the artifacts to go", || listed("artifacts") == 0);
     assert_eq!(listed(&format!("bisects/{done}")), 1);
     sh(&lab.root, "touch -d '2 hours ago' hub/mirrors/* hub/bisects/*/steps");
@@ -134,7 +136,7 @@ fn what_format_2_stored_still_opens_and_a_later_format_is_refused_untouched() {
         .exits(0);
     let mut fleet = Fleet::start(&lab);
     let expected: Value = serde_json::from_str(&read(format!("{fixtures}/journal-2.json"))).unwrap();
-    let id = |name: &str| expected[name]["id"].as_str().unwrap();
+    let id = |name: &str| text(&expected[name]["id"]);
     for name in ["found", "halted"] {
         // A resume works it out again from the events.
         let status = if name == "found" { "resume" } else { "status" };
@@ -154,7 +156,7 @@ fn what_format_2_stored_still_opens_and_a_later_format_is_refused_untouched() {
     let _agent = fleet.agent("a1", "");
     fleet.ask(&format!("mark good --id {}", id("halted")));
     lab.call(&format!("resume --json --id {} {}", id("halted"), fleet.client))
-        .found(expected["found"]["culprit"].as_str().unwrap());
+        .found(text(&expected["found"]["culprit"]));
 
     let coordinator = fleet.coordinator.take().unwrap();
     coordinator.signal(Signal::SIGTERM);

@@ -1,7 +1,7 @@
 //! Known build fixes, and those that polysect finds by itself.
 
 use crate::support::history::{BUG, BUILD, JUDGE, Plan, library};
-use crate::support::json::notes;
+use crate::support::json::{list, notes, text};
 use crate::support::lab::Lab;
 use crate::support::shell::{quoted, read, sh};
 
@@ -47,11 +47,13 @@ fn picks_and_patches_apply_in_the_order_given() {
         "after.patch",
         "--- a/library\n+++ b/library\n@@ -19,3 +19,3 @@\n line 19\n-line 20\n+patched\n line 21\n",
     );
-    let fixes = format!(
-        "--no-repair --pick {}:{} --patch good..main={patch}",
-        history[4], history[10]
-    );
-    lab.run(&format!("{fixes} {}", steps(&lab))).found(&history[7]);
+    // The patch changes the line that the pick puts back.
+    let pick = format!("--pick {}:{}", history[4], history[10]);
+    let patch = format!("--patch good..main={patch}");
+    lab.run(&format!("--no-repair {pick} {patch} {}", steps(&lab)))
+        .found(&history[7]);
+    lab.run(&format!("--no-repair {patch} {pick} {}", steps(&lab)))
+        .halted("patch-fails");
 }
 
 #[test]
@@ -69,7 +71,7 @@ fn a_patch_that_does_not_apply_halts_until_it_is_mended() {
             steps(&lab)
         ))
         .halted("patch-fails");
-    assert!(read(format!("{}/library", halt["checkout"].as_str().unwrap())).contains("syntax error"));
+    assert!(read(format!("{}/library", text(&halt["checkout"]))).contains("syntax error"));
     lab.write("fix.patch", history.git(&format!("show {}", history[10])));
     lab.call("resume --json").found(&history[7]);
 }
@@ -96,7 +98,7 @@ fn a_repair_is_found_for_a_build_or_an_exit_125_and_its_flag_repeats_it() {
         (1, &history[40].as_str().into())
     );
     let again = lab
-        .run(&format!("--no-repair {} {test}", repairs[0]["flag"].as_str().unwrap()))
+        .run(&format!("--no-repair {} {test}", text(&repairs[0]["flag"])))
         .found(&history[22]);
     assert_eq!(again["repairs"], serde_json::json!([]));
 }
@@ -118,7 +120,7 @@ fn overlapping_breakages_are_repaired_one_after_the_other() {
             lab.test(JUDGE)
         ))
         .found(&history[14]);
-    assert_eq!(result["repairs"].as_array().unwrap().len(), 2);
+    assert_eq!(list(&result["repairs"]).len(), 2);
 }
 
 #[test]
@@ -128,12 +130,7 @@ fn a_fix_that_holds_the_bug_gets_no_other_commit_blamed() {
     lab.run(&steps(&lab)).found(&history[10]);
     lab.run(&format!("{pick} {}", steps(&lab))).found(&history[10]);
     let result = lab.run(&format!("--no-repair {pick} {}", steps(&lab))).exits(3).json();
-    assert!(
-        result["candidates"]
-            .as_array()
-            .unwrap()
-            .contains(&history[10].as_str().into())
-    );
+    assert!(list(&result["candidates"]).contains(&history[10].as_str().into()));
     assert_eq!(notes(&result), ["patch-distrusted"]);
 }
 
@@ -144,7 +141,7 @@ fn a_fix_that_cannot_be_told_from_the_bug_leaves_the_answer_ambiguous() {
         .run(&format!("--build '! grep \"syntax error\" state' {}", lab.test(JUDGE)))
         .exits(3)
         .json();
-    assert_eq!(result["candidates"].as_array().unwrap().len(), 7);
+    assert_eq!(list(&result["candidates"]).len(), 7);
     assert_eq!(result["candidates"][6], history[10]);
 }
 

@@ -5,6 +5,7 @@ use std::io::Write;
 use nix::sys::signal::Signal;
 
 use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::json::{list, notes, probes};
 use crate::support::lab::{BINARY, Lab};
 use crate::support::shell::{quoted, read, wait_until};
 
@@ -26,14 +27,8 @@ fn a_halt_says_how_to_go_on_and_a_mark_outranks_the_test() {
     lab.call("mark bad").exits(0);
     lab.forget_runs();
     let result = lab.call("resume --json").found(&history[17]);
-    assert!(lab.runs().iter().all(|(commit, _)| *commit != history[17]));
-    assert!(
-        result["probes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|probe| probe["source"] == "human")
-    );
+    assert_eq!(lab.runs_at(&history[17]), 0);
+    assert!(probes(&result).iter().any(|probe| probe["source"] == "human"));
 
     lab.call(&format!("mark bad {}", history[16]))
         .exits(0)
@@ -70,10 +65,7 @@ fn a_changed_rule_judges_stored_outcomes_again_and_a_changed_command_retires_the
     lab.call("resume --json --exit 200=bad")
         .says("judged anew")
         .found(&history[30]);
-    assert_eq!(
-        lab.runs().iter().filter(|(commit, _)| *commit == history[64]).count(),
-        1
-    );
+    assert_eq!(lab.runs_at(&history[64]), 1);
 
     lab.forget_runs();
     lab.run(&format!(
@@ -82,10 +74,7 @@ fn a_changed_rule_judges_stored_outcomes_again_and_a_changed_command_retires_the
     ))
     .halted("bad-end-passes");
     lab.call("resume --json --bad-if oops").found(&history[30]);
-    assert_eq!(
-        lab.runs().iter().filter(|(commit, _)| *commit == history[64]).count(),
-        1
-    );
+    assert_eq!(lab.runs_at(&history[64]), 1);
 
     history.git("commit -q --allow-empty -m 'HEAD moves on'");
     let result = lab
@@ -96,13 +85,16 @@ fn a_changed_rule_judges_stored_outcomes_again_and_a_changed_command_retires_the
 }
 
 #[test]
-fn on_halt_continue_goes_round_a_question_until_it_needs_the_answer() {
+fn on_halt_continue_puts_off_a_question_until_it_needs_the_answer() {
     let (lab, history) = Lab::of(Plan::new().line(64, &[(31, ("odd", "x")), (34, ("odd", "")), (50, BUG)]));
-    lab.run(&format!(
-        "--on-halt continue {}",
-        lab.test(&format!("[ -e odd ] && exit 255; {JUDGE}"))
-    ))
-    .found(&history[50]);
+    let result = lab
+        .run(&format!(
+            "--on-halt continue {}",
+            lab.test(&format!("[ -e odd ] && exit 255; {JUDGE}"))
+        ))
+        .found(&history[50]);
+    assert_eq!(notes(&result), ["unanswered"]);
+
     for asked in [49, 64] {
         let test = lab.test(&format!("[ $BISECT_COMMIT = {} ] && exit 255; {JUDGE}", history[asked]));
         assert_eq!(
@@ -196,13 +188,8 @@ fn logs_go_both_ways_between_git_and_polysect() {
         lab.test(JUDGE)
     ))
     .found(&history[37]);
-    assert!(
-        lab.runs()
-            .iter()
-            .all(|(commit, _)| matches!(history.number(commit), 0 | 26..50 | 100)),
-        "{}",
-        read(lab.at("log"))
-    );
+    let tested = lab.tested(&history);
+    assert!(tested.iter().all(|at| matches!(at, 0 | 26..50 | 100)), "{tested:?}");
 }
 
 #[test]
@@ -211,13 +198,8 @@ fn a_spent_budget_ranks_the_candidates_and_can_be_raised() {
     let ended = lab
         .run(&format!("-j 2 --max-runs 6 {}", lab.test(JUDGE)))
         .says("The likeliest commits");
-    assert_eq!(
-        (
-            ended.json()["candidates"].as_array().unwrap().len(),
-            ended.json()["probes"].as_array().unwrap().len()
-        ),
-        (10, 6)
-    );
+    assert_eq!(list(&ended.json()["candidates"]).len(), 10);
+    assert_eq!(probes(&ended.json()).len(), 6);
     ended.halted("budget-spent");
     lab.call("resume --json --max-runs 100").found(&history[120]);
     lab.run(&format!("--max-time 1ms {}", lab.test(JUDGE)))

@@ -1,6 +1,7 @@
 //! Verdicts by eye: `--compare-image`, and tests that only a person can judge.
 
 use crate::support::history::{BUG, Plan};
+use crate::support::json::{probes, text};
 use crate::support::lab::Lab;
 use crate::support::rendering::{BY_PICTURE, RENDER, rendering};
 use crate::support::shell::{read, wait_until};
@@ -20,20 +21,14 @@ fn a_rendering_change_is_found_through_noise_and_an_unknown_picture_is_asked_abo
         questions, 2,
         "a mark also stands for the pictures that are like its own"
     );
-    assert!(
-        result["probes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|probe| (probe["verdict"] == "bad") == (history.number(probe["commit"].as_str().unwrap()) >= 41))
-    );
+    history.assert_verdicts(&result, 41);
     lab.call(&format!("check {}", history[50]))
         .exits(0)
         .says("like the bad end's");
 }
 
 #[test]
-fn an_unrelated_break_is_gone_round_and_an_old_picture_is_never_judged() {
+fn an_unrelated_break_is_avoided_and_an_old_picture_is_never_judged() {
     let (lab, history) = Lab::of(Plan::new().line(
         64,
         &[
@@ -49,15 +44,15 @@ fn an_unrelated_break_is_gone_round_and_an_old_picture_is_never_judged() {
         let result = lab
             .run(&format!("--on-halt continue {flags} {BY_PICTURE}"))
             .found(&history[55]);
-        assert!(
-            result["probes"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|probe| (probe["verdict"] == "skip")
-                    == (47..50).contains(&history.number(probe["commit"].as_str().unwrap())))
-        );
+        for probe in probes(&result) {
+            let draws_nothing = (47..50).contains(&history.number(text(&probe["commit"])));
+            assert_eq!(probe["verdict"] == "skip", draws_nothing, "{probe}");
+        }
     }
+    // With one slot, the search is sure to come to a commit that draws nothing, after one that drew a picture.
+    let status = lab.call("status --json").json();
+    assert!(probes(&status).iter().any(|probe| probe["verdict"] == "skip"));
+
     lab.run(&format!("--bad {} {BY_PICTURE}", history[20]))
         .halted("bad-end-passes");
 }
@@ -80,7 +75,7 @@ fn while_a_person_judges_the_builds_for_either_answer_are_made() {
                 halt = said.json()["halt"].clone();
                 halt["reason"] == "exit-code" && !said.stderr.contains("building ahead")
             });
-            let asked = halt["commit"].as_str().unwrap();
+            let asked = text(&halt["commit"]);
             assert!(
                 built.is_none_or(|built| built.contains(asked)),
                 "the person waited for a build"

@@ -19,7 +19,7 @@ fn bisect_both_ways(lab: &Lab, location: &str, flags: &str, culprit: &str) {
 }
 
 #[test]
-fn bare_linked_partial_and_spaced_checkouts_and_urls() {
+fn bare_linked_partial_and_sparse_clones_and_urls_are_bisected() {
     let (lab, history) = Lab::planted(20, 9);
     let url = format!("file://{}", lab.at("repo"));
     for line in [
@@ -54,7 +54,7 @@ fn bare_linked_partial_and_spaced_checkouts_and_urls() {
 
 #[test]
 #[ignore = "needs git 2.45 or later"]
-fn reftable() {
+fn a_repository_with_reftable_refs_is_bisected() {
     let (lab, history) = Lab::planted(20, 9);
     git(&lab.root, "clone -q --ref-format=reftable repo reftable");
     bisect_both_ways(

@@ -1,7 +1,9 @@
 //! The search on awkward histories and with unreliable tests.
 
+use serde_json::json;
+
 use crate::support::history::{BUG, JUDGE, Plan};
-use crate::support::json::notes;
+use crate::support::json::{notes, number, text};
 use crate::support::lab::Lab;
 use crate::support::shell::read;
 
@@ -9,7 +11,7 @@ use crate::support::shell::read;
 const DIE: &str = "$(($(wc -l <$LAB/runs | cksum | cut -d' ' -f1) % 100))";
 
 #[test]
-fn merges_first_parent_and_several_good_ends() {
+fn a_history_with_merges_is_bisected_whole_by_first_parents_or_from_several_good_ends() {
     let mut plan = Plan::new().line(10, &[]);
     let side = plan.commit(&[3], &[("side", "x")]);
     let mut plan = plan.line(20, &[(16, BUG)]);
@@ -18,11 +20,9 @@ fn merges_first_parent_and_several_good_ends() {
     let test = lab.test(JUDGE);
     lab.run(&format!("-j 3 {test}")).found(&history[16]);
     lab.run(&format!("-j 3 --first-parent {test}")).found(&history[merge]);
-    assert_eq!(
-        lab.run(&format!("--good {} --good {} {test}", history[10], history[side]))
-            .found(&history[16])["commits"],
-        19
-    );
+    let good_ends = format!("--good {} --good {}", history[10], history[side]);
+    let result = lab.run(&format!("{good_ends} {test}")).found(&history[16]);
+    assert_eq!(result["commits"], 19);
 }
 
 #[test]
@@ -81,34 +81,27 @@ fn skipped_commits_are_never_tested() {
         lab.test(JUDGE)
     ))
     .found(&history[30]);
-    assert!(
-        lab.runs()
-            .iter()
-            .all(|(commit, _)| !matches!(history.number(commit), 11..=25 | 35))
-    );
-    assert_eq!(
-        lab.run(&format!("--skip {} {}", history[29], lab.test(JUDGE)))
-            .exits(3)
-            .json()["candidates"]
-            .as_array()
-            .unwrap()
-            .len(),
-        2
-    );
+    let tested = lab.tested(&history);
+    assert!(!tested.iter().any(|at| matches!(at, 11..=25 | 35)), "{tested:?}");
+
+    let skip_parent = format!("--skip {} {}", history[29], lab.test(JUDGE));
+    let result = lab.run(&skip_parent).exits(3).json();
+    assert_eq!(result["candidates"], json!([history[29], history[30]]));
 }
 
 #[test]
-fn good_auto_steps_back_no_further_than_it_must() {
+fn good_auto_finds_a_recent_culprit_without_testing_old_history() {
     let (lab, history) = Lab::planted(3000, 2960);
     lab.call(&format!("run --json --good auto {}", lab.test(JUDGE)))
         .found(&history[2960]);
-    assert!(lab.runs().iter().all(|(commit, _)| history.number(commit) > 2500));
+    let tested = lab.tested(&history);
+    assert!(tested.iter().all(|&at| at > 2500), "{tested:?}");
     lab.call("run --json --good auto -j 4 --test false")
         .halted("good-end-fails");
 }
 
 #[test]
-fn a_flaky_test_is_found_out_with_no_flag() {
+fn a_flaky_test_is_detected_with_no_flag() {
     let (lab, history) = Lab::planted(100, 41);
     let result = lab
         .run(&format!(
@@ -117,33 +110,33 @@ fn a_flaky_test_is_found_out_with_no_flag() {
         ))
         .says("The test is flaky")
         .found(&history[41]);
-    assert!(
-        (0.25..0.8).contains(&result["flaky"]["when_bad"].as_f64().unwrap())
-            && result["confidence"].as_f64().unwrap() >= 0.9999
-    );
+    assert!((0.25..0.8).contains(&number(&result["flaky"]["when_bad"])), "{result}");
+    assert!(number(&result["confidence"]) >= 0.9999, "{result}");
 }
 
 #[test]
-fn a_stale_build_is_found_out() {
+fn a_stale_build_is_detected_and_blames_no_other_commit() {
     let (lab, history) = Lab::planted(60, 41);
-    for slots in [1, 3] {
-        let result = lab
-            .run(&format!(
-                "-j {slots} --build '[ -e built ] || cp state built' --test '! grep -q broken built'"
-            ))
-            .found(&history[41]);
-        assert!(slots > 1 || notes(&result) == ["stale-build"]);
-    }
+    let steps = "--build '[ -e built ] || cp state built' --test '! grep -q broken built'";
+    let result = lab.run(steps).found(&history[41]);
+    assert_eq!(notes(&result), ["stale-build"]);
+    // With more slots, a stale result may be cancelled before it is seen, so there need be no note.
+    lab.run(&format!("-j 3 {steps}")).found(&history[41]);
 }
 
 #[test]
 fn an_older_breakage_is_mentioned_and_the_lasting_one_blamed() {
     let (lab, history) = Lab::of(Plan::new().line(80, &[(10, BUG), (30, ("state", "fine\n")), (70, BUG)]));
-    // Failures wait for a pass, which they could otherwise rightly cancel.
-    let test = lab.test(&format!(
-        "{JUDGE} && {{ sleep 1; exit 0; }}; [ $(wc -l <$LAB/runs) -gt 7 ] || sleep 4; exit 1"
-    ));
-    lab.run(&format!("-j 7 {test}")).found(&history[70]);
+    // A search has no reason to test both a failing commit and a passing descendant. Moving the bad end makes it.
+    lab.run(&format!("--bad {} {}", history[20], lab.test(JUDGE)))
+        .found(&history[10]);
+    lab.call(&format!("resume --json --bad {}", history[40]))
+        .halted("bad-end-passes");
+
+    let result = lab.call("resume --json --bad main").found(&history[70]);
+    assert_eq!(notes(&result), ["other-cause"]);
+    let message = text(&result["notes"][0]["message"]);
+    assert!(message.contains(&history[10][..10]), "{message}");
 }
 
 #[test]
@@ -157,10 +150,15 @@ fn a_number_is_bisected_and_its_step_reported() {
         .says("The number goes from")
         .found(&history[23])["step"]
         .clone();
+    // The true step is -200, and the noise spans 100.
+    let [low, high] = [0, 1].map(|end| number(&step["interval"][end]));
     assert!(
-        step["interval"][0].as_f64().unwrap() < -170.0 && step["interval"][1].as_f64().unwrap() > -230.0,
+        (-300.0..-170.0).contains(&low) && (-230.0..-100.0).contains(&high),
         "{step}"
     );
+    assert!((1000.0..1100.0).contains(&number(&step["before"])), "{step}");
+    assert!((800.0..900.0).contains(&number(&step["after"])), "{step}");
+
     lab.run(&format!(
         "-j 2 --metric 'took ([0-9]+)' {}",
         lab.test(&format!("echo took $((500 + {DIE}))"))
@@ -196,9 +194,5 @@ fn a_probe_that_can_no_longer_matter_is_cancelled() {
         history[90]
     ));
     lab.run(&format!("-j 5 {test}")).found(&history[90]);
-    assert!(
-        lab.runs()
-            .iter()
-            .any(|(commit, _)| (1..40).contains(&history.number(commit)))
-    );
+    assert!(lab.tested(&history).iter().any(|at| (1..40).contains(at)));
 }

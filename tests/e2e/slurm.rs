@@ -172,10 +172,7 @@ fn slurm_launches_agents_and_a_cancelled_job_is_no_verdict() {
     assert!(public.contains("sbatch --parsable") && tokens.lines().all(|token| !public.contains(token)));
 
     slurm.call(&format!("scancel --name={doomed}")).exits(0);
-    for probe in job.wait().found(&history[11])["probes"].as_array().unwrap() {
-        let is_good = history.number(probe["commit"].as_str().unwrap()) < 11;
-        assert_eq!(probe["verdict"], if is_good { "good" } else { "bad" }, "{probe}");
-    }
+    history.assert_verdicts(&job.wait().found(&history[11]), 11);
     wait_until("an empty queue", || {
         slurm.call("sleep 0.3; squeue --noheader").exits(0).stdout.is_empty()
     });

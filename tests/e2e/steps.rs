@@ -1,6 +1,9 @@
 //! What a build or a test sees, and what becomes of what it does.
 
+use std::path::Path;
+
 use crate::support::history::{BUG, JUDGE, Plan, library};
+use crate::support::json::text;
 use crate::support::lab::Lab;
 use crate::support::shell::{is_alive, quoted, read, sh, wait_until};
 
@@ -77,7 +80,8 @@ fn nothing_that_a_step_starts_outlives_it() {
         "sleep 300 & echo $! >>$LAB/pids; setsid sleep 300 & echo $! >>$LAB/pids\n{JUDGE} || wait"
     ));
     lab.run(&format!("-j 3 --timeout 3s {test}")).found(&history[5]);
-    assert!(!read(lab.at("pids")).lines().any(is_alive));
+    let pids = read(lab.at("pids"));
+    assert!(!pids.is_empty() && !pids.lines().any(is_alive), "{pids}");
 
     lab.write("pids", "");
     let job = lab.start_run(&lab.test("sleep 300 & echo $! >>$LAB/pids; wait"));
@@ -113,6 +117,8 @@ fn signatures_and_exit_rules_keep_another_failure_from_the_blame() {
     for rule in ["--bad-if 'GL err'", "--exit 3=skip"] {
         lab.run(&format!("--deterministic {rule} {test}")).found(&history[50]);
     }
+    // With no rule, the other failure is blamed.
+    lab.run(&format!("--deterministic {test}")).found(&history[25]);
     lab.run(&format!(
         "--good-if ^PASS$ {}",
         lab.test(&format!("{JUDGE} && echo PASS; true"))
@@ -196,13 +202,10 @@ fn gc_frees_what_finished_bisects_left_and_keeps_what_a_halted_one_needs() {
     .found(&history[3]);
     let first = lab.call("status --json").json()["id"].clone();
     let halt = lab.run("--test 'touch evidence; exit 255'").halted("exit-code");
+    assert_ne!(sh(&lab.root, "find state -name large"), "");
     lab.call("gc").exits(0).says("MiB");
     assert_eq!(sh(&lab.root, "find state -name large"), "");
-    assert!(
-        std::path::Path::new(halt["checkout"].as_str().unwrap())
-            .join("evidence")
-            .exists()
-    );
+    assert!(Path::new(text(&halt["checkout"])).join("evidence").exists());
     lab.call("cancel").exits(0);
     lab.call("gc").exits(0);
     assert_eq!(sh(&lab.root, "find state/checkouts state/mirrors -mindepth 1"), "");
@@ -211,7 +214,7 @@ fn gc_frees_what_finished_bisects_left_and_keeps_what_a_halted_one_needs() {
 }
 
 #[test]
-fn todays_output_of_the_build_never_lies_over_an_old_commit() {
+fn the_users_own_build_output_is_not_carried_to_an_old_commit() {
     let (lab, history) =
         Lab::of(Plan::new().line(40, &[(1, ("Makefile", "made: state\n\tcp state made\n")), (13, BUG)]));
     sh(&lab.repo, "make");

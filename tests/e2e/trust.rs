@@ -1,7 +1,7 @@
 //! Tokens, TLS and limits, tried by clients and agents that speak the protocol themselves.
 
 use polysect_proto::*;
-use tokio_stream::StreamExt;
+use tokio_stream::{StreamExt, once};
 use tonic::Code;
 
 use crate::support::fleet::Fleet;
@@ -17,6 +17,11 @@ fn connect(lab: &Lab, fleet: &Fleet, role: &str) -> Connection {
     .unwrap()
 }
 
+#[track_caller]
+fn assert_refused<T>(reply: Result<T, tonic::Status>, code: Code) {
+    assert_eq!(reply.err().map(|status| status.code()), Some(code));
+}
+
 async fn join(connection: &Connection, protocol: u32, name: &str) -> Result<tonic::Streaming<ToAgent>, tonic::Status> {
     let hello = Hello {
         protocol,
@@ -25,7 +30,7 @@ async fn join(connection: &Connection, protocol: u32, name: &str) -> Result<toni
         instance: fastrand::u64(..),
         ..Hello::default()
     };
-    let messages = tokio_stream::once(FromAgent {
+    let messages = once(FromAgent {
         message: Some(from_agent::Message::Hello(hello)),
     })
     .chain(tokio_stream::pending());
@@ -160,161 +165,108 @@ fn a_sites_own_certificate_is_served_and_may_be_renewed() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_agent_with_a_later_protocol_or_a_name_in_use_is_refused() {
+    let (lab, _) = Lab::planted(8, 3);
+    let fleet = Fleet::start(&lab);
+    let agent = connect(&lab, &fleet, "agent");
+    let refusal = join(&agent, PROTOCOL + 1, "later").await.unwrap_err();
+    assert!(refusal.code() == Code::FailedPrecondition && refusal.message().contains("upgrade"));
+    let _first = join(&agent, PROTOCOL, "a1").await.unwrap();
+    assert_refused(join(&agent, PROTOCOL, "a1").await, Code::AlreadyExists);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_agent_reaches_only_what_its_lease_names() {
     let (lab, _) = Lab::planted(8, 3);
     let fleet = Fleet::start(&lab);
-    let (agent, admin) = (connect(&lab, &fleet, "agent"), connect(&lab, &fleet, "admin"));
-    let refusal = join(&agent, PROTOCOL + 1, "later").await.unwrap_err();
-    assert!(refusal.code() == Code::FailedPrecondition && refusal.message().contains("upgrade"));
-    let mut orders = join(&agent, PROTOCOL, "a1").await.unwrap();
-    assert_eq!(
-        join(&agent, PROTOCOL, "a1").await.unwrap_err().code(),
-        Code::AlreadyExists
-    );
+    let agent = connect(&lab, &fleet, "agent");
+    let mut messages = join(&agent, PROTOCOL, "a1").await.unwrap();
     let id = fleet.detach("--test true");
-    let Some(to_agent::Message::Lease(lease)) = orders.message().await.unwrap().unwrap().message else {
+    let Some(to_agent::Message::Lease(lease)) = messages.message().await.unwrap().unwrap().message else {
         panic!("no lease")
     };
+    let mut calls = agent.fleet();
 
-    let secret = polysect_store::blobs::Blobs::open(lab.root.join("hub/blobs"))
-        .unwrap()
-        .put(b"another bisect's file")
-        .unwrap();
-    let (own, mut calls) = (lease.source.unwrap().manifest, agent.fleet());
-    assert!(
-        calls
-            .get_blob(BlobRequest {
-                lease: lease.id,
-                digest: own.clone()
-            })
-            .await
-            .is_ok()
-    );
-    for (lease, digest) in [
-        (lease.id, secret),
-        (lease.id ^ 1, own),
-        (lease.id, "../admin.token".into()),
+    let blobs = polysect_store::blobs::Blobs::open(lab.root.join("hub/blobs")).unwrap();
+    let secret = blobs.put(b"another bisect's file").unwrap();
+    let own = lease.source.unwrap().manifest;
+    let blob = |lease: u64, digest: &str| BlobRequest {
+        lease,
+        digest: digest.to_owned(),
+    };
+    calls.get_blob(blob(lease.id, &own)).await.unwrap();
+    for request in [
+        blob(lease.id, &secret),
+        blob(lease.id ^ 1, &own),
+        blob(lease.id, "../admin.token"),
     ] {
-        assert_eq!(
-            calls.get_blob(BlobRequest { lease, digest }).await.unwrap_err().code(),
-            Code::NotFound
-        );
+        assert_refused(calls.get_blob(request).await, Code::NotFound);
     }
-    assert_eq!(
-        calls
-            .get_pack(PackRequest {
-                lease: 1,
-                wanted: vec![255]
-            })
-            .await
-            .unwrap_err()
-            .code(),
-        Code::NotFound
-    );
-    let piece = |name: &str, size| FilePiece {
+    let pack = PackRequest {
+        lease: 1,
+        wanted: vec![255],
+    };
+    assert_refused(calls.get_pack(pack).await, Code::NotFound);
+
+    let piece = |name: &str| FilePiece {
         lease: lease.id,
         name: name.into(),
-        data: vec![0; size],
+        data: vec![0],
     };
     for name in ["../../lock", "out/../../x", "other.log"] {
-        assert_eq!(
-            calls
-                .put_files(tokio_stream::once(piece(name, 1)))
-                .await
-                .unwrap_err()
-                .code(),
-            Code::InvalidArgument
-        );
+        assert_refused(calls.put_files(once(piece(name))).await, Code::InvalidArgument);
     }
-    let many: Vec<_> = (0..3000).map(|number| piece(&format!("out/{number}"), 1)).collect();
-    assert_eq!(
-        calls.put_files(tokio_stream::iter(many)).await.unwrap_err().code(),
-        Code::ResourceExhausted
-    );
+    let many: Vec<_> = (0..3000).map(|number| piece(&format!("out/{number}"))).collect();
+    assert_refused(calls.put_files(tokio_stream::iter(many)).await, Code::ResourceExhausted);
     let artifact = ArtifactPiece {
         lease: lease.id,
         ..ArtifactPiece::default()
     };
-    assert_eq!(
-        calls
-            .put_artifact(tokio_stream::once(artifact))
-            .await
-            .unwrap_err()
-            .code(),
-        Code::InvalidArgument
-    );
-    assert_eq!(
-        agent
-            .bisects()
-            .cancel(BisectId { id: id.clone() })
-            .await
-            .unwrap_err()
-            .code(),
-        Code::PermissionDenied
-    );
-    assert_eq!(
-        agent.admin().list_tokens(Empty {}).await.unwrap_err().code(),
-        Code::PermissionDenied
-    );
+    assert_refused(calls.put_artifact(once(artifact)).await, Code::InvalidArgument);
 
-    let mut calls = admin.bisects();
-    let spec = calls
-        .get(BisectId { id: id.clone() })
-        .await
-        .unwrap()
-        .into_inner()
-        .spec
-        .unwrap();
-    let huge = Spec {
-        request: "x".repeat(5 << 20),
+    assert_refused(agent.bisects().cancel(BisectId { id }).await, Code::PermissionDenied);
+    assert_refused(agent.admin().list_tokens(Empty {}).await, Code::PermissionDenied);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn malformed_requests_are_refused_even_from_an_admin() {
+    let (lab, _) = Lab::planted(8, 3);
+    let fleet = Fleet::start(&lab);
+    let id = fleet.detach("--test true");
+    let mut calls = connect(&lab, &fleet, "admin").bisects();
+    let status = calls.get(BisectId { id: id.clone() }).await.unwrap();
+    let spec = status.into_inner().spec.unwrap();
+    let start = |spec| StartRequest {
+        spec: Some(spec),
+        ..StartRequest::default()
+    };
+
+    let flag_as_commit = Spec {
+        bad: "--output=x".into(),
         ..spec.clone()
     };
-    for (spec, code) in [
-        (
-            Spec {
-                bad: "--output=x".into(),
-                ..spec
-            },
-            Code::InvalidArgument,
-        ),
-        (huge, Code::ResourceExhausted),
-    ] {
-        assert_eq!(
-            calls
-                .start(StartRequest {
-                    spec: Some(spec),
-                    ..StartRequest::default()
-                })
-                .await
-                .unwrap_err()
-                .code(),
-            code
-        );
-    }
-    assert_eq!(
-        calls
-            .get_file(FileRequest {
-                id,
-                probe: 1,
-                name: "../../../../admin.token".into()
-            })
-            .await
-            .unwrap_err()
-            .code(),
-        Code::NotFound
-    );
-    let forged = BlobPiece {
+    assert_refused(calls.start(start(flag_as_commit)).await, Code::InvalidArgument);
+    let huge = Spec {
+        request: "x".repeat(5 << 20),
+        ..spec
+    };
+    assert_refused(calls.start(start(huge)).await, Code::ResourceExhausted);
+
+    let outside = FileRequest {
+        id,
+        probe: 1,
+        name: "../../../../admin.token".into(),
+    };
+    assert_refused(calls.get_file(outside).await, Code::NotFound);
+    let wrong_digest = BlobPiece {
         digest: "0".repeat(64),
         data: b"x".to_vec(),
     };
-    assert_eq!(
-        calls.put_blob(tokio_stream::once(forged)).await.unwrap_err().code(),
-        Code::InvalidArgument
-    );
+    assert_refused(calls.put_blob(once(wrong_digest)).await, Code::InvalidArgument);
 }
 
 #[test]
-fn an_oversized_patch_or_carried_file_is_refused_before_it_is_read() {
+fn an_oversized_patch_or_carried_file_is_refused() {
     let (lab, _) = Lab::planted(8, 3);
     sh(&lab.root, "truncate -s 65M huge.patch; truncate -s 5G repo/huge");
     lab.run("--patch good..main=../huge.patch --test true")
@@ -350,15 +302,9 @@ async fn health_and_reflection_need_no_token() {
         message_request: Some(server_reflection_request::MessageRequest::ListServices(String::new())),
     };
     let listed = server_reflection_client::ServerReflectionClient::new(channel.clone())
-        .server_reflection_info(tokio_stream::once(request))
+        .server_reflection_info(once(request))
         .await;
     assert!(format!("{:?}", listed.unwrap().into_inner().message().await).contains("polysect.v1.Fleet"));
-    assert_eq!(
-        bisects_client::BisectsClient::new(channel)
-            .list(Empty {})
-            .await
-            .unwrap_err()
-            .code(),
-        Code::Unauthenticated
-    );
+    let mut bisects = bisects_client::BisectsClient::new(channel);
+    assert_refused(bisects.list(Empty {}).await, Code::Unauthenticated);
 }

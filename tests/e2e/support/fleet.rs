@@ -17,7 +17,8 @@ pub struct Fleet<'a> {
     pub address: String,
     /// The flags of a client.
     pub client: String,
-    flags: String,
+    /// The flags of the coordinator, from its next start on.
+    pub flags: String,
     pub coordinator: Option<Job>,
 }
 

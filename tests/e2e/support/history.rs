@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
+use super::json::{probes, text};
 use super::shell::git;
 
 /// Passes unless the bug is there.
@@ -128,6 +131,15 @@ impl std::ops::Index<usize> for History {
 impl History {
     pub fn git(&self, line: &str) -> String {
         git(&self.path, line)
+    }
+
+    /// Checks that every probe of a result is good before the culprit, and bad from it on.
+    #[track_caller]
+    pub fn assert_verdicts(&self, result: &Value, culprit: usize) {
+        for probe in probes(result) {
+            let is_good = self.number(text(&probe["commit"])) < culprit;
+            assert_eq!(probe["verdict"], if is_good { "good" } else { "bad" }, "{probe}");
+        }
     }
 
     pub fn number(&self, hash: &str) -> usize {

@@ -12,6 +12,19 @@ pub fn list(value: &Value) -> &[Value] {
     value.as_array().expect("an array")
 }
 
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().expect("a number")
+}
+
+/// The probes of a result. It must have some, so that a check on all of them checks something.
+#[track_caller]
+pub fn probes(result: &Value) -> &[Value] {
+    let probes = list(&result["probes"]);
+    assert!(!probes.is_empty(), "{result}");
+    probes
+}
+
 /// The kinds of a result's notes.
 pub fn notes(result: &Value) -> Vec<&str> {
     list(&result["notes"]).iter().map(|note| text(&note["kind"])).collect()

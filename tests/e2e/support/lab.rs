@@ -85,6 +85,16 @@ impl Lab {
             .collect()
     }
 
+    /// The number of the commit of each run so far.
+    pub fn tested(&self, history: &History) -> Vec<usize> {
+        self.runs().iter().map(|(commit, _)| history.number(commit)).collect()
+    }
+
+    /// How many runs there have been at this commit.
+    pub fn runs_at(&self, commit: &str) -> usize {
+        self.runs().iter().filter(|(tested, _)| tested == commit).count()
+    }
+
     pub fn forget_runs(&self) {
         self.write("runs", "");
     }

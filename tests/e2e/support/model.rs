@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::history::{BUG, History, JUDGE, Plan};
 use super::http::{Reply, Request, Server};
 use super::job::Ended;
+use super::json::list;
 use super::lab::Lab;
 use super::shell::{sh, wait_until};
 
 pub fn prompt(request: &Request) -> &str {
-    request.body["messages"].as_array().unwrap().last().unwrap()["content"]
+    list(&request.body["messages"]).last().unwrap()["content"]
         .as_str()
         .unwrap()
 }
@@ -70,10 +71,7 @@ pub fn queue_of_three() -> (Lab, History, Server) {
     let (lab, history) =
         Lab::of(Plan::new().line(6, &[&taxes[..], &[(3, BUG), (5, ("library", "steady\n"))]].concat()));
     let model = Server::start(0, |number, request| {
-        let (shown, mut answer) = (
-            request.body["messages"].as_array().unwrap().len() > 2,
-            verdict(number % 5 < 2),
-        );
+        let (shown, mut answer) = (list(&request.body["messages"]).len() > 2, verdict(number % 5 < 2));
         answer["behaviour_confidence"] = 50.into();
         match prompt(request) {
             text if text.contains("+steady") => answer["bisect_mark"] = "good".into(),
