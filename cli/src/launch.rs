@@ -35,8 +35,11 @@ pub async fn start(session: &Session, draft: Draft) -> Result<Status> {
         spec: Some(draft.spec),
         answers: draft.answers,
         model_key: draft.model_key,
+        idempotency_key: format!("{:032x}", fastrand::u128(..)),
     };
-    Ok(session.connection.bisects().start(request).await?.into_inner())
+    session
+        .call(async |coordinator| coordinator.bisects().start(request.clone()).await)
+        .await
 }
 
 /// Works the spec out again, so that a changed patch, script or `polysect.toml` takes effect.

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use polysect_store::{archive, files};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use crate::StateDir;
-use crate::journal::Journal;
+use crate::journal::database::Journal;
+use crate::state::StateDir;
 
 /// Checkouts and artifacts can be made again.
 const KEPT: [&str; 7] = [
@@ -22,28 +22,32 @@ const KEPT: [&str; 7] = [
     "evaluations",
 ];
 
-/// Links each file, so that none can go while it is packed. One that has just gone was not needed.
+/// False for what belongs to a running process: its lock, its spool and its temporary files.
+fn is_lasting(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    let is_of_a_run = entry.depth() == 2 && matches!(&*name, "spool" | "lock");
+    let is_temporary = name.starts_with(".tmp") || name.starts_with("tmp_");
+    // Deeper down, the names are the user's.
+    entry.depth() > 3 || !(is_of_a_run || is_temporary)
+}
+
+/// Links each file, so that none can go while it is packed.
 fn snapshot(state: &Path, name: &str, to: &Path) -> io::Result<()> {
-    let is_lasting = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let of_a_run = entry.depth() == 2 && matches!(&*name, "spool" | "lock");
-        entry.depth() > 3 || !(of_a_run || name.starts_with(".tmp") || name.starts_with("tmp_"))
+    let link = |entry: DirEntry| {
+        let original = entry.path();
+        let copy = to.join(original.strip_prefix(state).expect("the walk stays below its root"));
+        if original.is_dir() {
+            files::private_dir(&copy)
+        } else {
+            fs::hard_link(original, &copy).or_else(|_| fs::copy(original, &copy).map(drop))
+        }
     };
     for entry in WalkDir::new(state.join(name)).into_iter().filter_entry(is_lasting) {
-        let linked = entry.map_err(io::Error::from).and_then(|entry| {
-            let copy = to.join(entry.path().strip_prefix(state).expect("the walk stays below its root"));
-            match entry.path().is_dir() {
-                true => files::private_dir(&copy),
-                false => fs::hard_link(entry.path(), &copy).or_else(|_| fs::copy(entry.path(), &copy).map(drop)),
-            }
-        });
-        linked.or_else(|error| {
-            if error.kind() == ErrorKind::NotFound {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })?;
+        match entry.map_err(io::Error::from).and_then(link) {
+            // A file that has just gone was not needed.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            linked => linked?,
+        }
     }
     Ok(())
 }

@@ -5,10 +5,18 @@ use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use polysect_store::blobs::Blobs;
 use polysect_store::files;
 
 #[derive(Clone, Debug)]
 pub struct StateDir(pub PathBuf);
+
+#[derive(Clone)]
+pub struct Stores {
+    /// Patches, carried files and manifests.
+    pub blobs: Blobs,
+    pub artifacts: Blobs,
+}
 
 /// Who has a local bisect.
 pub enum Holder {
@@ -39,6 +47,13 @@ impl StateDir {
     /// Holds a step's logs and kept files.
     pub fn step(&self, id: &str, number: usize) -> PathBuf {
         self.steps(id).join(number.to_string())
+    }
+
+    pub(crate) fn open_stores(&self) -> io::Result<Stores> {
+        Ok(Stores {
+            blobs: Blobs::open(self.0.join("blobs"))?,
+            artifacts: Blobs::open(self.0.join("artifacts"))?,
+        })
     }
 
     /// None if another process has it.

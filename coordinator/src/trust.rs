@@ -13,7 +13,8 @@ use rustls::pki_types::pem::PemObject;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Status};
 
-use crate::journal::{Journal, JournalError, StoredToken};
+use crate::journal::database::{Journal, JournalError};
+use crate::journal::fleet::StoredToken;
 
 pub struct Certificate {
     pub identity: tonic::transport::Identity,
@@ -56,8 +57,22 @@ impl Revoked {
     }
 }
 
-/// A token's name and role.
-type Valid = (String, Role, Revoked);
+#[derive(Clone)]
+struct Valid {
+    name: String,
+    role: Role,
+    revoked: Revoked,
+}
+
+impl Valid {
+    fn new(name: &str, role: Role) -> Self {
+        Self {
+            name: name.to_owned(),
+            role,
+            revoked: Revoked::default(),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Tokens {
@@ -75,12 +90,7 @@ fn hash(token: &Token) -> String {
 impl Tokens {
     /// Writes `admin.token` and `agent.token` where they are missing, and where the certificate has changed.
     pub fn open(state_dir: &Path, journal: &Journal, certificate: &Certificate) -> anyhow::Result<Self> {
-        let entry = |token: StoredToken| {
-            Some((
-                token.hash,
-                (token.name, Role::from_word(&token.role)?, Revoked::default()),
-            ))
-        };
+        let entry = |token: StoredToken| Some((token.hash, Valid::new(&token.name, Role::from_word(&token.role)?)));
         let valid = Arc::new(RwLock::new(journal.tokens()?.into_iter().filter_map(entry).collect()));
         let tokens = Self {
             valid,
@@ -89,10 +99,8 @@ impl Tokens {
             fingerprint: certificate.fingerprint,
         };
         for role in [Role::Admin, Role::Agent] {
-            match fs::read_to_string(tokens.file(role))
-                .ok()
-                .and_then(|text| text.parse::<Token>().ok())
-            {
+            let stored = fs::read_to_string(tokens.file(role)).unwrap_or_default();
+            match stored.parse::<Token>().ok() {
                 None => {
                     tokens.issue(journal, role.word(), role)?;
                 }
@@ -132,7 +140,7 @@ impl Tokens {
         self.valid
             .write()
             .expect("no holder panics")
-            .insert(hash(&token), (name.to_owned(), role, Revoked::default()));
+            .insert(hash(&token), Valid::new(name, role));
         if name == role.word() {
             self.write(&token)?;
         }
@@ -145,42 +153,38 @@ impl Tokens {
 
     fn cut_off(&self, name: &str) {
         let mut valid = self.valid.write().expect("no holder panics");
-        valid
-            .extract_if(|_, (other, ..)| other == name)
-            .for_each(|(_, (.., revoked))| revoked.0.cancel());
+        for (_, token) in valid.extract_if(|_, token| token.name == name) {
+            token.revoked.0.cancel();
+        }
     }
 
-    /// Lets through the calls that bear a token of this role.
+    /// The valid token that a call comes with.
+    fn of_call(&self, request: &Request<()>) -> Option<Valid> {
+        let header = request.metadata().get("authorization")?.to_str().ok()?;
+        let token: Token = header.strip_prefix("Bearer ")?.parse().ok()?;
+        let valid = self.valid.read().expect("no holder panics");
+        valid
+            .get(&hash(&token))
+            .filter(|known| known.role == token.role)
+            .cloned()
+    }
+
+    /// Lets through the calls that come with a token of this role.
     pub fn guard(&self, needed: Role) -> impl tonic::service::Interceptor + Clone + use<> {
-        let valid = self.valid.clone();
+        let tokens = self.clone();
         move |mut request: Request<()>| {
-            let header = request
-                .metadata()
-                .get("authorization")
-                .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-            let token = header.and_then(|text| text.parse::<Token>().ok());
-            let known = token.and_then(|token| {
-                valid
-                    .read()
-                    .expect("no holder panics")
-                    .get(&hash(&token))
-                    .cloned()
-                    .filter(|known| known.1 == token.role)
-            });
-            match known {
-                None => Err(Status::unauthenticated(
-                    "the token is unknown here, or has been revoked",
-                )),
-                Some((_, role, _)) if role != needed => Err(Status::permission_denied(format!(
+            let unknown = || Status::unauthenticated("the token is unknown here, or has been revoked");
+            let Valid { role, revoked, .. } = tokens.of_call(&request).ok_or_else(unknown)?;
+            if role != needed {
+                let message = format!(
                     "this takes an {}'s token, and that is an {}'s",
                     needed.word(),
                     role.word()
-                ))),
-                Some((.., revoked)) => {
-                    request.extensions_mut().insert(revoked);
-                    Ok(request)
-                }
+                );
+                return Err(Status::permission_denied(message));
             }
+            request.extensions_mut().insert(revoked);
+            Ok(request)
         }
     }
 }

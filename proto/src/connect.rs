@@ -16,11 +16,14 @@ use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::admin_client::AdminClient;
-use crate::bisects_client::BisectsClient;
-use crate::fleet_client::FleetClient;
-use crate::learning_client::LearningClient;
-use crate::{MESSAGE_LIMIT, Token, fingerprint};
+use crate::generated::admin_client::AdminClient;
+use crate::generated::bisects_client::BisectsClient;
+use crate::generated::fleet_client::FleetClient;
+use crate::generated::learning_client::LearningClient;
+use crate::token::{Token, fingerprint};
+
+/// The largest message that either end reads. Bulk data goes in chunks.
+pub const MESSAGE_LIMIT: usize = 32 << 20;
 
 const WRONG_CERTIFICATE: &str = "the coordinator's certificate is not the one that this token names";
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{Probe, State, Status, Verdict, short};
+use crate::generated::{Probe, State, Status, Verdict};
+use crate::messages::short;
 
 impl Probe {
     /// Whether it gave good, bad or skip.

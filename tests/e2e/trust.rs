@@ -308,3 +308,34 @@ async fn health_and_reflection_need_no_token() {
     let mut bisects = bisects_client::BisectsClient::new(channel);
     assert_refused(bisects.list(Empty {}).await, Code::Unauthenticated);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_start_that_is_sent_again_with_its_key_starts_nothing_new_even_after_a_restart() {
+    let (lab, _) = Lab::planted(8, 3);
+    let mut fleet = Fleet::start(&lab);
+    let id = fleet.detach("--test true");
+    let mut calls = connect(&lab, &fleet, "admin").bisects();
+    let request = StartRequest {
+        spec: calls.get(BisectId { id }).await.unwrap().into_inner().spec,
+        idempotency_key: "nightly-1".into(),
+        ..StartRequest::default()
+    };
+    let mut other_calls = calls.clone();
+    let (first, at_once) = tokio::join!(calls.start(request.clone()), other_calls.start(request.clone()));
+    let first = first.unwrap().into_inner().id;
+    assert_eq!(at_once.unwrap().into_inner().id, first);
+
+    fleet.restart();
+    let mut calls = connect(&lab, &fleet, "admin").bisects();
+    assert_eq!(calls.start(request.clone()).await.unwrap().into_inner().id, first);
+    assert_eq!(calls.list(Empty {}).await.unwrap().into_inner().bisects.len(), 2);
+
+    let mut changed = request.clone();
+    changed.spec.as_mut().unwrap().deterministic = true;
+    assert_eq!(calls.start(changed).await.unwrap_err().code(), Code::AlreadyExists);
+    let with_new_key = StartRequest {
+        idempotency_key: "nightly-2".into(),
+        ..request
+    };
+    assert_ne!(calls.start(with_new_key).await.unwrap().into_inner().id, first);
+}

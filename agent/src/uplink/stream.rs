@@ -13,6 +13,8 @@ use super::heartbeat::{self, Heartbeats};
 use super::leases::Leases;
 use crate::config::Config;
 
+/// The coordinator sends no step that needs anything else.
+const CAPABILITIES: [&str; 3] = ["steps", "artifacts", "pictures"];
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
 /// After a stream that lasted this long, the pause starts again from its minimum.
@@ -83,6 +85,7 @@ impl<'a> Uplink<'a> {
             labels: self.config.labels.clone(),
             rigs: self.config.rigs.iter().map(|rig| rig.host.clone()).collect(),
             leases: leases.ids(),
+            capabilities: CAPABILITIES.map(String::from).to_vec(),
         }
     }
 

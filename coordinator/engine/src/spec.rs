@@ -84,6 +84,16 @@ impl Spec {
         !self.check.is_empty()
     }
 
+    /// A test that asks for no artifacts, labels or rigs expects a checkout, which a rig does not have.
+    pub fn may_use_rigs(&self) -> bool {
+        self.placement.rigs || self.steps.has_artifacts() || !self.placement.test_on.is_empty()
+    }
+
+    /// Whether builds may be made during a halt.
+    pub fn may_build_ahead(&self) -> bool {
+        self.placement.attended && !self.steps.build.is_empty()
+    }
+
     /// The symptom, or else the test that shows it.
     pub fn symptom_or_test(&self) -> String {
         if !self.symptom.trim().is_empty() {

@@ -26,7 +26,7 @@ struct Entry {
     start: Node,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Ancestry {
     intervals: Vec<(Node, Node)>,
     entries: Vec<Entry>,

@@ -15,6 +15,7 @@ pub enum Role {
     Parent,
 }
 
+#[derive(Clone)]
 pub struct Graph {
     /// Where each commit's parents start in `edges`, and last where they all end.
     first_edge: Vec<u32>,

@@ -1,86 +1,89 @@
-//! Checking a spec. Its hashes reach git's command line, and its names become paths.
+//! Checking a client's spec. Its hashes reach git's command line, and its names become paths.
 
-use std::path::Path;
+use std::sync::Arc;
 
-use polysect_proto::{Spec, overlay};
+use polysect_proto::{Fix, Spec, overlay};
 use polysect_store::blobs::Blobs;
 use polysect_store::git::is_hash;
 use polysect_store::{files, limits, scan};
 use polysect_text::bytes;
 use prost::Message;
-use tonic::Status;
+use tonic::{Result, Status};
 
-pub fn check(spec: &Spec, blobs: &Blobs) -> Result<(), Status> {
-    let refuse = |message: String| Err(Status::invalid_argument(message));
+use crate::wire;
+
+pub fn accept(spec: &Spec, blobs: &Blobs) -> Result<Arc<polysect_engine::Spec>> {
     if spec.encoded_len() as u64 > limits::SPEC {
-        return Err(Status::resource_exhausted(format!(
-            "the spec is larger than the limit of {}",
-            bytes(limits::SPEC)
-        )));
+        return Err(too_large("the spec", limits::SPEC));
     }
-    let ranges = spec
-        .skips
-        .iter()
-        .chain(spec.fixes.iter().filter_map(|fix| fix.range.as_ref()));
-    let picks = spec
-        .fixes
-        .iter()
-        .filter(|fix| fix.range.is_none())
-        .flat_map(|fix| fix.fixed_by.iter().chain([&fix.broken_by]));
-    let commits = [&spec.bad]
-        .into_iter()
-        .chain(&spec.good)
-        .chain(&spec.check)
-        .chain(&spec.source().shallow)
-        .chain(picks)
-        .map(String::as_str);
-    let mut hashes = commits.chain(
-        ranges
-            .flat_map(|range| &range.words)
-            .map(|word| word.strip_prefix('^').unwrap_or(word)),
-    );
-    if let Some(word) = hashes.find(|word| !is_hash(word)) {
-        return refuse(format!("`{word}` is not a whole hash"));
+    if let Some(mistake) = mistake(spec) {
+        return Err(Status::invalid_argument(mistake));
+    }
+    if let Some(digest) = spec.blobs().find(|digest| !blobs.has(digest)) {
+        return Err(Status::invalid_argument(format!("blob {digest} has not been stored")));
+    }
+    for fix in &spec.fixes {
+        check_fix(fix, blobs)?;
+    }
+    wire::spec::read(spec).map_err(|unknown| Status::invalid_argument(format!("{unknown} is not known")))
+}
+
+fn too_large(what: &str, limit: u64) -> Status {
+    Status::resource_exhausted(format!("{what} is larger than the limit of {}", bytes(limit)))
+}
+
+fn mistake(spec: &Spec) -> Option<String> {
+    if let Some(word) = hashes(spec).find(|word| !is_hash(word)) {
+        return Some(format!("`{word}` is not a whole hash"));
     }
     if !files::is_name(&spec.source().key) {
-        return refuse("the source's key must be letters, digits and dashes".to_owned());
+        return Some("the source's key must be letters, digits and dashes".to_owned());
     }
     if spec.find_fix && spec.good.len() != 1 {
-        return refuse("`--find fix` takes exactly one --good, the newer end".to_owned());
+        return Some("`--find fix` takes exactly one --good, the newer end".to_owned());
     }
     if !(0.5..1.0).contains(&spec.confidence) {
-        return refuse(format!(
+        return Some(format!(
             "--confidence must be at least 0.5 and below 1, not {}",
             spec.confidence
         ));
     }
     if spec.model.is_some() && spec.symptom.trim().is_empty() {
-        return refuse("a model must be told what to look for; give --symptom".to_owned());
+        return Some("a model must be told what to look for; give --symptom".to_owned());
     }
-    if spec.steps().test.is_empty() && (spec.model.is_none() || spec.good.is_empty() || !spec.check.is_empty()) {
-        return refuse("with no test, a model judges; that needs --llm-url, and a commit for --good".to_owned());
+    let model_can_judge = spec.model.is_some() && !spec.good.is_empty() && spec.check.is_empty();
+    if spec.steps().test.is_empty() && !model_can_judge {
+        return Some("with no test, a model judges; that needs --llm-url, and a commit for --good".to_owned());
     }
-    if let Some(error) = spec.steps().patterns().find_map(|pattern| scan::compile(pattern).err()) {
-        return refuse(error.to_string());
+    spec.steps()
+        .patterns()
+        .find_map(|pattern| Some(scan::compile(pattern).err()?.to_string()))
+}
+
+/// Every word that must be a whole hash.
+fn hashes(spec: &Spec) -> impl Iterator<Item = &str> {
+    let ends = [&spec.bad].into_iter().chain(&spec.good);
+    let picks = spec.fixes.iter().filter(|fix| fix.range.is_none());
+    let of_picks = picks.flat_map(|fix| fix.fixed_by.iter().chain([&fix.broken_by]));
+    let commits = ends.chain(&spec.check).chain(&spec.source().shallow).chain(of_picks);
+    let ranges = spec
+        .skips
+        .iter()
+        .chain(spec.fixes.iter().filter_map(|fix| fix.range.as_ref()));
+    let of_ranges = ranges
+        .flat_map(|range| &range.words)
+        .map(|word| word.strip_prefix('^').unwrap_or(word));
+    commits.map(String::as_str).chain(of_ranges)
+}
+
+fn check_fix(fix: &Fix, blobs: &Blobs) -> Result<()> {
+    let overlay = fix.overlay.clone().unwrap_or_default();
+    if !matches!(overlay.kind(), overlay::Kind::Patch | overlay::Kind::Pick) || overlay.content.is_empty() {
+        return Err(Status::invalid_argument("a fix must hold a patch or a pick"));
     }
-    if let Some(digest) = spec.blobs().find(|digest| !blobs.has(digest)) {
-        return refuse(format!("blob {digest} has not been stored"));
-    }
-    for overlay in spec.fixes.iter().map(|fix| fix.overlay.clone().unwrap_or_default()) {
-        let size = |path: &Path| path.metadata().map_or(0, |meta| meta.len());
-        if !matches!(overlay.kind(), overlay::Kind::Patch | overlay::Kind::Pick) || overlay.content.is_empty() {
-            return refuse("a fix must hold a patch or a pick".to_owned());
-        }
-        if blobs
-            .find(&overlay.content)
-            .is_some_and(|path| size(&path) > limits::PATCH)
-        {
-            return Err(Status::resource_exhausted(format!(
-                "{} is larger than the limit of {}",
-                overlay.name,
-                bytes(limits::PATCH)
-            )));
-        }
+    let stored = blobs.find(&overlay.content).and_then(|path| path.metadata().ok());
+    if stored.is_some_and(|file| file.len() > limits::PATCH) {
+        return Err(too_large(&overlay.name, limits::PATCH));
     }
     Ok(())
 }

@@ -59,6 +59,15 @@ impl Range {
             .filter(|&node| self.hashes.get(node) == raw)
     }
 
+    /// Leaves out the commits that have no node.
+    pub fn nodes<'a>(&self, commits: impl IntoIterator<Item = &'a CommitId>) -> Spans {
+        commits.into_iter().filter_map(|commit| self.node(commit)).collect()
+    }
+
+    pub fn commits(&self, nodes: impl IntoIterator<Item = Node>) -> Vec<CommitId> {
+        nodes.into_iter().map(|node| self.commit(node)).collect()
+    }
+
     /// The commits whose hashes start with these digits.
     pub fn starting_with(&self, digits: &str) -> Vec<Node> {
         let padded = format!("{digits:0<width$}", width = 2 * self.hashes.len);

@@ -1,0 +1,9 @@
+//! Advice: what hints and a model say. It steers the search, and proves nothing.
+//!
+//! The engine only decides what to ask and how much to believe. The advice crate writes prompts and calls models.
+
+pub mod alone;
+pub mod hints;
+pub mod prior;
+pub mod questions;
+pub mod transcript;

@@ -1,0 +1,254 @@
+//! What to ask the model next.
+
+use polysect_search::{Assessment, Node, Side};
+
+use super::hints;
+use super::prior::{self, Prior};
+use super::transcript::Transcript;
+use crate::case::{Case, Observation};
+use crate::opinion::{HintSource, ModelQuestion, Opinion, SURE_PERCENT, Topic, TopicKind};
+use crate::verdict::meaning::Verdict;
+
+/// Beside tests, the model is asked no more once they have refuted this many of its answers.
+const MOST_REFUTED: usize = 2;
+/// Nor once its favourite has this chance.
+const SURE_ENOUGH: f64 = 0.95;
+/// Nor after this many diffs that were cut.
+const MOST_CUT: usize = 10;
+/// In a wide range, this many commits are offered for the shortlist.
+const MOST_OFFERED: usize = 150;
+const MOST_COMMITS_READ_BESIDE_TESTS: usize = 8;
+const MOST_COMMITS_READ_ALONE: usize = 40;
+const MOST_FAILURES_READ: usize = 8;
+
+pub struct Questioner<'a> {
+    case: Case<'a>,
+    assessment: &'a Assessment,
+    prior: &'a Prior,
+    transcript: Transcript<'a>,
+}
+
+impl<'a> Questioner<'a> {
+    pub fn new(case: Case<'a>, assessment: &'a Assessment, prior: &'a Prior) -> Self {
+        Self {
+            case,
+            assessment,
+            prior,
+            transcript: Transcript::new(case),
+        }
+    }
+
+    /// The next question of a search that is still open.
+    pub fn while_searching(&self) -> Option<ModelQuestion> {
+        let has_test = self.case.spec.has_test();
+        let (favourite, chance) = self.prior.favourite()?;
+        if let Some(question) = self.about_odd_failure() {
+            return Some(question);
+        }
+        if has_test && (self.prior.refuted >= MOST_REFUTED || self.prior.left.len() <= 2) {
+            return None;
+        }
+        if let Some(question) = self.repeat_unsure() {
+            return Some(question);
+        }
+        match has_test {
+            true if chance >= SURE_ENOUGH => None,
+            false if chance >= self.case.spec.confidence => self.cross_check(favourite),
+            _ => self.narrow(),
+        }
+    }
+
+    /// Asks why the culprit causes the symptom. The result is not held back for a model that has yet to say anything.
+    pub fn explain(&self, culprit: Node) -> Option<ModelQuestion> {
+        if self.is_brief() || self.prior.opinions.is_empty() {
+            return None;
+        }
+        Some(self.about_commit(culprit)).filter(|question| !question.again)
+    }
+
+    fn is_brief(&self) -> bool {
+        self.case.spec.model.as_ref().is_none_or(|model| model.brief)
+    }
+
+    fn question(&self, kind: TopicKind, node: Node, base: Option<Node>) -> ModelQuestion {
+        let range = self.case.range;
+        let topic = Topic {
+            kind,
+            key: self.case.ledger.keys.model.clone(),
+            commit: range.commit(node),
+            base: base.map(|base| range.commit(base)),
+            lease: None,
+        };
+        ModelQuestion {
+            topic,
+            again: !self.transcript.samples(kind, node).0.is_empty(),
+            overflows: self.transcript.opinions().filter(|opinion| opinion.too_long).count() as u32,
+            requests_left: self.transcript.requests_left(),
+            ..ModelQuestion::default()
+        }
+    }
+
+    fn about_commit(&self, node: Node) -> ModelQuestion {
+        let parent = self.case.range.graph().parents(node).first().copied();
+        self.question(TopicKind::Commit, node, parent)
+    }
+
+    /// The diff starts at the nearest ancestor that a test or a person has cleared. The model's own word is not
+    /// enough: one wrong answer would hide the cause from every later diff.
+    fn about_range(&self, node: Node) -> Option<ModelQuestion> {
+        let case = self.case;
+        let is_steady = self.assessment.findings.flaky.is_none();
+        let tested = case
+            .observations()
+            .filter(|seen| is_steady && seen.side == Some(Side::Old));
+        let marked = case
+            .judged
+            .marks
+            .keys()
+            .copied()
+            .filter(|&node| case.marked_side(node) == Some(Side::Old));
+        let base = case
+            .range
+            .nearest_before(node, tested.map(|seen| seen.node).chain(marked))?;
+        Some(self.question(TopicKind::Range, node, Some(base)))
+    }
+
+    /// A failure whose error differs from the bad end's, and from those that the model has read.
+    fn about_odd_failure(&self) -> Option<ModelQuestion> {
+        let read: Vec<&Opinion> = self.transcript.of_kind(TopicKind::Failure).collect();
+        if read.len() >= MOST_FAILURES_READ {
+            return None;
+        }
+        let error_of = |opinion: &&Opinion| {
+            Some(
+                self.case
+                    .ledger
+                    .steps
+                    .find(opinion.topic.lease?)?
+                    .outcome
+                    .as_ref()?
+                    .error,
+            )
+        };
+        let mut known_errors: Vec<u64> = read.iter().filter_map(error_of).collect();
+        known_errors.push(hints::bad_end_failure(self.case)?.outcome.error);
+
+        let is_odd = |seen: &Observation| !known_errors.contains(&seen.outcome.error) && !seen.outcome.tail.is_empty();
+        let odd = self
+            .case
+            .observations()
+            .filter(|seen| seen.verdict == Verdict::BAD)
+            .find(is_odd)?;
+        let mut question = self.question(TopicKind::Failure, odd.node, None);
+        question.topic.lease = Some(odd.step.lease.id);
+        question.output.clone_from(&odd.outcome.tail);
+        Some(question)
+    }
+
+    /// An unsure answer counts in full once a second one agrees with it.
+    fn repeat_unsure(&self) -> Option<ModelQuestion> {
+        let last = self.transcript.opinions().next_back()?;
+        let topic = &last.topic;
+        let is_unsure = last.mark.is_some() && last.confidence < SURE_PERCENT && last.left_out.is_empty();
+        let node = self.case.range.node(&topic.commit)?;
+        if !is_unsure || topic.kind == TopicKind::Failure || self.transcript.samples(topic.kind, node).0.len() != 1 {
+            return None;
+        }
+        let base = topic.base.as_ref().and_then(|base| self.case.range.node(base));
+        Some(self.question(topic.kind, node, base))
+    }
+
+    /// A model that repeats a mistake agrees with itself. So it must also find nothing in an empty diff, and
+    /// something in the favourite's.
+    fn cross_check(&self, favourite: Node) -> Option<ModelQuestion> {
+        let (node, question) = if self.prior.passes_control(self.case) {
+            (favourite, self.about_range(favourite)?)
+        } else {
+            let control = prior::control(self.case)?;
+            (control, self.question(TopicKind::Range, control, Some(control)))
+        };
+        (!self.transcript.samples(TopicKind::Range, node).are_enough()).then_some(question)
+    }
+
+    fn narrow(&self) -> Option<ModelQuestion> {
+        if !self.transcript.opinions().any(|opinion| opinion.too_wide) {
+            return self.halve().map(|question| ModelQuestion {
+                only_if_it_fits: true,
+                ..question
+            });
+        }
+        // The symptom's ranking decides which commits of a wide range are read, so it is waited for.
+        if hints::wanted(self.case).is_some_and(|hint| hint.source == HintSource::Symptom) {
+            return None;
+        }
+        self.about_likeliest().or_else(|| self.halve())
+    }
+
+    fn halve(&self) -> Option<ModelQuestion> {
+        let diffs_cut = self
+            .transcript
+            .of_kind(TopicKind::Range)
+            .filter(|opinion| !opinion.left_out.is_empty());
+        if self.case.spec.has_test() && diffs_cut.count() >= MOST_CUT {
+            return None;
+        }
+        let mut weights = vec![0.0; self.prior.weights.len()];
+        for node in self.prior.left.iter() {
+            weights[node as usize] = self.prior.weights[node as usize];
+        }
+        let range = self.case.range;
+        let asked = self
+            .transcript
+            .opinions()
+            .filter_map(|opinion| range.node(&opinion.topic.commit));
+        let closed: Vec<Node> = asked
+            .filter(|&node| self.transcript.samples(TopicKind::Range, node).are_enough())
+            .collect();
+        self.about_range(range.search.halve(&weights, |node| !closed.contains(&node))?)
+    }
+
+    /// In a range too wide for one diff: first a shortlist, and then one commit's diff at a time.
+    fn about_likeliest(&self) -> Option<ModelQuestion> {
+        let likeliest = self.likeliest_commits();
+        let shortlist = self.transcript.of_kind(TopicKind::Shortlist).next();
+        // A model that needs the brief form is too small for a shortlist, or was tuned on marks alone.
+        if shortlist.is_none() && !self.is_brief() {
+            let question = self.question(TopicKind::Shortlist, *likeliest.first()?, None);
+            return Some(ModelQuestion {
+                among: self.case.range.commits(likeliest),
+                ..question
+            });
+        }
+
+        let most_read = if self.case.spec.has_test() {
+            MOST_COMMITS_READ_BESIDE_TESTS
+        } else {
+            MOST_COMMITS_READ_ALONE
+        };
+        if self.prior.opinions.iter().filter(|opinion| opinion.alone).count() >= most_read {
+            return None;
+        }
+        let samples = |node: Node| self.transcript.samples(TopicKind::Commit, node);
+        let accusing = Some(self.case.spec.mark(Side::New));
+        let needs_confirming = |&node: &Node| samples(node).count(accusing) > 0 && !samples(node).are_enough();
+        let accused = likeliest.first().copied().filter(needs_confirming);
+
+        let listed = shortlist.iter().flat_map(|opinion| &opinion.shortlist);
+        let listed = listed
+            .filter_map(|commit| self.case.range.node(commit))
+            .filter(|&node| self.prior.left.contains(node));
+        let unread = listed.chain(likeliest).find(|&node| samples(node).0.is_empty());
+        accused.or(unread).map(|node| self.about_commit(node))
+    }
+
+    /// Without merges, whose diffs belong to other commits.
+    fn likeliest_commits(&self) -> Vec<Node> {
+        let graph = self.case.range.graph();
+        let has_own_diff = |&node: &Node| graph.parents(node).len() < 2 || self.case.spec.first_parent;
+        let mut nodes: Vec<Node> = self.prior.left.iter().filter(has_own_diff).collect();
+        let weights = &self.prior.weights;
+        nodes.sort_by(|&a, &b| weights[b as usize].total_cmp(&weights[a as usize]));
+        nodes.truncate(MOST_OFFERED);
+        nodes
+    }
+}

@@ -1,0 +1,11 @@
+//! One bisect: from its events to its state, and to the runs that it needs.
+
+pub mod budget;
+pub mod conclusion;
+pub mod health;
+pub mod loaded;
+pub mod pace;
+pub mod questions;
+pub mod shelf;
+pub mod troubles;
+pub mod view;

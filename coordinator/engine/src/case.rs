@@ -1,0 +1,165 @@
+//! The evidence of one bisect, as guards, inquiries and the planner read it.
+
+use polysect_search::{Evidence, Node, Seen, Side, Spans, WorkerId};
+
+use crate::ledger::{Ledger, Step};
+use crate::outcome::Outcome;
+use crate::request::Request;
+use crate::roster::Roster;
+use crate::space::range::Range;
+use crate::spec::Spec;
+use crate::verdict::judged::Judged;
+use crate::verdict::meaning::Verdict;
+
+/// A verdict, with where and how it was had.
+#[derive(Clone, Copy)]
+pub struct Observation<'a> {
+    /// The step's place in the ledger.
+    pub index: usize,
+    pub step: &'a Step,
+    pub outcome: &'a Outcome,
+    pub node: Node,
+    pub worker: WorkerId,
+    pub verdict: Verdict,
+    /// None unless it gave a mark, or a number that can be read as one.
+    pub side: Option<Side>,
+    /// It had other overlays than its commit gets now.
+    pub is_trial: bool,
+    leftovers: u64,
+}
+
+impl Observation<'_> {
+    /// Whether the checkout held no files of other commits.
+    pub fn is_clean(&self) -> bool {
+        self.leftovers == 0
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub spec: &'a Spec,
+    pub ledger: &'a Ledger,
+    pub range: &'a Range,
+    pub roster: &'a Roster,
+    pub judged: &'a Judged,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(ledger: &'a Ledger, range: &'a Range, roster: &'a Roster, judged: &'a Judged) -> Self {
+        Self {
+            spec: &ledger.spec,
+            ledger,
+            range,
+            roster,
+            judged,
+        }
+    }
+
+    /// None if the step is running, or its commit has left the range.
+    pub fn step(self, index: usize) -> Option<Observation<'a>> {
+        let judged = self.judged.steps.get(index)?;
+        let step = &self.ledger.steps[index];
+        let verdict = judged.judgement.verdict;
+        Some(Observation {
+            index,
+            step,
+            outcome: step.outcome.as_ref()?,
+            node: judged.node?,
+            worker: judged.worker,
+            verdict,
+            side: match verdict {
+                Verdict::Mark(mark) => Some(self.spec.side(mark)),
+                _ => judged.number_side,
+            },
+            is_trial: judged.is_trial,
+            leftovers: judged.leftovers,
+        })
+    }
+
+    /// Every step that has ended and is not retired, with builds, faults and trials. Oldest first.
+    pub fn ended_steps(self) -> impl DoubleEndedIterator<Item = Observation<'a>> + Clone {
+        let ended = (0..self.judged.steps.len()).filter_map(move |index| self.step(index));
+        ended.filter(|seen| seen.verdict != Verdict::Retired)
+    }
+
+    /// The steps that say something about their commit as it is tested now. Oldest first.
+    pub fn observations(self) -> impl DoubleEndedIterator<Item = Observation<'a>> + Clone {
+        self.ended_steps()
+            .filter(|seen| !seen.is_trial && seen.verdict != Verdict::None)
+    }
+
+    pub fn at(self, node: Node) -> impl DoubleEndedIterator<Item = Observation<'a>> + Clone {
+        self.observations().filter(move |seen| seen.node == node)
+    }
+
+    /// Whether the step was started under a spec or an answer that no longer holds.
+    pub fn is_retired(self, step: &Step) -> bool {
+        self.judged.retirement(self.ledger, step).is_some()
+    }
+
+    pub fn is_marked(self, node: Node) -> bool {
+        self.judged.marks.contains_key(&node)
+    }
+
+    /// Whether neither a person nor a test has looked at the commit.
+    pub fn is_untried(self, node: Node) -> bool {
+        !self.is_marked(node) && self.at(node).next().is_none()
+    }
+
+    /// The side that a person's mark puts the commit on.
+    pub fn marked_side(self, node: Node) -> Option<Side> {
+        let mark = (*self.judged.marks.get(&node)?)?;
+        Some(self.spec.side(mark))
+    }
+
+    pub fn bad_end(self) -> Node {
+        self.range.node(&self.spec.bad).expect("the ends are in the graph")
+    }
+
+    /// One ordinary run of the commit.
+    pub fn request(self, node: Node) -> Request {
+        Request::once(node, self.judged.overlays.at(node))
+    }
+
+    /// The marks and observations that the search is to weigh.
+    pub fn evidence(self) -> Evidence {
+        let overlays = &self.judged.overlays;
+        let ends: Spans = self.range.ends().collect();
+        let mut evidence = Evidence {
+            barred: self.range.skipped.union(&overlays.barred).without(&ends),
+            grafts: overlays.grafts.clone(),
+            workers: self.roster.testers.clone(),
+            ..Evidence::default()
+        };
+        for (&node, &mark) in &self.judged.marks {
+            match mark {
+                Some(mark) => evidence.marks.extend([(node, self.spec.side(mark))]),
+                None => evidence.unanswered.push(node),
+            }
+        }
+        for observation in self.observations() {
+            let Observation {
+                node,
+                worker,
+                leftovers,
+                ..
+            } = observation;
+            let seen = match observation.verdict {
+                _ if evidence.barred.contains(node) || self.is_marked(node) => continue,
+                Verdict::Mark(mark) => Seen::Side(self.spec.side(mark)),
+                Verdict::Number(number) => Seen::Number(number),
+                Verdict::Skip => Seen::Skip {
+                    error: observation.outcome.error,
+                },
+                _ => continue,
+            };
+            evidence.runs.push(polysect_search::Observation {
+                node,
+                seen,
+                worker,
+                leftovers,
+            });
+        }
+        evidence
+    }
+}

@@ -1,0 +1,100 @@
+//! A person's answer: which commit it means, and what it contradicts.
+
+use polysect_search::{Node, Side};
+
+use crate::bisect::loaded::Bisect;
+use crate::case::Case;
+use crate::effects::Effects;
+use crate::event::{Answer, AnswerKind, Event};
+use crate::ids::{CommitId, Time};
+use crate::reply::{Change, Refusal, Reply};
+
+pub fn give(bisect: &mut Bisect, mut answer: Answer, now: Time, effects: &mut Effects) -> Reply {
+    let mut changes = Vec::new();
+    if answer.kind == AnswerKind::Undo {
+        let last = bisect.ledger.actions.answers.last().ok_or(Refusal::NothingToUndo)?;
+        changes.push(Change::TakenBack(last.answer.clone()));
+    } else {
+        answer.commit = resolve(bisect, &answer.commit)?;
+        changes.push(Change::Answered(answer.clone()));
+        changes.extend(contradiction(bisect.case(), &answer));
+    }
+    bisect.record(Event::Answer(answer), now, effects);
+    Ok(changes)
+}
+
+/// `given` is the start of a hash. If it is empty, the halted commit is meant.
+fn resolve(bisect: &Bisect, given: &CommitId) -> Result<CommitId, Refusal> {
+    if given.as_str().is_empty() {
+        let halted_at = bisect.state().halted().and_then(|halted| halted.place.commit.clone());
+        return halted_at.ok_or(Refusal::NoCommitNamed);
+    }
+    let range = bisect.case().range;
+    match range.starting_with(given.as_str())[..] {
+        [node] => Ok(range.commit(node)),
+        [] => Err(Refusal::NotInRange {
+            commit: given.clone(),
+            bisect: bisect.id.clone(),
+        }),
+        _ => Err(Refusal::SeveralCommits(given.clone())),
+    }
+}
+
+fn contradiction(case: Case, answer: &Answer) -> Option<Change> {
+    let AnswerKind::Mark(mark) = answer.kind else {
+        return None;
+    };
+    let node = case.range.node(&answer.commit)?;
+    let graph = case.range.graph();
+    let is_implied = |other: Node| match case.spec.side(mark) {
+        _ if other == node => true,
+        Side::Old => graph.ancestors(node).contains(other),
+        Side::New => graph.ancestors(other).contains(node),
+    };
+
+    let opposite = Some(case.spec.side(mark.other()));
+    let marked = case
+        .judged
+        .marks
+        .keys()
+        .copied()
+        .filter(|&other| other != node && case.marked_side(other) == opposite);
+    let tested = case
+        .observations()
+        .filter(|seen| !case.is_marked(seen.node) && seen.side == opposite);
+    let other = marked
+        .chain(tested.map(|seen| seen.node))
+        .find(|&other| is_implied(other))?;
+    Some(Change::Contradicts {
+        commit: case.range.commit(other),
+        mark: mark.other(),
+        by_person: case.is_marked(other),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scene::{Scene, fail};
+    use crate::spec::Mark;
+
+    #[test]
+    fn a_good_mark_contradicts_only_a_bad_ancestor() {
+        let mut scene = Scene::line(10);
+        scene.ran(4, fail());
+        let mark_good = |node| {
+            let answer = Answer {
+                kind: AnswerKind::Mark(Mark::Good),
+                commit: scene.range.commit(node),
+            };
+            scene.read(|case, _| contradiction(case, &answer))
+        };
+        let expected = Change::Contradicts {
+            commit: scene.range.commit(4),
+            mark: Mark::Bad,
+            by_person: false,
+        };
+        assert_eq!(mark_good(6), Some(expected));
+        assert_eq!(mark_good(3), None);
+    }
+}

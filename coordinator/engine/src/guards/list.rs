@@ -1,0 +1,68 @@
+//! The list of guards, and running them.
+
+use super::different_failure::DifferentFailure;
+use super::guard::{Guard, Requests, Revision};
+use super::rig_mishaps::RigMishaps;
+use super::unknown_pictures::UnknownPictures;
+use super::worker_failures::WorkerFailures;
+use crate::case::Case;
+use crate::ledger::Ledger;
+use crate::note::Note;
+use crate::roster::Roster;
+use crate::space::range::Range;
+use crate::verdict::judged::Judged;
+use crate::verdict::meaning::Verdict;
+
+type NewGuard = fn(Case) -> Box<dyn Guard>;
+
+/// Each guard sees the verdicts as those above it have revised them.
+const GUARDS: &[NewGuard] = &[
+    |case| Box::new(RigMishaps::new(case)),
+    |case| Box::new(UnknownPictures::new(case)),
+    |case| Box::new(WorkerFailures::new(case)),
+    |case| Box::new(DifferentFailure::new(case)),
+];
+
+/// What all guards together have found.
+#[derive(Default)]
+pub struct Guarded {
+    pub requests: Requests,
+    pub notes: Vec<Note>,
+}
+
+/// Lets each guard revise `judged`.
+pub fn run(ledger: &Ledger, range: &Range, roster: &Roster, judged: &mut Judged) -> Guarded {
+    let mut guards = Vec::new();
+    for new in GUARDS {
+        let case = Case::new(ledger, range, roster, judged);
+        let guard = new(case);
+        for revision in guard.revisions(case) {
+            revise(judged, revision);
+        }
+        guards.push(guard);
+    }
+
+    let mut guarded = Guarded::default();
+    for guard in guards {
+        let Requests {
+            first,
+            skip_checks,
+            last,
+        } = guard.requests(Case::new(ledger, range, roster, judged));
+        guarded.requests.first.extend(first);
+        guarded.requests.skip_checks.extend(skip_checks);
+        guarded.requests.last.extend(last);
+        guarded.notes.extend(guard.notes());
+    }
+    guarded
+}
+
+fn revise(judged: &mut Judged, revision: Revision) {
+    match revision {
+        Revision::Replace(index, judgement) => judged.steps[index].judgement = judgement,
+        Revision::BlameWorker(index) => {
+            judged.steps[index].judgement.verdict = Verdict::None;
+            judged.steps[index].worker_at_fault = true;
+        }
+    }
+}

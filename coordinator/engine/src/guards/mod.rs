@@ -1,0 +1,11 @@
+//! Guards: one file for each error that repeats, so that more runs would only make it look surer.
+//!
+//! To add one, implement [`guard::Guard`] in a new file and add a line to [`list`]. Guards that need nothing but
+//! sides, workers and clean builds are in the search crate's `guards/`.
+
+mod different_failure;
+pub mod guard;
+pub mod list;
+mod rig_mishaps;
+mod unknown_pictures;
+mod worker_failures;

@@ -1,0 +1,35 @@
+//! What inquiries need from the repository. The engine's caller reads it, and the answer comes back as an input.
+
+use std::collections::HashMap;
+
+use crate::ids::CommitId;
+
+/// The changes that lead from one commit to another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Diff {
+    pub from: CommitId,
+    pub to: CommitId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Lookup {
+    /// Cut the diff into parts that apply by themselves. The answer is [`LookedUp::Parts`].
+    Parts(Diff),
+    /// Store a patch of these parts. The answer is [`LookedUp::Patch`].
+    PatchOfParts(Diff, Vec<usize>),
+    /// Store a patch of the whole diff. The answer is [`LookedUp::Patch`].
+    Patch(Diff),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LookedUp {
+    /// The file that each part changes.
+    Parts(Vec<String>),
+    /// The digest of the stored patch.
+    Patch(String),
+    /// The diff is empty, too large, or cannot be read or stored.
+    Nothing,
+}
+
+/// The answers so far. They are not recorded, since they can be read again.
+pub type Lookups = HashMap<Lookup, LookedUp>;

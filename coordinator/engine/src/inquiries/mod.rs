@@ -1,0 +1,8 @@
+//! Inquiries: side questions that take several runs. Each is asked again after every event, until it is done.
+
+pub mod control;
+pub mod lookups;
+pub mod progress;
+pub mod repair;
+pub mod revert;
+mod trial;

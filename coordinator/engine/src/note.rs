@@ -1,0 +1,44 @@
+//! What a reader of the result should know. `words/notes.rs` has the kind and the message of each note.
+
+use crate::halt::{ModelTrouble, WorkerFault};
+use crate::ids::{CommitId, WorkerName};
+use crate::spec::Mark;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    StaleBuild,
+    /// The worker gives this result at every commit.
+    OneSidedWorker {
+        worker: WorkerName,
+        always: Mark,
+    },
+    DoubtedWorker(WorkerName),
+    /// These commits `behave` like the newer end, for a cause that did not last.
+    OtherCause {
+        commits: Vec<CommitId>,
+        behave: Mark,
+    },
+    /// The same, with `--metric`.
+    OtherShift(Vec<CommitId>),
+    CosmeticCulprit,
+    /// Other marks contradict the marks on these commits.
+    MarksDisagree(Vec<CommitId>),
+    /// With the patch's name.
+    PatchDistrusted(String),
+    Graft {
+        merge: CommitId,
+        onto: CommitId,
+    },
+    /// Questions at these commits were left unanswered.
+    Unanswered(Vec<CommitId>),
+    DifferentFailure {
+        commit: CommitId,
+        reasoning: String,
+    },
+    ModelStopped(ModelTrouble),
+    DiffsCut {
+        diffs: usize,
+        last_left_out: String,
+    },
+    WorkerFault(WorkerFault),
+}

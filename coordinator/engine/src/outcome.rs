@@ -1,0 +1,155 @@
+//! What happened in a step. An outcome holds no verdict.
+
+use std::collections::BTreeMap;
+
+use crate::spec::Overlay;
+
+/// The stages of a step, in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// The agent did not say, as when it was lost.
+    #[default]
+    Unknown,
+    Checkout,
+    Patch,
+    Setup,
+    Build,
+    Deploy,
+    Install,
+    Reboot,
+    RigRuns,
+    Test,
+}
+
+/// How the last phase ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum End {
+    /// A signal counts as 128 plus its number.
+    Exit(u32),
+    /// The command was stopped after this many milliseconds.
+    Timeout(u64),
+    /// The phase cannot be done at this commit, and why.
+    Refusal(String),
+    Fault(Fault),
+    /// The agent did not say.
+    #[default]
+    Missing,
+}
+
+/// A failure of the fleet, which says nothing about the commit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    Cancelled,
+    AgentLost,
+    DiskFull,
+    /// The rig failed before any of the commit's code ran there.
+    RigUnfit,
+    /// The rig went away after the commit's code had started.
+    RigLost,
+    /// Someone else holds the rig's lock.
+    RigBusy,
+    Other,
+}
+
+/// What one pattern found in a test's output.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reading {
+    pub matched: bool,
+    /// The first group of the last match, if it is a number.
+    pub number: Option<f64>,
+}
+
+/// By pattern.
+pub type Readings = BTreeMap<String, Reading>;
+
+/// A picture, reduced to a grid of mean colours.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Picture {
+    pub width: u32,
+    pub height: u32,
+    pub columns: u32,
+    /// Row by row: red, green, blue and alpha, each times 256.
+    pub cells: Vec<[u16; 4]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    /// The last phase that was reached.
+    pub phase: Phase,
+    pub end: End,
+    pub readings: Readings,
+    /// The test's log lacks its middle.
+    pub cut: bool,
+    /// The end of the last command's output.
+    pub tail: String,
+    /// Equal for failures that differ only in numbers and hashes.
+    pub error: u64,
+    /// Identifies the files of other commits that lay in the checkout. Zero if there were none.
+    pub leftovers: u64,
+    /// The digest of what a build step made.
+    pub artifact: String,
+    pub failed_overlay: Option<Overlay>,
+    pub folder: String,
+    pub build_ms: u64,
+    pub test_ms: u64,
+    /// How many commits the checkout moved. None for a fresh one.
+    pub distance: Option<u32>,
+    pub kept: Vec<String>,
+    pub picture: Option<Picture>,
+}
+
+impl Outcome {
+    pub fn exited(phase: Phase, status: u32) -> Self {
+        Self {
+            phase,
+            end: End::Exit(status),
+            ..Self::default()
+        }
+    }
+
+    pub fn faulted(phase: Phase, kind: FaultKind, message: &str) -> Self {
+        let fault = Fault {
+            kind,
+            message: message.to_owned(),
+        };
+        Self {
+            phase,
+            end: End::Fault(fault),
+            ..Self::default()
+        }
+    }
+
+    pub fn status(&self) -> Option<u32> {
+        match self.end {
+            End::Exit(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.status() == Some(0)
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        match &self.end {
+            End::Fault(fault) => Some(fault),
+            _ => None,
+        }
+    }
+
+    /// Whether the test itself ran to an end.
+    pub fn is_tested(&self) -> bool {
+        self.phase == Phase::Test && self.fault().is_none()
+    }
+
+    /// False for the empty pattern, which stands for none.
+    pub fn matches(&self, pattern: &str) -> bool {
+        !pattern.is_empty() && self.readings.get(pattern).is_some_and(|reading| reading.matched)
+    }
+}

@@ -1,0 +1,9 @@
+//! Planning for one bisect: which step to start on the workers that are free, and which running steps still matter.
+
+pub mod ahead;
+pub mod inventory;
+pub mod next;
+mod probes;
+pub mod steps;
+pub mod unwanted;
+pub mod worker;

@@ -1,0 +1,67 @@
+//! A bisect's next step: first what guards and inquiries have requested, then a probe.
+
+use std::cmp::Reverse;
+
+use super::inventory::Inventory;
+use super::steps::{Openings, PlannedStep};
+use super::worker::Worker;
+use super::{ahead, probes};
+use crate::bisect::loaded::Bisect;
+use crate::ids::Time;
+use crate::request::Request;
+
+/// The most useful step that one of the workers could start now.
+pub fn step(bisect: &Bisect, workers: &[Worker], now: Time) -> Option<PlannedStep> {
+    let has_work = bisect.is_settled() && (bisect.is_running() || ahead::is_wanted(bisect));
+    if !has_work || workers.iter().all(|worker| worker.free == 0) {
+        return None;
+    }
+    let workers = by_preference(bisect, workers, now);
+    let openings = Openings::new(Inventory::of(bisect), &workers);
+    if !bisect.is_running() {
+        return ahead::next_build(&openings);
+    }
+    let conclusion = &bisect.view.conclusion;
+    let requested = conclusion.requests.iter().find_map(|request| serve(&openings, request));
+    if requested.is_some() || !conclusion.exploring {
+        return requested;
+    }
+    probes::next(&openings, now)
+}
+
+/// Whether it matters which of several like workers is free.
+pub fn tells_workers_apart(bisect: &Bisect) -> bool {
+    let names_workers = |request: &Request| !request.on.is_empty() || request.not_built_on.is_some();
+    bisect.view.conclusion.requests.iter().any(names_workers)
+        || !bisect.assessment().findings.doubted.is_empty()
+        || bisect.health().streaks().next().is_some()
+}
+
+/// The workers with most room come first. A failing one comes last, and proves itself on one step after its rest.
+fn by_preference<'a>(bisect: &Bisect, workers: &[Worker<'a>], now: Time) -> Vec<Worker<'a>> {
+    let health = bisect.health();
+    let mut workers = workers.to_vec();
+    for worker in &mut workers {
+        if let Some(streak) = health.streak(worker.name()) {
+            let is_busy = bisect
+                .ledger
+                .steps
+                .running()
+                .any(|step| step.lease.worker() == worker.name());
+            let may_try = !is_busy && streak.rests_until() <= now;
+            worker.free = worker.free.min(usize::from(may_try));
+        }
+    }
+    workers.sort_by_key(|worker| (health.is_failing(worker.name()), Reverse(worker.free)));
+    workers
+}
+
+fn serve(openings: &Openings, request: &Request) -> Option<PlannedStep> {
+    if openings.inventory.tests_for(request) >= request.times {
+        return None;
+    }
+    let test = openings
+        .testers(&request.on)
+        .find_map(|worker| openings.test_on(worker, request));
+    test.or_else(|| openings.build(request))
+}

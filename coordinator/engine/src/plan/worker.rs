@@ -1,0 +1,35 @@
+//! A worker as one bisect sees it.
+
+use crate::ids::WorkerName;
+use crate::spec::Spec;
+
+/// An agent's slots, or one of its rigs.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Worker<'a> {
+    pub agent: &'a WorkerName,
+    pub rig: Option<&'a WorkerName>,
+    pub slots: usize,
+    pub free: usize,
+    /// Whether it may build, and test, for this bisect.
+    pub builds: bool,
+    pub tests: bool,
+}
+
+impl<'a> Worker<'a> {
+    pub fn name(&self) -> &'a WorkerName {
+        self.rig.unwrap_or(self.agent)
+    }
+
+    /// Whether it tests stored builds, rather than in a checkout.
+    pub fn needs_artifact(&self, spec: &Spec) -> bool {
+        self.rig.is_some() || spec.steps.has_artifacts()
+    }
+}
+
+/// Whether no test can run without a separate build step.
+pub fn needs_builders(workers: &[Worker], spec: &Spec) -> bool {
+    workers
+        .iter()
+        .filter(|worker| worker.tests)
+        .all(|tester| tester.needs_artifact(spec))
+}

@@ -1,0 +1,31 @@
+//! The runs that guards and inquiries need.
+
+use polysect_search::{Node, WorkerId};
+
+use crate::spec::Overlay;
+
+/// A run that must be made, whatever it would tell about the culprit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub node: Node,
+    pub overlays: Vec<Overlay>,
+    pub clean: bool,
+    /// The workers that may test it. Empty means any.
+    pub on: Vec<WorkerId>,
+    pub not_built_on: Option<WorkerId>,
+    /// How many such runs are useful at once.
+    pub times: usize,
+}
+
+impl Request {
+    pub fn once(node: Node, overlays: Vec<Overlay>) -> Self {
+        Self {
+            node,
+            overlays,
+            clean: false,
+            on: Vec::new(),
+            not_built_on: None,
+            times: 1,
+        }
+    }
+}

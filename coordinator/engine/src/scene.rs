@@ -1,0 +1,172 @@
+//! For unit tests: a small bisect on a straight history, whose steps the test dictates.
+
+use std::ops::RangeInclusive;
+
+use polysect_search::{Assessment, Graph, Node, Role};
+
+use crate::case::Case;
+use crate::event::{Answer, AnswerKind, Dated, Event, Lease, Report, Work};
+use crate::guards::list::{self, Guarded};
+use crate::ids::LeaseId;
+use crate::ledger::Ledger;
+use crate::outcome::{Outcome, Phase};
+use crate::request::Request;
+use crate::roster::Roster;
+use crate::space::range::Range;
+use crate::spec::{Fix, FixScope, Mark, Overlay, OverlayKind, Revisions, Spec};
+use crate::verdict::judged::Judged;
+use crate::verdict::meaning::Verdict;
+
+pub fn pass() -> Outcome {
+    Outcome::exited(Phase::Test, 0)
+}
+
+pub fn fail() -> Outcome {
+    Outcome::exited(Phase::Test, 1)
+}
+
+pub fn build_error(error: u64) -> Outcome {
+    Outcome {
+        error,
+        ..Outcome::exited(Phase::Build, 1)
+    }
+}
+
+/// The range's commits are the nodes `0..commits`, oldest first. The good end is the node `commits`.
+pub struct Scene {
+    pub ledger: Ledger,
+    pub range: Range,
+    roster: Roster,
+}
+
+impl Scene {
+    pub fn line(commits: u32) -> Self {
+        Self::with_spec(commits, |_| {})
+    }
+
+    pub fn with_spec(commits: u32, change: impl FnOnce(&mut Spec)) -> Self {
+        let parents: Vec<[u32; 1]> = (0..commits)
+            .map(|node| [node.checked_sub(1).unwrap_or(commits)])
+            .collect();
+        let (graph, _) = Graph::new(commits as usize, vec![Role::End], commits - 1, |node| {
+            &parents[node as usize]
+        });
+        let hash = |node: Node| [node as u8; 20];
+        let mut spec = Spec {
+            good: vec![hex::encode(hash(commits)).into()],
+            bad: hex::encode(hash(commits - 1)).into(),
+            confidence: 0.99,
+            ..Spec::default()
+        };
+        spec.steps.test = "test".into();
+        change(&mut spec);
+        let range = Range::new(&spec, graph, (0..=commits).flat_map(hash).collect(), 20);
+        let mut scene = Self {
+            ledger: Ledger::default(),
+            range,
+            roster: Roster::default(),
+        };
+        scene.record(Event::Spec(spec.into()));
+        scene
+    }
+
+    pub fn with_workers(&mut self, names: &[&str]) -> &mut Self {
+        self.roster.testers = names.iter().map(|&name| self.roster.add(&name.into())).collect();
+        self
+    }
+
+    pub fn with_patch(&mut self, nodes: RangeInclusive<Node>) -> &mut Self {
+        let overlay = Overlay {
+            kind: OverlayKind::Patch,
+            content: "patch".into(),
+            name: "a patch".into(),
+        };
+        let mut spec = Spec::clone(&self.ledger.spec);
+        spec.fixes.push(Fix {
+            overlay,
+            scope: FixScope::Range(Revisions::default()),
+        });
+        self.range.fixes.push(nodes.collect());
+        self.record(Event::Spec(spec.into()))
+    }
+
+    pub fn good_end(&self) -> Node {
+        self.bad_end() + 1
+    }
+
+    pub fn bad_end(&self) -> Node {
+        self.range.graph().tip()
+    }
+
+    /// Events are a second apart.
+    pub fn record(&mut self, event: Event) -> &mut Self {
+        self.ledger.apply(Dated {
+            at: 1000 * self.ledger.turns as u64,
+            event,
+        });
+        self
+    }
+
+    pub fn mark(&mut self, node: Node, mark: Mark) -> &mut Self {
+        self.record(Event::Answer(Answer {
+            kind: AnswerKind::Mark(mark),
+            commit: self.range.commit(node),
+        }))
+    }
+
+    pub fn ran(&mut self, node: Node, outcome: Outcome) -> &mut Self {
+        self.ran_on("agent", node, outcome)
+    }
+
+    /// A worker whose name starts with `rig` is a rig.
+    pub fn ran_on(&mut self, worker: &str, node: Node, outcome: Outcome) -> &mut Self {
+        let request = self.read(|case, _| case.request(node));
+        self.step(worker, &request, outcome)
+    }
+
+    pub fn serve(&mut self, request: &Request, outcome: Outcome) -> &mut Self {
+        self.step("agent", request, outcome)
+    }
+
+    fn step(&mut self, worker: &str, request: &Request, outcome: Outcome) -> &mut Self {
+        let id = LeaseId(self.ledger.turns as u64);
+        self.roster.add(&worker.into());
+        self.record(Event::Lease(Lease {
+            id,
+            agent: worker.into(),
+            rig: worker.starts_with("rig").then(|| worker.into()),
+            work: Work::Both,
+            commit: self.range.commit(request.node),
+            overlays: request.overlays.clone(),
+            clean: request.clean,
+            artifact: String::new(),
+            build_key: self.ledger.keys.build.clone(),
+            test_key: self.ledger.keys.test.clone(),
+        }));
+        self.record(Event::Report(Report {
+            lease: id,
+            outcome: outcome.into(),
+        }))
+    }
+
+    fn judge(&self) -> (Judged, Guarded) {
+        let mut judged = Judged::of(&self.ledger, &self.range, &self.roster);
+        let guarded = list::run(&self.ledger, &self.range, &self.roster, &mut judged);
+        (judged, guarded)
+    }
+
+    /// The verdict of each step, after the guards.
+    pub fn verdicts(&self) -> Vec<Verdict> {
+        self.judge().0.steps.iter().map(|step| step.judgement.verdict).collect()
+    }
+
+    pub fn guarded(&self) -> Guarded {
+        self.judge().1
+    }
+
+    pub fn read<T>(&self, reader: impl FnOnce(Case, &Assessment) -> T) -> T {
+        let (judged, _) = self.judge();
+        let case = Case::new(&self.ledger, &self.range, &self.roster, &judged);
+        reader(case, &self.range.search.assess(&case.evidence()))
+    }
+}

@@ -1,0 +1,104 @@
+//! Which patches and merges are applied to each commit before it is built.
+
+use polysect_search::{Node, Spans};
+
+use super::range::Range;
+use crate::event::Amendment;
+use crate::ids::CommitId;
+use crate::ledger::Ledger;
+use crate::spec::{Overlay, OverlayKind};
+
+#[derive(Default)]
+pub struct Overlays {
+    /// In the order of applying.
+    layers: Vec<Layer>,
+    /// Commits that only build with a patch that may change the test's result.
+    pub barred: Spans,
+    /// Branches that are tested merged with another commit, each with that commit.
+    pub grafts: Vec<(Spans, Node)>,
+}
+
+struct Layer {
+    overlay: Overlay,
+    commits: Spans,
+}
+
+/// Whether the two lists make the same tree.
+pub fn same_tree(a: &[Overlay], b: &[Overlay]) -> bool {
+    a.iter()
+        .map(|overlay| &overlay.content)
+        .eq(b.iter().map(|overlay| &overlay.content))
+}
+
+/// A text that is equal for lists that make the same tree. Stored builds are filed under it.
+pub fn tree_key(overlays: &[Overlay]) -> String {
+    let contents: Vec<&str> = overlays.iter().map(|overlay| overlay.content.as_str()).collect();
+    contents.join("+")
+}
+
+impl Overlays {
+    pub fn of(ledger: &Ledger, range: &Range) -> Self {
+        let mut overlays = Self::default();
+        // A later repair was cut from commits without the earlier ones, so it is applied first.
+        for amendment in ledger.decisions.amendments.iter().rev() {
+            overlays.add_amendment(amendment, ledger, range);
+        }
+        for (fix, commits) in ledger.spec.fixes.iter().zip(&range.fixes) {
+            overlays.layers.push(Layer {
+                overlay: fix.overlay.clone(),
+                commits: commits.clone(),
+            });
+        }
+        overlays.withdraw_distrusted(ledger, range);
+        overlays
+    }
+
+    fn add_amendment(&mut self, amendment: &Amendment, ledger: &Ledger, range: &Range) {
+        let overlay = amendment.overlay.clone();
+        let mut commits = range.nodes(&amendment.commits);
+        if overlay.kind == OverlayKind::Merge {
+            let onto = range.node(&CommitId::from(overlay.content.as_str()));
+            self.grafts.extend(onto.map(|onto| (commits.clone(), onto)));
+        } else {
+            // Where a repair does not apply, the commit may build without it.
+            let refused = ledger.steps.iter().filter(|step| {
+                step.outcome
+                    .as_ref()
+                    .is_some_and(|outcome| outcome.failed_overlay.as_ref() == Some(&overlay))
+            });
+            commits = commits.without(&range.nodes(refused.map(|step| &step.lease.commit)));
+        }
+        self.layers.push(Layer { overlay, commits });
+    }
+
+    /// Only the ends keep a distrusted patch, since the user vouches for them.
+    fn withdraw_distrusted(&mut self, ledger: &Ledger, range: &Range) {
+        for layer in &mut self.layers {
+            if !ledger.decisions.distrusted.contains(&layer.overlay.content) {
+                continue;
+            }
+            let ends: Spans = range.ends().collect();
+            // Without the user's patch, a smaller repair may still be found.
+            if ledger.spec.no_repair || layer.overlay.kind == OverlayKind::Repair {
+                self.barred = self.barred.union(&layer.commits.without(&ends));
+            }
+            layer.commits = layer.commits.intersection(&ends);
+        }
+    }
+
+    pub fn at(&self, node: Node) -> Vec<Overlay> {
+        self.at_any(&[node])
+    }
+
+    /// The overlays that any of these commits gets.
+    pub fn at_any(&self, nodes: &[Node]) -> Vec<Overlay> {
+        let mut overlays: Vec<Overlay> = Vec::new();
+        for layer in &self.layers {
+            let applies = nodes.iter().any(|&node| layer.commits.contains(node));
+            if applies && overlays.iter().all(|other| other.content != layer.overlay.content) {
+                overlays.push(layer.overlay.clone());
+            }
+        }
+        overlays
+    }
+}

@@ -1,0 +1,186 @@
+//! The status of one bisect. `proto/polysect/v1/bisects.proto` describes each field.
+
+use polysect_search::{Assessment, Node, Rates, Shift};
+
+use super::model::ModelReport;
+use super::notes;
+use super::probes::{self, Probe};
+use super::repairs::{self, UsedRepair};
+use crate::bisect::loaded::Bisect;
+use crate::bisect::pace::Pace;
+use crate::halt::Halted;
+use crate::ids::{BisectId, CommitId, Time};
+use crate::inquiries::revert::RevertResult;
+use crate::note::Note;
+use crate::plan::steps::running_tests;
+use crate::schedule::announcer;
+use crate::schedule::entry::Entry;
+use crate::schedule::waiting::Waiting;
+use crate::spec::Spec;
+use crate::state::{State, StateKind};
+
+/// How many of the likeliest commits are listed while the search is open.
+const MOST_CANDIDATES: usize = 10;
+/// How finely a stretch of the range is drawn.
+const PARTS_OF_A_STRETCH: u32 = 120;
+/// The close-up holds the culprit with at least this chance.
+const CLOSE_UP_CHANCE: f64 = 0.8;
+
+pub struct Status<'a> {
+    pub id: &'a BisectId,
+    pub spec: &'a Spec,
+    pub state: StateKind,
+    pub started: Time,
+    pub working_ms: u64,
+    pub commits: usize,
+    pub culprit: Option<Culprit>,
+    pub candidates: Candidates,
+    pub halted: Option<&'a Halted>,
+    pub repairs: Vec<UsedRepair<'a>>,
+    pub probes: Vec<Probe<'a>>,
+    pub waiting: Option<&'a Waiting>,
+    pub time_left_ms: u64,
+    pub notes: Vec<Note>,
+    pub flaky: Option<Rates>,
+    pub revert: Option<&'a RevertResult>,
+    /// Steps are still running, or a halt or the end has yet to be explained or announced.
+    pub busy: bool,
+    pub model: Option<ModelReport<'a>>,
+    pub stretches: Vec<Stretch>,
+}
+
+pub struct Culprit {
+    pub commit: CommitId,
+    pub verified: bool,
+    /// With `--metric`.
+    pub shift: Option<Shift>,
+}
+
+pub struct Candidates {
+    /// Each with its chance.
+    pub listed: Vec<(CommitId, f64)>,
+    /// The chance that the culprit is among those.
+    pub confidence: f64,
+    pub left: usize,
+}
+
+pub struct Stretch {
+    pub first: u32,
+    pub last: u32,
+    pub chances: Vec<f64>,
+}
+
+impl<'a> Status<'a> {
+    pub(crate) fn of(entry: &'a Entry, now: Time) -> Self {
+        let bisect = &entry.bisect;
+        let ledger = &bisect.ledger;
+        let assessment = bisect.assessment();
+        let commits = bisect.case().range.graph().commits();
+        let ranking = assessment.ranking(MOST_CANDIDATES);
+        let is_explaining = entry.errands.is_explaining(bisect);
+        Self {
+            id: &bisect.id,
+            spec: bisect.spec(),
+            state: bisect.state().kind(),
+            started: ledger.started,
+            working_ms: ledger.steps.working_ms(now),
+            commits,
+            culprit: culprit(bisect),
+            probes: probes::all(bisect, ranking.first().map(|&(node, _)| node), now),
+            candidates: candidates(bisect, ranking),
+            halted: bisect.state().halted(),
+            repairs: repairs::used(bisect.case()),
+            waiting: entry.waiting.as_ref().filter(|_| bisect.is_running()),
+            time_left_ms: if bisect.is_running() { time_left_ms(bisect) } else { 0 },
+            notes: notes::all(bisect),
+            flaky: assessment.findings.flaky,
+            revert: bisect.view.conclusion.revert.as_ref(),
+            busy: !ledger.steps.is_idle() || is_explaining || !announcer::untold(bisect).is_empty(),
+            model: ModelReport::of(bisect, is_explaining),
+            stretches: stretches(assessment, commits as Node),
+        }
+    }
+}
+
+fn culprit(bisect: &Bisect) -> Option<Culprit> {
+    let State::Found { culprit, verified, .. } = *bisect.state() else {
+        return None;
+    };
+    Some(Culprit {
+        commit: bisect.case().range.commit(culprit),
+        verified,
+        shift: bisect.assessment().findings.step,
+    })
+}
+
+fn candidates(bisect: &Bisect, ranking: Vec<(Node, f64)>) -> Candidates {
+    let spec = bisect.spec();
+    let with_hash = |(node, chance): (Node, f64)| (bisect.case().range.commit(node), chance);
+    match *bisect.state() {
+        State::Found {
+            culprit, confidence, ..
+        } => Candidates {
+            listed: vec![with_hash((culprit, confidence))],
+            confidence,
+            left: 1,
+        },
+        State::Ambiguous {
+            ref candidates,
+            confidence,
+        } => {
+            let each = confidence / candidates.len() as f64;
+            let listed = candidates.iter().map(|node| with_hash((node, each))).collect();
+            Candidates {
+                listed,
+                confidence,
+                left: candidates.len(),
+            }
+        }
+        _ => {
+            let left = bisect.assessment().candidates_left(spec.confidence);
+            if spec.is_check() {
+                return Candidates {
+                    listed: Vec::new(),
+                    confidence: 0.0,
+                    left,
+                };
+            }
+            let confidence = ranking.iter().map(|(_, chance)| chance).sum::<f64>().min(1.0);
+            Candidates {
+                listed: ranking.into_iter().map(with_hash).collect(),
+                confidence,
+                left,
+            }
+        }
+    }
+}
+
+fn time_left_ms(bisect: &Bisect) -> u64 {
+    let pace = Pace::of(&bisect.ledger);
+    let bits_per_round = (running_tests(&bisect.ledger).max(1) as f64 + 1.0).log2();
+    let rounds = (bisect.assessment().runs_left() / bits_per_round).ceil().max(1.0);
+    // About half of the artifacts are built while a test runs.
+    let build_ms = if bisect.spec().steps.has_artifacts() {
+        pace.build_ms / 2.0
+    } else {
+        pace.build_ms
+    };
+    (rounds * (pace.test_ms + build_ms)) as u64
+}
+
+/// The whole range, and a close-up if the culprit likely lies in less than half of it.
+fn stretches(assessment: &Assessment, commits: Node) -> Vec<Stretch> {
+    let stretch = |from: Node, to: Node| Stretch {
+        first: from + 1,
+        last: to,
+        chances: assessment.chances(from, to, PARTS_OF_A_STRETCH),
+    };
+    let (from, to) = assessment.extent(CLOSE_UP_CHANCE);
+    let margin = (to - from) / 8 + 8;
+    let (from, to) = (from.saturating_sub(margin), (to + margin).min(commits));
+    let mut stretches = vec![stretch(0, commits)];
+    if 2 * (to - from) < commits {
+        stretches.push(stretch(from, to));
+    }
+    stretches
+}

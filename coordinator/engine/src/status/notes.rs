@@ -1,0 +1,125 @@
+//! Collects the notes of a bisect, from the guards, the search, the patches, the model and the workers.
+
+use polysect_search::{Side, WorkerId};
+
+use crate::advice::transcript::Transcript;
+use crate::bisect::loaded::Bisect;
+use crate::case::Case;
+use crate::note::Note;
+use crate::spec::OverlayKind;
+
+pub fn all(bisect: &Bisect) -> Vec<Note> {
+    let mut notes = bisect.view.guard_notes.clone();
+    notes.extend(of_search(bisect));
+    notes.extend(of_patches(bisect.case()));
+    notes.extend(unanswered(bisect));
+    notes.extend(of_model(bisect));
+    notes.extend(
+        bisect
+            .health()
+            .streaks()
+            .map(|streak| Note::WorkerFault(streak.fault())),
+    );
+    notes
+}
+
+fn of_search(bisect: &Bisect) -> Vec<Note> {
+    let case = bisect.case();
+    let findings = &bisect.assessment().findings;
+    let mut notes: Vec<Note> = findings
+        .doubted
+        .iter()
+        .filter_map(|&worker| doubted(bisect, worker))
+        .collect();
+    if findings.stale_builds {
+        notes.push(Note::StaleBuild);
+    }
+    if !findings.other_cause.is_empty() {
+        let commits = case.range.commits(findings.other_cause.iter().copied());
+        notes.push(if case.spec.steps.metric.is_empty() {
+            Note::OtherCause {
+                commits,
+                behave: case.spec.mark(Side::New),
+            }
+        } else {
+            Note::OtherShift(commits)
+        });
+    }
+    if !findings.overruled.is_empty() {
+        notes.push(Note::MarksDisagree(
+            case.range.commits(findings.overruled.iter().copied()),
+        ));
+    }
+    notes
+}
+
+/// While the search is open, a doubt may still be cleared.
+fn doubted(bisect: &Bisect, worker: WorkerId) -> Option<Note> {
+    let case = bisect.case();
+    let name = case.roster.name(worker).clone();
+    if let Some(&(_, side)) = bisect
+        .assessment()
+        .findings
+        .one_sided
+        .iter()
+        .find(|(other, _)| *other == worker)
+    {
+        return Some(Note::OneSidedWorker {
+            worker: name,
+            always: case.spec.mark(side),
+        });
+    }
+    let has_results = case
+        .observations()
+        .any(|seen| seen.worker == worker && seen.side.is_some());
+    (has_results && !bisect.is_running()).then_some(Note::DoubtedWorker(name))
+}
+
+fn of_patches(case: Case) -> Vec<Note> {
+    let decisions = &case.ledger.decisions;
+    let given = case.spec.fixes.iter().map(|fix| &fix.overlay);
+    let overlays = given.chain(decisions.amendments.iter().map(|amendment| &amendment.overlay));
+    let distrusted = overlays.filter(|overlay| decisions.distrusted.contains(&overlay.content));
+    let mut notes: Vec<Note> = distrusted
+        .map(|overlay| Note::PatchDistrusted(overlay.name.clone()))
+        .collect();
+    for graft in decisions
+        .amendments
+        .iter()
+        .filter(|amendment| amendment.overlay.kind == OverlayKind::Merge)
+    {
+        notes.push(Note::Graft {
+            merge: graft.origin.clone(),
+            onto: graft.overlay.content.as_str().into(),
+        });
+    }
+    notes
+}
+
+fn unanswered(bisect: &Bisect) -> Option<Note> {
+    let halted_at = bisect.state().halted().and_then(|halted| halted.place.commit.as_ref());
+    let mut commits = bisect
+        .case()
+        .range
+        .commits(bisect.view.questions.iter().map(|question| question.node));
+    commits.retain(|commit| Some(commit) != halted_at);
+    (!commits.is_empty()).then_some(Note::Unanswered(commits))
+}
+
+fn of_model(bisect: &Bisect) -> Vec<Note> {
+    let transcript = Transcript::new(bisect.case());
+    let mut notes = Vec::new();
+    // With no test, this is a halt.
+    if bisect.spec().has_test() {
+        notes.extend(transcript.trouble().map(Note::ModelStopped));
+    }
+    let left_out = transcript.marks().map(|said| &said.opinion.left_out);
+    let cuts: Vec<&String> = left_out.filter(|left_out| !left_out.is_empty()).collect();
+    if let Some(&last) = cuts.last().filter(|_| !bisect.is_running()) {
+        notes.push(Note::DiffsCut {
+            diffs: cuts.len(),
+            last_left_out: last.clone(),
+        });
+    }
+    notes
+}

@@ -1,0 +1,125 @@
+//! Every step and answer of a bisect, judged under today's spec.
+
+use std::collections::{BTreeMap, HashMap};
+
+use polysect_search::{Findings, Node, Side, WorkerId};
+
+use super::exit_table::ExitTable;
+use super::meaning::{Judgement, Reason, Verdict};
+use crate::event::{AnswerKind, Turn};
+use crate::ids::CommitId;
+use crate::ledger::{Ledger, Step};
+use crate::outcome::Phase;
+use crate::roster::Roster;
+use crate::space::overlays::{Overlays, same_tree};
+use crate::space::range::Range;
+use crate::spec::Mark;
+
+pub struct JudgedStep {
+    /// None for a commit that has left the range.
+    pub node: Option<Node>,
+    pub worker: WorkerId,
+    pub judgement: Judgement,
+    /// It had other overlays than its commit gets now, so it tells nothing about the culprit.
+    pub is_trial: bool,
+    /// As in the outcome, if the step came as far as using them.
+    pub leftovers: u64,
+    /// It failed because of its worker, not its commit.
+    pub worker_at_fault: bool,
+    /// The side that its number stands for, once the search has found the threshold.
+    pub number_side: Option<Side>,
+}
+
+#[derive(Default)]
+pub struct Judged {
+    /// One for each of the ledger's steps, except those that were leased since.
+    pub steps: Vec<JudgedStep>,
+    pub overlays: Overlays,
+    /// A person's marks. None stands for a skip.
+    pub marks: BTreeMap<Node, Option<Mark>>,
+    /// When a person last asked for each commit to be tested anew.
+    pub retried: HashMap<CommitId, Turn>,
+}
+
+impl Judged {
+    pub fn of(ledger: &Ledger, range: &Range, roster: &Roster) -> Self {
+        let mut judged = Self {
+            overlays: Overlays::of(ledger, range),
+            ..Self::default()
+        };
+        judged.read_answers(ledger, range);
+        let table = judged.exit_table(ledger, range);
+        let judge = |step: &Step| {
+            let node = range.node(&step.lease.commit);
+            let judgement = match (judged.retirement(ledger, step), &step.outcome) {
+                (Some(reason), _) => Verdict::Retired.because(reason),
+                (None, Some(outcome)) => table.judge(step.lease.work, outcome),
+                (None, None) => Verdict::None.because(Reason::Running),
+            };
+            let checked_out = step.outcome.as_ref().filter(|outcome| outcome.phase > Phase::Patch);
+            JudgedStep {
+                node,
+                worker: roster.id(step.lease.worker()),
+                judgement,
+                is_trial: node.is_none_or(|node| judged.is_trial(step, node)),
+                leftovers: checked_out.map_or(0, |outcome| outcome.leftovers),
+                worker_at_fault: false,
+                number_side: None,
+            }
+        };
+        judged.steps = ledger.steps.iter().map(judge).collect();
+        judged
+    }
+
+    /// Why the step no longer counts, if it does not.
+    pub fn retirement(&self, ledger: &Ledger, step: &Step) -> Option<Reason> {
+        let lease = &step.lease;
+        let test_changed = !lease.is_build() && lease.test_key != ledger.keys.test;
+        if test_changed || lease.build_key != ledger.keys.build {
+            return Some(Reason::CommandChanged);
+        }
+        let retried = self.retried.get(&lease.commit).is_some_and(|&turn| turn > step.leased);
+        (step.again || retried).then_some(Reason::TestAgain)
+    }
+
+    pub fn is_trial(&self, step: &Step, node: Node) -> bool {
+        !same_tree(&step.lease.overlays, &self.overlays.at(node))
+    }
+
+    pub fn place_numbers(&mut self, findings: &Findings) {
+        for step in &mut self.steps {
+            if let Verdict::Number(number) = step.judgement.verdict {
+                step.number_side = findings.read(step.worker, number);
+            }
+        }
+    }
+
+    fn read_answers(&mut self, ledger: &Ledger, range: &Range) {
+        for given in &ledger.actions.answers {
+            let Some(node) = range.node(&given.answer.commit) else {
+                continue;
+            };
+            match given.answer.kind {
+                AnswerKind::Mark(mark) => self.marks.insert(node, Some(mark)),
+                AnswerKind::Skip => self.marks.insert(node, None),
+                AnswerKind::Retry | AnswerKind::Undo => {
+                    self.retried.insert(given.answer.commit.clone(), given.turn);
+                    self.marks.remove(&node)
+                }
+            };
+        }
+    }
+
+    fn exit_table<'a>(&self, ledger: &'a Ledger, range: &Range) -> ExitTable<'a> {
+        let spec = &ledger.spec;
+        let bad_end = range.node(&spec.bad).expect("the ends are in the graph");
+        let mut table = ExitTable::new(spec, self.marks.contains_key(&bad_end));
+        for step in ledger.steps.iter().filter(|step| step.lease.commit == spec.bad) {
+            let counts = !self.is_trial(step, bad_end) && self.retirement(ledger, step).is_none();
+            if let (true, Some(outcome)) = (counts, &step.outcome) {
+                table.learn(step.lease.work, outcome);
+            }
+        }
+        table
+    }
+}

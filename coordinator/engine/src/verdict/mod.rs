@@ -1,0 +1,6 @@
+//! What an outcome means.
+
+pub mod exit_table;
+pub mod judged;
+pub mod meaning;
+pub mod pictures;

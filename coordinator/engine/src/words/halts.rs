@@ -1,0 +1,204 @@
+//! The reason and the message of each halt. A message says what happened, and what would let the bisect go on.
+
+use polysect_text::{count, duration};
+
+use crate::halt::{Basis, Budget, Halt, Halted, Median, ModelDoubt, ModelTrouble, QuestionKind, WorkerFault};
+use crate::ids::{CommitId, WorkerName};
+use crate::spec::Mark;
+
+const IF_RIG_LOSS_IS_THE_BUG: &str = "If that is the bug, resume with `--on-rig-lost bad`";
+const MODEL_NOT_NEEDED: &str = "With a --test, a model is not needed";
+
+impl Halt {
+    /// One of the fixed words in `docs/results.md`.
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Question { kind, .. } => match kind {
+                QuestionKind::ExitCode => "exit-code",
+                QuestionKind::PatchFails => "patch-fails",
+                QuestionKind::UnknownPicture => "picture-unknown",
+                QuestionKind::KillsRigs => "commit-kills-rigs",
+            },
+            Self::BadEndPasses(_) | Self::SameNumber { .. } => "bad-end-passes",
+            Self::GoodEndFails(_) | Self::NoCommitPasses(_) | Self::SameFailureRate => "good-end-fails",
+            Self::ForkHasChange { .. } | Self::BranchHasChange { .. } => "merge-base-bad",
+            Self::EndUntestable { .. } => "end-untestable",
+            Self::WorkersDisagree(_) => "workers-disagree",
+            Self::Contradiction | Self::ModelUndecided(_) => "undecided",
+            Self::ModelStopped(ModelTrouble::Fails(_)) => "model-fails",
+            Self::BudgetSpent { .. } | Self::ModelStopped(_) => "budget-spent",
+            Self::RigsWentDown(_) => "commit-kills-rigs",
+            Self::RigsUnreachable(_) => "rigs-unreachable",
+            Self::WorkersUnfit(_) => "workers-unfit",
+            Self::Recorded { reason, .. } => reason,
+        }
+    }
+}
+
+impl Halted {
+    pub fn message(&self) -> String {
+        let commit = self.place.commit.as_ref().map_or("", CommitId::short);
+        match &self.halt {
+            Halt::Question { kind, reason } => question(*kind, commit, reason),
+            Halt::BadEndPasses(basis) => {
+                format!("the bad end {commit} passes ({basis}). Make the test show the bug, or give another --bad")
+            }
+            Halt::GoodEndFails(basis) => {
+                format!("the good end {commit} fails ({basis}). Mend the test, or give another --good")
+            }
+            Halt::NoCommitPasses(basis) => {
+                format!("no commit passes, back to the oldest, {commit} ({basis}). Check that the test can pass")
+            }
+            Halt::ForkHasChange { basis, behaves } => format!(
+                "the ends lie on different branches, and {commit}, where they fork, {} already ({basis}). \
+                 The change is older than that, and was undone on the other branch. Give an older --{}",
+                behaves.verb(),
+                behaves.other().word()
+            ),
+            Halt::BranchHasChange { basis, behaves } => format!(
+                "{commit}, where a branch in the range starts, {} already ({basis}). \
+                 Give an older --{}, or --first-parent",
+                behaves.verb(),
+                behaves.other().word()
+            ),
+            Halt::EndUntestable { end, basis } => format!(
+                "the {end} end {commit} cannot be tested ({basis}). \
+                 Mend the build with --patch or --pick, give another --{end}, or mark it {end} to vouch for it",
+                end = end.word()
+            ),
+            Halt::SameNumber { good, bad } => format!(
+                "the ends do not differ beyond their noise: the good end gives {}, the bad end {}",
+                median(*good),
+                median(*bad)
+            ),
+            Halt::SameFailureRate => "the test fails as often at the good end as at the bad. \
+                Tell the bug's failure from others with --bad-if, or give an older --good"
+                .to_owned(),
+            Halt::WorkersDisagree(workers) => format!(
+                "{} gave one result at every commit, against other workers, and no other is left. Bring one back",
+                workers.iter().map(WorkerName::as_str).collect::<Vec<_>>().join(" and ")
+            ),
+            Halt::Contradiction => "the results contradict each other, and no further run would settle it. \
+                Look them over with `polysect log`, and mark what you know"
+                .to_owned(),
+            Halt::BudgetSpent { budget, commits_left } => {
+                format!(
+                    "{} left, and the budget is spent: {budget}",
+                    count(*commits_left, "commit")
+                )
+            }
+            Halt::ModelStopped(trouble) => format!("{trouble}. {MODEL_NOT_NEEDED}"),
+            Halt::ModelUndecided(doubt) => format!("{doubt}. {MODEL_NOT_NEEDED}"),
+            Halt::RigsWentDown(commits) => {
+                format!(
+                    "rigs went down while running {}. {IF_RIG_LOSS_IS_THE_BUG}",
+                    list_commits(commits)
+                )
+            }
+            Halt::RigsUnreachable(faults) => {
+                format!(
+                    "no rig can be used ({}). Bring one back, then resume",
+                    list_faults(faults)
+                )
+            }
+            Halt::WorkersUnfit(faults) => {
+                format!(
+                    "every worker keeps failing ({}). Mend that, then resume",
+                    list_faults(faults)
+                )
+            }
+            Halt::Recorded { message, .. } => message.clone(),
+        }
+    }
+}
+
+fn question(kind: QuestionKind, commit: &str, reason: &str) -> String {
+    match kind {
+        QuestionKind::KillsRigs => format!("{commit} is not run again: {reason}. {IF_RIG_LOSS_IS_THE_BUG}"),
+        QuestionKind::UnknownPicture => format!("at {commit}, {reason}; the dashboard shows them side by side"),
+        QuestionKind::PatchFails => format!("at {commit}, {reason}"),
+        QuestionKind::ExitCode => format!("at {commit}, {reason}; that is neither good nor bad"),
+    }
+}
+
+fn median(median: Option<Median>) -> String {
+    match median {
+        Some(Median { number, runs }) => format!("{number} ({})", count(runs, "run")),
+        None => "no number".to_owned(),
+    }
+}
+
+pub(super) fn list_commits(commits: &[CommitId]) -> String {
+    commits.iter().map(CommitId::short).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn list_faults(faults: &[WorkerFault]) -> String {
+    faults.iter().map(WorkerFault::to_string).collect::<Vec<_>>().join("; ")
+}
+
+impl Mark {
+    /// What the test does at a commit with this mark.
+    pub(super) fn verb(self) -> &'static str {
+        match self {
+            Self::Good => "passes",
+            Self::Bad => "fails",
+        }
+    }
+}
+
+impl std::fmt::Display for Basis {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Marked => write!(out, "it is marked so"),
+            Self::Ran { times, last_reason } => write!(out, "{}; {last_reason}", count(*times, "run")),
+            Self::NotRun => write!(out, "it was not run"),
+        }
+    }
+}
+
+impl std::fmt::Display for Budget {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match *self {
+            Self::Runs(runs) => write!(out, "{}; raise it with --max-runs", count(runs, "test run")),
+            Self::Milliseconds(limit) => write!(out, "{}; raise it with --max-time", duration(limit)),
+        }
+    }
+}
+
+impl std::fmt::Display for ModelTrouble {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::RequestsSpent(requests) => {
+                let requests = count(*requests as usize, "request");
+                write!(out, "the model has had its {requests}; --llm-max-requests raises that")
+            }
+            Self::TokensSpent(tokens) => {
+                write!(
+                    out,
+                    "the model has had its {tokens} tokens; --llm-max-tokens raises that"
+                )
+            }
+            Self::Fails(error) => write!(out, "the model is asked no more: {error}"),
+        }
+    }
+}
+
+impl std::fmt::Display for ModelDoubt {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::BlamesEmptyDiff => "the model does not take an empty diff for harmless, so it cannot judge this",
+            Self::Scattered => "the model's answers do not settle on one commit",
+            Self::AlwaysSameAnswer => "the model gives one answer whatever it is shown, so it cannot judge this",
+        })
+    }
+}
+
+impl std::fmt::Display for WorkerFault {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let message = self
+            .message
+            .as_deref()
+            .unwrap_or("steps fail there that work elsewhere");
+        write!(out, "{}: {message}", self.worker)
+    }
+}

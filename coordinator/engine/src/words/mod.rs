@@ -1,0 +1,7 @@
+//! All that the engine says to people. Programs read some of it too, so the fixed words must not change.
+
+mod changes;
+mod halts;
+mod notes;
+pub mod reasons;
+mod waiting;

@@ -1,0 +1,98 @@
+//! The kind and the message of each note.
+
+use polysect_text::count;
+
+use super::halts::list_commits;
+use crate::ids::CommitId;
+use crate::note::Note;
+
+const MOST_COMMITS_NAMED: usize = 4;
+
+impl Note {
+    /// One of the fixed words in `docs/results.md`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::StaleBuild => "stale-build",
+            Self::OneSidedWorker { .. } | Self::DoubtedWorker(_) => "workers-disagree",
+            Self::OtherCause { .. } | Self::OtherShift(_) => "other-cause",
+            Self::CosmeticCulprit => "cosmetic-culprit",
+            Self::MarksDisagree(_) => "marks-disagree",
+            Self::PatchDistrusted(_) => "patch-distrusted",
+            Self::Graft { .. } => "graft",
+            Self::Unanswered(_) => "unanswered",
+            Self::DifferentFailure { .. } => "different-failure",
+            Self::ModelStopped(_) => "model-stopped",
+            Self::DiffsCut { .. } => "diff-cut",
+            Self::WorkerFault(_) => "worker-fault",
+        }
+    }
+
+    pub fn message(&self) -> String {
+        match self {
+            Self::StaleBuild => "an incremental build behaved unlike a clean one of the same commit, \
+                so only clean builds count; the build may lack a dependency"
+                .to_owned(),
+            Self::OneSidedWorker { worker, always } => {
+                format!(
+                    "the test always {} on {worker}, unlike elsewhere; its results are withdrawn",
+                    always.verb()
+                )
+            }
+            Self::DoubtedWorker(worker) => format!("{worker} contradicted another worker; its results were not used"),
+            Self::OtherCause { commits, behave } => {
+                format!(
+                    "the test also {} at {}, for a cause that did not last",
+                    behave.verb(),
+                    first_few(commits)
+                )
+            }
+            Self::OtherShift(commits) => {
+                format!(
+                    "the number also moves at {}, for a cause that did not last",
+                    first_few(commits)
+                )
+            }
+            Self::CosmeticCulprit => "the culprit seems to change only comments, white space or documentation; \
+                make sure that the test measures what you mean"
+                .to_owned(),
+            Self::MarksDisagree(commits) => {
+                format!(
+                    "other marks contradict the mark on {}, which is left aside",
+                    first_few(commits)
+                )
+            }
+            Self::PatchDistrusted(patch) => {
+                format!("{patch} may itself change the test's result, so no verdict rests on it")
+            }
+            Self::Graft { merge, onto } => format!(
+                "the branch that {} brings in has another past, so each of its commits was tested merged with {}",
+                merge.short(),
+                onto.short()
+            ),
+            Self::Unanswered(commits) => {
+                format!(
+                    "the search went round {}, where the result was neither good nor bad",
+                    first_few(commits)
+                )
+            }
+            Self::DifferentFailure { commit, reasoning } => {
+                format!(
+                    "the model takes the failure at {} for another than the symptom: {reasoning}",
+                    commit.short()
+                )
+            }
+            Self::ModelStopped(trouble) => trouble.to_string(),
+            Self::DiffsCut { diffs, last_left_out } => {
+                format!(
+                    "{} did not fit the model's prompt; the last left out {last_left_out}",
+                    count(*diffs, "diff")
+                )
+            }
+            Self::WorkerFault(fault) => fault.to_string(),
+        }
+    }
+}
+
+fn first_few(commits: &[CommitId]) -> String {
+    list_commits(&commits[..commits.len().min(MOST_COMMITS_NAMED)])
+}

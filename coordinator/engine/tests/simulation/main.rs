@@ -1,0 +1,7 @@
+//! The engine in simulated worlds, with a culprit planted in each.
+
+mod fleet;
+mod history;
+mod scheduling;
+mod search;
+mod world;

@@ -1,0 +1,324 @@
+//! Runs one bisect through the engine, with a simulated test, slots and clock.
+
+use fastrand::Rng;
+use polysect_engine::{
+    Action, Advice, BisectId, Engine, Errand, FaultKind, Halt, Hint, Input, Lease, Outcome, OverlayKind, Phase,
+    Reading, Report, Spec, StateKind, StreamId, Suspect, Task, Time, ToAgent, WorkerName,
+};
+use polysect_search::{Graph, Node, Shift};
+
+use super::history;
+
+/// The mean time of a step.
+const STEP_MS: f64 = 1000.0;
+const MOST_RUNS: usize = 5000;
+const METRIC: &str = "(number)";
+
+/// One run of the test.
+pub struct Probe {
+    pub node: Node,
+    pub worker: usize,
+    pub clean: bool,
+    pub grafted: bool,
+}
+
+pub fn fails_if(fails: bool) -> Outcome {
+    Outcome::exited(Phase::Test, u32::from(fails))
+}
+
+pub fn measures(number: f64) -> Outcome {
+    let reading = Reading {
+        matched: true,
+        number: Some(number),
+    };
+    Outcome {
+        readings: [(METRIC.to_owned(), reading)].into(),
+        ..fails_if(false)
+    }
+}
+
+/// A test that fails at the rate `bad` from the culprit on, and at the rate `good` before it.
+pub fn planted(graph: &Graph, culprit: Node, bad: f64, good: f64) -> impl Fn(&Probe, &mut Rng) -> Outcome + use<> {
+    let guilty = graph.descendants(&[culprit]);
+    move |probe, rng| fails_if(rng.f64() < if guilty[probe.node as usize] { bad } else { good })
+}
+
+/// A number that moves by the share `shift` at the culprit, with even noise of the standard deviation `noise`.
+pub fn shifted(graph: &Graph, culprit: Node, shift: f64, noise: f64) -> impl Fn(&Probe, &mut Rng) -> f64 + use<> {
+    let guilty = graph.descendants(&[culprit]);
+    move |probe, rng| 1.0 + shift * f64::from(guilty[probe.node as usize]) + noise * 12f64.sqrt() * (rng.f64() - 0.5)
+}
+
+pub fn normal(rng: &mut Rng) -> f64 {
+    (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
+}
+
+#[derive(Clone, Default)]
+pub struct World {
+    /// How many slots each worker has.
+    pub workers: Vec<usize>,
+    /// The σ of the log-normal step times.
+    pub spread: f64,
+    /// Whether builds leave files behind.
+    pub incremental: bool,
+    pub deterministic: bool,
+    pub metric: bool,
+    /// The commit that `--suspect` points at.
+    pub suspect: Option<Node>,
+    pub seed: u64,
+}
+
+#[derive(Debug)]
+pub struct End {
+    pub state: StateKind,
+    pub culprit: Option<Node>,
+    pub verified: bool,
+    pub candidates: Vec<Node>,
+    pub shift: Option<Shift>,
+    pub halt: Option<Halt>,
+    /// Cancelled runs do not count.
+    pub runs: usize,
+    /// The time, in mean steps.
+    pub rounds: f64,
+}
+
+impl World {
+    /// One worker.
+    pub fn of(slots: usize, seed: u64) -> Self {
+        Self {
+            workers: vec![slots],
+            seed,
+            ..Self::default()
+        }
+    }
+
+    pub fn bisect(&self, graph: &Graph, mut test: impl FnMut(&Probe, &mut Rng) -> Outcome) -> End {
+        let id = BisectId::from("b");
+        let mut run = Run::new(self);
+        run.give(history::load(&id, graph, vec![history::first_event(self.spec(graph))]));
+        let mut runs = 0;
+        loop {
+            let wake_at = run.plan();
+            if run.engine.queries().state(&id) != Some(StateKind::Running) {
+                return run.end(&id, runs);
+            }
+            run.now = run.running().map(|step| step.ends).fold(wake_at, Time::min);
+            runs += run.finish_steps(&mut test);
+        }
+    }
+
+    fn spec(&self, graph: &Graph) -> Spec {
+        let mut spec = Spec {
+            deterministic: self.deterministic,
+            max_runs: Some(MOST_RUNS),
+            ..history::spec(graph)
+        };
+        spec.suspects.extend(self.suspect.map(|_| Suspect::default()));
+        if self.metric {
+            spec.steps.metric = METRIC.to_owned();
+        }
+        spec
+    }
+}
+
+struct Slot {
+    worker: usize,
+    /// The commit that it holds, and the leftovers under it.
+    checkout: Option<(Node, u64)>,
+    step: Option<RunningStep>,
+}
+
+struct RunningStep {
+    lease: Lease,
+    leftovers: u64,
+    ends: Time,
+}
+
+struct Run<'a> {
+    world: &'a World,
+    engine: Engine,
+    now: Time,
+    rng: Rng,
+    agents: Vec<WorkerName>,
+    slots: Vec<Slot>,
+}
+
+impl<'a> Run<'a> {
+    fn new(world: &'a World) -> Self {
+        let rng = Rng::with_seed(world.seed);
+        let mut run = Self {
+            world,
+            engine: Engine::new([0; 32]),
+            now: 0,
+            rng,
+            agents: Vec::new(),
+            slots: Vec::new(),
+        };
+        for (worker, &slots) in world.workers.iter().enumerate() {
+            let hello = history::hello(&format!("agent{worker}"), slots);
+            run.agents.push(hello.name.clone());
+            run.slots.extend((0..slots).map(|_| Slot {
+                worker,
+                checkout: None,
+                step: None,
+            }));
+            run.give(Input::Joined {
+                stream: StreamId(0),
+                hello: hello.into(),
+            });
+        }
+        run
+    }
+
+    /// Only a tick has actions that matter here.
+    fn give(&mut self, input: Input) {
+        drop(self.engine.handle(self.now, input));
+    }
+
+    fn running(&self) -> impl Iterator<Item = &RunningStep> {
+        self.slots.iter().filter_map(|slot| slot.step.as_ref())
+    }
+
+    /// Carries out the engine's actions until it has no more. Returns when it wants to be woken.
+    fn plan(&mut self) -> Time {
+        for agent in self.agents.clone() {
+            self.give(Input::Heartbeat {
+                agent,
+                stream: StreamId(0),
+                steps: Vec::new(),
+            });
+        }
+        loop {
+            let effects = self.engine.handle(self.now, Input::Tick);
+            if effects.actions.is_empty() {
+                return effects.wake_at;
+            }
+            for action in effects.actions {
+                match action {
+                    Action::Send {
+                        message: ToAgent::Lease(assignment),
+                        ..
+                    } => self.start(assignment.lease),
+                    Action::Send {
+                        message: ToAgent::Cancel(lease),
+                        ..
+                    } => {
+                        let mut slots = self.slots.iter_mut();
+                        let step = slots
+                            .find_map(|slot| slot.step.take_if(|step| step.lease.id == lease))
+                            .unwrap();
+                        self.report(
+                            step.lease,
+                            Outcome::faulted(Phase::Test, FaultKind::Cancelled, "cancelled"),
+                        );
+                    }
+                    Action::Advise(errand) => self.advise(errand),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Prefers a slot that has the commit already, as an agent does.
+    fn start(&mut self, lease: Lease) {
+        let node = history::node(&lease.commit);
+        let free = self
+            .slots
+            .iter_mut()
+            .filter(|slot| slot.step.is_none() && self.agents[slot.worker] == lease.agent);
+        let slot = free
+            .min_by_key(|slot| slot.checkout.is_none_or(|(held, _)| held != node))
+            .expect("a free slot");
+        let leftovers = match slot.checkout.filter(|_| self.world.incremental && !lease.clean) {
+            Some((held, leftovers)) if held == node => leftovers,
+            Some(_) => self.rng.u64(1..),
+            None => 0,
+        };
+        let spread = self.world.spread;
+        let duration = STEP_MS * (spread * normal(&mut self.rng) - spread * spread / 2.0).exp();
+        slot.checkout = Some((node, leftovers));
+        slot.step = Some(RunningStep {
+            lease,
+            leftovers,
+            ends: self.now + duration.ceil() as Time,
+        });
+    }
+
+    /// Returns how many have ended.
+    fn finish_steps(&mut self, test: &mut impl FnMut(&Probe, &mut Rng) -> Outcome) -> usize {
+        let now = self.now;
+        let ended = self
+            .slots
+            .iter_mut()
+            .filter_map(|slot| Some((slot.worker, slot.step.take_if(|step| step.ends <= now)?)));
+        let ended: Vec<(usize, RunningStep)> = ended.collect();
+        let count = ended.len();
+        for (worker, RunningStep { lease, leftovers, .. }) in ended {
+            let grafted = lease.overlays.iter().any(|overlay| overlay.kind == OverlayKind::Merge);
+            let probe = Probe {
+                node: history::node(&lease.commit),
+                worker,
+                clean: leftovers == 0,
+                grafted,
+            };
+            let outcome = Outcome {
+                leftovers,
+                ..test(&probe, &mut self.rng)
+            };
+            self.report(lease, outcome);
+        }
+        count
+    }
+
+    fn report(&mut self, lease: Lease, outcome: Outcome) {
+        self.give(Input::Report {
+            agent: lease.agent,
+            report: Report {
+                lease: lease.id,
+                outcome: outcome.into(),
+            },
+        });
+    }
+
+    fn advise(&mut self, errand: Errand) {
+        let Task::Hint(request) = errand.task else {
+            panic!("there is no model");
+        };
+        let ranking = self
+            .world
+            .suspect
+            .iter()
+            .map(|&node| (history::commit(node), 1.0))
+            .collect();
+        let advice = Advice::Hint(Hint {
+            source: request.source,
+            key: request.key,
+            ranking,
+        });
+        self.give(Input::Advised {
+            bisect: errand.bisect,
+            id: errand.id,
+            advice,
+        });
+    }
+
+    fn end(&self, id: &BisectId, runs: usize) -> End {
+        let status = self.engine.queries().status(id, self.now).unwrap();
+        let culprit = status.culprit.as_ref();
+        End {
+            state: status.state,
+            culprit: culprit.map(|culprit| history::node(&culprit.commit)),
+            verified: culprit.is_some_and(|culprit| culprit.verified),
+            candidates: status
+                .candidates
+                .listed
+                .iter()
+                .map(|(commit, _)| history::node(commit))
+                .collect(),
+            shift: culprit.and_then(|culprit| culprit.shift),
+            halt: status.halted.map(|halted| halted.halt.clone()),
+            runs,
+            rounds: self.now as f64 / STEP_MS,
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Reads diffs for the engine's inquiries, and stores the patches that they need.
+
+use polysect_engine::{Diff, LookedUp, Lookup};
+use polysect_repo::parts::Parts;
+use polysect_store::blobs::Blobs;
+use polysect_store::mirror::Mirror;
+
+/// With little context, nearby changes come apart.
+const CONTEXT_OF_PARTS: u32 = 1;
+const CONTEXT_OF_A_WHOLE: u32 = 3;
+
+pub fn answer(lookup: &Lookup, mirror: &Mirror, patches: &Blobs) -> LookedUp {
+    let parts = |diff: &Diff, context| Parts::between(mirror, &diff.from, &diff.to, context);
+    let store = |patch: Vec<u8>| {
+        let stored = patches
+            .put(&patch)
+            .inspect_err(|error| tracing::warn!("a patch was not stored: {error}"));
+        stored.ok().map(LookedUp::Patch)
+    };
+    let answer = match lookup {
+        Lookup::Parts(diff) => parts(diff, CONTEXT_OF_PARTS).map(|parts| LookedUp::Parts(parts.paths())),
+        Lookup::PatchOfParts(diff, chosen) => {
+            parts(diff, CONTEXT_OF_PARTS).and_then(|parts| store(parts.patch(chosen)))
+        }
+        Lookup::Patch(diff) => parts(diff, CONTEXT_OF_A_WHOLE).and_then(|parts| {
+            let all: Vec<usize> = (0..parts.paths().len()).collect();
+            store(parts.patch(&all))
+        }),
+    };
+    answer.unwrap_or(LookedUp::Nothing)
+}

@@ -1,0 +1,12 @@
+//! Converts between protobuf messages and the engine's own types. Whatever is malformed is refused here.
+
+pub mod advice;
+pub mod agents;
+pub mod events;
+#[cfg(test)]
+mod golden;
+pub mod labels;
+pub mod outcome;
+pub mod spec;
+pub mod status;
+pub mod values;

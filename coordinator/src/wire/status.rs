@@ -1,0 +1,240 @@
+//! A bisect's status, completed with what the repository and the stored patches say.
+
+use polysect_engine::{
+    CommitId, Culprit, ModelReport, Note, Probe, ProbeSource, RevertResult, StateKind, Status, Step, UsedRepair,
+    Verdict,
+};
+use polysect_proto as proto;
+use polysect_repo::commits::Commits;
+use polysect_search::Shift;
+use polysect_store::blobs::Blobs;
+
+use super::events::write_halt;
+use super::outcome::PHASES;
+use super::spec;
+use super::values::{MARKS, Table, WORKS, write_commits, write_optional};
+
+/// A larger patch is left out of a status.
+const LARGEST_PATCH: usize = 1 << 20;
+
+const STATES: Table<StateKind, proto::State> = Table {
+    what: "state",
+    rows: &[
+        (StateKind::Running, proto::State::Running),
+        (StateKind::Found, proto::State::Found),
+        (StateKind::Ambiguous, proto::State::Ambiguous),
+        (StateKind::Halted, proto::State::Halted),
+        (StateKind::Checked, proto::State::Checked),
+        (StateKind::Cancelled, proto::State::Cancelled),
+    ],
+};
+
+pub fn write(status: Status, commits: &Commits, blobs: &Blobs) -> proto::Status {
+    let culprit = status.culprit.as_ref();
+    let candidate = |(commit, chance): &(CommitId, f64)| proto::Candidate {
+        hash: commit.to_string(),
+        subject: commits.subject(commit),
+        chance: *chance,
+    };
+    let stretch = |polysect_engine::Stretch { first, last, chances }| proto::Stretch { first, last, chances };
+    proto::Status {
+        id: status.id.to_string(),
+        state: STATES.write(status.state).into(),
+        spec: Some(spec::write(status.spec)),
+        started: status.started,
+        working_ms: status.working_ms,
+        commits: status.commits as u32,
+        culprit: culprit.map(|culprit| describe(&culprit.commit, commits)),
+        candidates: status.candidates.listed.iter().map(candidate).collect(),
+        candidates_left: status.candidates.left as u32,
+        confidence: status.candidates.confidence,
+        verified: culprit.is_some_and(|culprit| culprit.verified),
+        halt: status
+            .halted
+            .map(|halted| write_halt(halted, &|commit| commits.subject(commit))),
+        repairs: status.repairs.into_iter().map(|used| repair(used, blobs)).collect(),
+        probes: status.probes.into_iter().map(|listed| probe(listed, commits)).collect(),
+        waiting: write_optional(status.waiting),
+        time_left_ms: status.time_left_ms,
+        notes: notes(status.notes, culprit, commits),
+        flaky: status.flaky.map(|rates| proto::Flakiness {
+            when_bad: rates.when_bad,
+            when_good: rates.when_good,
+        }),
+        step: culprit.and_then(|culprit| culprit.shift).map(shift),
+        revert: status.revert.map(|result| revert(result, blobs)),
+        changes: Vec::new(),
+        busy: status.busy,
+        model: status.model.map(model_report),
+        stretches: status.stretches.into_iter().map(stretch).collect(),
+    }
+}
+
+/// A status as lists show it.
+pub fn summary(status: &proto::Status) -> proto::Status {
+    proto::Status {
+        probes: Vec::new(),
+        repairs: Vec::new(),
+        candidates: Vec::new(),
+        revert: None,
+        ..status.clone()
+    }
+}
+
+fn describe(commit: &CommitId, commits: &Commits) -> proto::Commit {
+    let description = commits.describe(commit);
+    let bumps = description.bumps.into_iter();
+    proto::Commit {
+        hash: commit.to_string(),
+        subject: description.subject,
+        author: description.author,
+        time: description.time,
+        parents: write_commits(&description.parents),
+        files: description.files,
+        file_count: description.file_count,
+        bumps: bumps
+            .map(|bump| proto::SubmoduleBump {
+                path: bump.path,
+                from: bump.from,
+                to: bump.to,
+            })
+            .collect(),
+    }
+}
+
+fn notes(mut notes: Vec<Note>, culprit: Option<&Culprit>, commits: &Commits) -> Vec<proto::Note> {
+    if culprit.is_some_and(|culprit| commits.is_cosmetic(&culprit.commit)) {
+        notes.push(Note::CosmeticCulprit);
+    }
+    let mut worded: Vec<(&str, String)> = notes.iter().map(|note| (note.kind(), note.message())).collect();
+    worded.sort();
+    worded.dedup();
+    worded
+        .into_iter()
+        .map(|(kind, message)| proto::Note {
+            kind: kind.to_owned(),
+            message,
+        })
+        .collect()
+}
+
+fn probe(probe: Probe, commits: &Commits) -> proto::Probe {
+    let verdict = match probe.verdict {
+        Verdict::Mark(mark) => MARKS.write(Some(mark)),
+        Verdict::Skip => proto::Verdict::Skip,
+        Verdict::Question(_) => proto::Verdict::Halt,
+        _ => proto::Verdict::Unspecified,
+    };
+    let of_source = match probe.source {
+        ProbeSource::Step {
+            number,
+            step,
+            duration_ms,
+            value,
+        } => proto::Probe {
+            number: number as u32,
+            duration_ms,
+            value,
+            ..step_probe(step)
+        },
+        ProbeSource::Person => proto::Probe {
+            source: "human".to_owned(),
+            ..Default::default()
+        },
+        ProbeSource::Model { opinion, shows_diff } => proto::Probe {
+            source: "llm".to_owned(),
+            reasoning: opinion.reasoning.clone(),
+            diff: if shows_diff {
+                opinion.diff.clone()
+            } else {
+                String::new()
+            },
+            ..Default::default()
+        },
+    };
+    proto::Probe {
+        commit: probe.commit.to_string(),
+        subject: commits.subject(probe.commit),
+        verdict: verdict.into(),
+        reason: probe.reason,
+        started: probe.started,
+        clean: probe.clean,
+        counts: probe.counts,
+        agrees: probe.agrees,
+        place: probe.place,
+        ..of_source
+    }
+}
+
+fn step_probe(step: &Step) -> proto::Probe {
+    let outcome = step.outcome.as_ref();
+    proto::Probe {
+        source: "test".to_owned(),
+        worker: step.lease.worker().to_string(),
+        work: WORKS.write(step.lease.work).into(),
+        phase: PHASES
+            .write(outcome.map_or(step.live.phase, |outcome| outcome.phase))
+            .into(),
+        running: step.is_running(),
+        tail: if step.is_running() {
+            step.live.tail.clone()
+        } else {
+            String::new()
+        },
+        overlays: step.lease.overlays.iter().map(|overlay| overlay.name.clone()).collect(),
+        kept: outcome.map(|outcome| outcome.kept.clone()).unwrap_or_default(),
+        ..Default::default()
+    }
+}
+
+fn patch(digest: &str, blobs: &Blobs) -> Vec<u8> {
+    let patch = blobs.path(digest).and_then(std::fs::read).unwrap_or_default();
+    if patch.len() < LARGEST_PATCH { patch } else { Vec::new() }
+}
+
+fn repair(UsedRepair { amendment, range }: UsedRepair, blobs: &Blobs) -> proto::Repair {
+    proto::Repair {
+        fix: amendment.origin.to_string(),
+        range,
+        patch: patch(&amendment.overlay.content, blobs),
+        files: amendment.files.clone(),
+    }
+}
+
+fn revert(result: &RevertResult, blobs: &Blobs) -> proto::Revert {
+    let (word, patch) = match result {
+        RevertResult::Mends => ("mends", Vec::new()),
+        RevertResult::DoesNotMend(digest) => ("does-not-mend", patch(digest, blobs)),
+        RevertResult::DoesNotApply => ("does-not-apply", Vec::new()),
+        RevertResult::Untestable => ("untestable", Vec::new()),
+    };
+    proto::Revert {
+        result: word.to_owned(),
+        patch,
+    }
+}
+
+fn shift(shift: Shift) -> proto::MetricStep {
+    let (low, high) = shift.interval;
+    proto::MetricStep {
+        before: shift.before,
+        after: shift.after,
+        low,
+        high,
+        explains: shift.explains,
+        one_of_several: shift.one_of_several,
+    }
+}
+
+fn model_report(report: ModelReport) -> proto::ModelReport {
+    proto::ModelReport {
+        answers: report.answers as u32,
+        refuted: report.refuted as u32,
+        requests: report.requests,
+        prompt_tokens: report.prompt_tokens,
+        completion_tokens: report.completion_tokens,
+        explanation: write_optional(report.explanation.map(|opinion| &opinion.reasoning)),
+        fix: write_optional(report.explanation.map(|opinion| &opinion.fix)),
+        explaining: report.explaining,
+    }
+}
