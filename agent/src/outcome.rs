@@ -90,6 +90,8 @@ pub enum FaultKind {
     RigLost,
     /// Someone else holds the rig's lock.
     RigBusy,
+    /// The commit has gone from the repository.
+    CommitMissing,
 }
 
 impl End {

@@ -1,7 +1,8 @@
 //! Puts a coordinator under load with light agents that speak the real protocol, and prints what it measured.
 //!
-//! Usage: load POLYSECT AGENTS BISECTS. So many bisects run at once, and each is followed by one more. Latency is
-//! taken while all of them run: from sending a result to that agent's next lease.
+//! Usage: load POLYSECT AGENTS BISECTS MOST_STEPS. So many bisects run at once, each with `-j MOST_STEPS`, and each is
+//! followed by one more. Latency is taken while all of them run: from sending a result to that agent's next lease, and
+//! to the result's receipt. A receipt leaves with the leases that the result has led to.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -33,7 +34,24 @@ struct World {
     hashes: Vec<String>,
     indexes: HashMap<String, usize>,
     measuring: AtomicBool,
-    latencies_ms: Mutex<Vec<f64>>,
+    to_lease: Latencies,
+    to_receipt: Latencies,
+}
+
+#[derive(Default)]
+struct Latencies(Mutex<Vec<f64>>);
+
+impl Latencies {
+    fn add(&self, since: Option<Instant>) {
+        let ms = since.map(|since| since.elapsed().as_secs_f64() * 1000.0);
+        self.0.lock().unwrap().extend(ms);
+    }
+
+    fn percentile_ms(&self, share: f64) -> Option<f64> {
+        let mut all = self.0.lock().unwrap();
+        all.sort_by(f64::total_cmp);
+        all.get((share * all.len() as f64) as usize).copied()
+    }
 }
 
 impl World {
@@ -99,14 +117,13 @@ async fn light_agent(connection: Connection, number: usize, world: Arc<World>) -
     let mut heartbeat = tokio::time::interval(HEARTBEAT);
     let mut running: Option<Step> = None;
     let mut reported: Option<Instant> = None;
+    let mut unacknowledged: Option<Instant> = None;
     loop {
         let ends = running.as_ref().map_or(Instant::now(), |step| step.ends);
         tokio::select! {
             received = incoming.message() => match received?.context("the stream ended")?.message {
                 Some(to_agent::Message::Lease(lease)) => {
-                    if let Some(sent) = reported.take() {
-                        world.latencies_ms.lock().unwrap().push(sent.elapsed().as_secs_f64() * 1000.0);
-                    }
+                    world.to_lease.add(reported.take());
                     running = Some(Step::leased(lease, &world)?);
                 }
                 Some(to_agent::Message::Cancel(lease)) => {
@@ -114,10 +131,12 @@ async fn light_agent(connection: Connection, number: usize, world: Arc<World>) -
                         step.cancel();
                     }
                 }
+                Some(to_agent::Message::Receipt(_)) => world.to_receipt.add(unacknowledged.take()),
                 _ => {}
             },
             () = sleep_until(ends), if running.is_some() => {
                 reported = world.measuring.load(Ordering::Relaxed).then(Instant::now);
+                unacknowledged = reported;
                 send(from_agent::Message::Report(running.take().expect("checked above").report))?;
             }
             _ = heartbeat.tick() => send(from_agent::Message::Heartbeat(Heartbeat::default()))?,
@@ -187,9 +206,9 @@ impl Coordinator {
     }
 
     /// Has the real client upload the source. Returns its spec, as the pattern for the others.
-    async fn upload(&self, binary: &str, repo: &Path, good: &str) -> Result<Spec> {
+    async fn upload(&self, binary: &str, repo: &Path, good: &str, most_steps: &str) -> Result<Spec> {
         let ran = Command::new(binary)
-            .args(["run", "--detach", "--test", "1", "--good", good])
+            .args(["run", "--detach", "--test", "1", "--good", good, "-j", most_steps])
             .args(["--coordinator", &self.address, "--token-file"])
             .arg(self.state_dir.join("admin.token"))
             .arg("--state-dir")
@@ -267,8 +286,8 @@ async fn run(
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let [_, binary, agents, bisects] = &std::env::args().collect::<Vec<_>>()[..] else {
-        bail!("usage: load POLYSECT AGENTS BISECTS")
+    let [_, binary, agents, bisects, most_steps] = &std::env::args().collect::<Vec<_>>()[..] else {
+        bail!("usage: load POLYSECT AGENTS BISECTS MOST_STEPS")
     };
     let (agents, bisects): (usize, usize) = (agents.parse()?, bisects.parse()?);
     let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -277,24 +296,25 @@ async fn main() -> Result<()> {
     let repo = tempfile::tempdir()?;
     let world = Arc::new(World::create(repo.path())?);
     let coordinator = Coordinator::start(binary, repo.path().join(".git/hub")).await?;
-    let spec = coordinator.upload(binary, repo.path(), &world.hashes[0]).await?;
+    let spec = coordinator
+        .upload(binary, repo.path(), &world.hashes[0], most_steps)
+        .await?;
 
     let began = Instant::now();
     let right = run(&coordinator, &spec, &world, agents, bisects).await?;
     let seconds = began.elapsed().as_secs_f64();
 
-    let mut latencies = world.latencies_ms.lock().unwrap().clone();
-    latencies.sort_by(f64::total_cmp);
-    let percentile = |share: f64| latencies.get((share * latencies.len() as f64) as usize).copied();
+    let results = world.to_lease.0.lock().unwrap().len();
     let measured = serde_json::json!({
         "bisects": 2 * bisects,
         "right": right,
         "seconds": seconds,
         "cpu_seconds": coordinator.cpu_seconds()?,
         "megabytes": coordinator.peak_megabytes()?,
-        "p50_ms": percentile(0.5),
-        "p99_ms": percentile(0.99),
-        "results": latencies.len(),
+        "p50_ms": world.to_lease.percentile_ms(0.5),
+        "p99_ms": world.to_lease.percentile_ms(0.99),
+    "receipt_p99_ms": world.to_receipt.percentile_ms(0.99),
+        "results": results,
     });
     println!("{measured}");
     Ok(())

@@ -25,7 +25,8 @@ mod user_file;
 mod values;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use polysect_client::{error, safe};
+use polysect_client::error;
+use polysect_text::safe;
 
 use commands::{
     agent, answer, backup, cancel, check, coordinator, dataset, gc, label, list, log, manual, output, report, resume,

@@ -32,11 +32,11 @@ def build() -> Path:
     return RELEASE / "polysect"
 
 
-def prepare(binary: Path, rows: list[str]) -> None:
+def prepare(binary: Path, rows: list[str], git_only: bool) -> None:
     """Puts polysect and its examples on the path, and installs the peers that these rows need."""
     ENV["PATH"] = f"{binary.parent}:{binary.parent}/examples:{PEERS}/bin:{ENV['PATH']}"
     for crate in ("git-branchless", "bisectrunk"):
-        if "races" in rows and not (PEERS / "bin" / crate).exists():
+        if "races" in rows and not git_only and not (PEERS / "bin" / crate).exists():
             subprocess.run(["cargo", "install", "--locked", "--root", PEERS, crate], check=True)
     if "flaky" in rows and not (PEERS / "python").exists():
         install = [sys.executable, "-m", "pip", "install", "--target", str(PEERS / "python"), "git_bayesect"]
@@ -87,6 +87,8 @@ class Lab:
     seed: int
     bisects: int
     seconds: int
+    trials: int
+    git_only: bool
 
     def history(self, name: str, commits: int, guilty_merge: int | None = None) -> Path:
         """The tag `good` and `commits` more, each with its number in the file `n`.

@@ -10,9 +10,21 @@ AGENTS, BISECTS = 1000, 100
 COSTS = {"cpu_seconds": "processor time", "seconds": "time", "megabytes": "memory"}
 
 
-def trial(lab: Lab, agents: int, bisects: int) -> dict[str, float]:
-    words = (lab.binary.parent / "examples/load", lab.binary, agents, bisects)
+def trial(lab: Lab, agents: int, bisects: int, most_steps: int = 64) -> dict[str, float]:
+    words = (lab.binary.parent / "examples/load", lab.binary, agents, bisects, most_steps)
     return dict(json.loads(sh(lab.root, shlex.join(map(str, words)))))
+
+
+def one_bisect(lab: Lab) -> Iterator[Row]:
+    trials = [trial(lab, 100, 1, most_steps=100) for _ in range(5)]
+    planned, leased = (max(each[name] for each in trials) for name in ("receipt_p99_ms", "p99_ms"))
+    yield Row(
+        "100 slots on one bisect, the worst of five trials",
+        f"at the 99th percentile, a result is planned for in {planned:.0f} ms; its agent's next lease comes after "
+        f"{leased:.0f} ms, which includes waiting until there is a useful probe",
+        "50 ms",
+        planned <= 50 and all(each["right"] == each["bisects"] for each in trials),
+    )
 
 
 def measure(lab: Lab) -> Iterator[Row]:

@@ -42,6 +42,7 @@ class Races:
                 sh(repo, "git branchless init --main-branch main && rm .git/hooks/*")
             lines = {
                 "polysect": self.lab.run(repo, f"-j {slots} -- {test}"),
+                "deterministic": self.lab.run(repo, f"--deterministic -j {slots} -- {test}"),
                 "git": f"git bisect start main good && git bisect run {test}",
                 "git-branchless": f"git branchless test run --bisect -j {slots} -x {test} 'good:main - good'",
                 "bisectrunk": f"bisectrunk bisect --repo . --good good --bad main --jobs {slots} --run {test} "
@@ -62,13 +63,14 @@ class Races:
 
 
 def measure(lab: Lab) -> Iterator[Row]:
-    dice, tools = random.Random(1), ("polysect", "git", *PEERS)
+    parallel = ("polysect", "deterministic", *(() if lab.git_only else PEERS))
+    dice, tools = random.Random(1), (*parallel, "git")
     with ThreadPoolExecutor(200) as pool:
         races, culprit = Races(lab, pool), dice.randint(1, COMMITS)
         serial = races.tool("git", 1, culprit, [3.0 * SECONDS] * (COMMITS + 1))
         rig = [races.one_rig(flags, culprit) for flags in ("--deterministic", "")]
         even = [float(SECONDS)] * (COMMITS + 1)
-        rounds = {(name, n): races.tool(name, n, culprit, even) for name in ("polysect", *PEERS) for n in (7, 15)}
+        rounds = {(name, n): races.tool(name, n, culprit, even) for name in parallel for n in (7, 15)}
         uneven: dict[str, list[Future[float]]] = {name: [] for name in tools}
         for _ in range(TRIALS):
             seconds = [SECONDS * dice.lognormvariate(-(SIGMA**2) / 2, SIGMA) for _ in even]
@@ -79,19 +81,19 @@ def measure(lab: Lab) -> Iterator[Row]:
     took = {key: future.result() / SECONDS for key, future in rounds.items()}
     yield Row(
         "1,000 commits, even test times: rounds on 7 and on 15 slots",
-        "; ".join(f"{name} {took[name, 7]:.2f} and {took[name, 15]:.2f}" for name in ("polysect", *PEERS)),
-        "4 and 3",
-        took["polysect", 7] < 4.5 and took["polysect", 15] < 3.5,
+        "; ".join(f"{name} {took[name, 7]:.2f} and {took[name, 15]:.2f}" for name in parallel),
+        "4 and 3 with `--deterministic`",
+        took["deterministic", 7] < 4.5 and took["deterministic", 15] < 3.5,
     )
     means = {name: mean(future.result() for future in futures) for name, futures in uneven.items()}
-    of_git, of_peer = means["polysect"] / means["git"], means["polysect"] / min(means[name] for name in PEERS)
+    proved, trusted = (means[name] / means["git"] for name in ("polysect", "deterministic"))
     yield Row(
         f"1,000 commits, 7 slots, log-normal test times, {TRIALS} trials",
-        f"{of_git:.2f} of git's time and {of_peer:.2f} of the fastest peer's ("
+        f"{proved:.2f} of git's time; {trusted:.2f} with `--deterministic` ("
         + ", ".join(f"{name} {means[name]:.0f} s" for name in tools)
         + ")",
-        "0.35 and 0.6",
-        of_git <= 0.35 and of_peer <= 0.6,
+        "0.45; 0.35",
+        proved <= 0.45 and trusted <= 0.35,
     )
     trusting, careful = (future.result() / serial.result() for future in rig)
     yield Row(

@@ -207,6 +207,7 @@ fn the_webhook_is_retried_across_a_restart_and_a_subject_stays_text() {
     };
     assert_eq!([&body(0)["state"], &body(1)["state"]], ["halted", "halted"]);
     fleet.ask("mark bad");
+    assert_eq!(body(2)["state"], "found", "{}", body(2));
     assert!(
         body(2)["text"]
             .as_str()

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::support::fleet::{BUILD_ARTIFACT, Fleet, JUDGE_ARTIFACT};
 use crate::support::history::JUDGE;
-use crate::support::json::text;
+use crate::support::json::{notes, text};
 use crate::support::lab::{BINARY, Lab};
 use crate::support::shell::{free_port, read, sh, wait_until};
 
@@ -145,10 +145,12 @@ fn what_format_2_stored_still_opens_and_a_later_format_is_refused_untouched() {
             .as_object()
             .unwrap()
             .iter()
-            .filter(|(field, _)| !["confidence", "chances"].contains(&field.as_str()))
+            .filter(|(field, _)| !["confidence", "chances", "notes"].contains(&field.as_str()))
         {
             assert_eq!(now[field], *value, "{name}: {field}");
         }
+        // The answer had fewer runs than a proof takes, and stands all the same.
+        assert_eq!(notes(&now) == ["earlier-rules"], name == "found");
     }
     lab.call(&format!("output --id {} {}", id("found"), fleet.client))
         .says("the state is broken");

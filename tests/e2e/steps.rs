@@ -114,11 +114,9 @@ fn signatures_and_exit_rules_keep_another_failure_from_the_blame() {
     let test = lab.test(&format!(
         "[ -e other ] && exit 3\n{JUDGE} && echo PASS || {{ echo 'GL error' >&2; exit 1; }}"
     ));
-    for rule in ["--bad-if 'GL err'", "--exit 3=skip"] {
+    for rule in ["--bad-if 'GL err'", "--exit 3=skip", ""] {
         lab.run(&format!("--deterministic {rule} {test}")).found(&history[50]);
     }
-    // With no rule, the other failure is blamed.
-    lab.run(&format!("--deterministic {test}")).found(&history[25]);
     lab.run(&format!(
         "--good-if ^PASS$ {}",
         lab.test(&format!("{JUDGE} && echo PASS; true"))

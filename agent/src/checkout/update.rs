@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use polysect_store::blobs::Blobs;
+use polysect_store::git::GitError;
 use polysect_store::mirror::Mirror;
 use polysect_store::{archive, files};
 use walkdir::WalkDir;
@@ -39,10 +40,24 @@ enum Attempt {
 
 impl Update<'_> {
     pub fn run(mut self, outcome: &mut Outcome) -> Result<(), Stop> {
-        match self.reuse_or_start_afresh(outcome)? {
-            Attempt::Done => Ok(()),
-            Attempt::PatchRefused(stop) => Err(stop),
+        match self.reuse_or_start_afresh(outcome) {
+            Ok(Attempt::Done) => Ok(()),
+            Err(Stop(End::Refusal(_))) if self.is_commit_missing() => Err(Stop::fault(
+                FaultKind::CommitMissing,
+                "it is no longer in the repository",
+            )),
+            Ok(Attempt::PatchRefused(stop)) | Err(stop) => Err(stop),
         }
+    }
+
+    /// A local mirror only borrows the user's objects, so a prune takes them from it too.
+    fn is_commit_missing(&self) -> bool {
+        let exists = self
+            .mirror
+            .git(["cat-file", "-e", &self.lease.commit])
+            .unattended()
+            .bytes();
+        matches!(exists, Err(GitError::Refused(_)))
     }
 
     fn reuse_or_start_afresh(&mut self, outcome: &mut Outcome) -> Result<Attempt, Stop> {

@@ -186,6 +186,7 @@ fn fault_number(kind: FaultKind) -> i32 {
         FaultKind::RigUnfit => Kind::RigUnfit,
         FaultKind::RigLost => Kind::RigLost,
         FaultKind::RigBusy => Kind::RigBusy,
+        FaultKind::CommitMissing => Kind::CommitMissing,
     };
     kind.into()
 }

@@ -1,5 +1,7 @@
 //! How polysect writes counts, sizes, times and digests.
 
+pub mod safe;
+
 use std::time::Duration;
 
 /// `1 commit`, `2 commits`.

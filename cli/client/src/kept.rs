@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use polysect_proto::{Connection, FileRequest, Phase, Probe};
 
-use crate::safe;
+use polysect_text::safe;
 
 pub const BUILD_LOG: &str = "build.log";
 pub const TEST_LOG: &str = "test.log";

@@ -7,5 +7,4 @@ pub mod invocation;
 pub mod kept;
 pub mod labels;
 pub mod model_key;
-pub mod safe;
 pub mod summary;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use polysect_proto::{Commit, MetricStep, Probe, Revert, Status, Verdict, Work, short};
-use polysect_text::{count, duration};
+use polysect_proto::{Commit, MetricStep, Probe, Revert, State, Status, Verdict, Work, short};
+use polysect_text::{count, duration, safe};
 
 use crate::facts;
 
@@ -37,6 +37,18 @@ pub fn time_to_go(status: &Status) -> String {
 pub fn commits_left(status: &Status) -> String {
     let commits = count(status.commits as usize, "commit");
     format!("{} of {commits} left", status.candidates_left)
+}
+
+/// Such as `Probably 1a2b3c4d5e Round the tax; confirming, about 6 more runs`.
+pub fn lead(status: &Status) -> Option<String> {
+    let lead = status.lead.as_ref()?;
+    let mut sentence = format!("Probably {} {}", short(&lead.hash), safe::line(&lead.subject));
+    if lead.runs_left > 0 && status.state() == State::Running {
+        sentence += &format!("; confirming, about {}", count(lead.runs_left as usize, "more run"));
+    } else {
+        sentence += "; not proved";
+    }
+    Some(sentence)
 }
 
 /// The verdict on one commit, and what it rests on.

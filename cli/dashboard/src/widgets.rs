@@ -1,8 +1,8 @@
 //! The small pieces that pages are made of.
 
 use maud::{Markup, html};
-use polysect_client::safe::{line, text};
 use polysect_proto::{Verdict, short};
+use polysect_text::safe::{line, text};
 
 /// A verdict is never told by colour alone.
 pub fn sign(verdict: Verdict) -> &'static str {

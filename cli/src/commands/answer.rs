@@ -1,9 +1,10 @@
 //! `polysect mark`, `retry` and `undo`: a person's answers to a bisect.
 
 use anyhow::Result;
-use polysect_client::{answers, safe};
+use polysect_client::answers;
 use polysect_proto::answer::Kind;
 use polysect_proto::{BisectId, State, Status};
+use polysect_text::safe;
 
 use crate::place::Target;
 use crate::session::{Reach, Session};

@@ -1,8 +1,8 @@
 //! `polysect cancel`: ends a bisect.
 
 use anyhow::Result;
-use polysect_client::safe;
 use polysect_proto::BisectId;
+use polysect_text::safe;
 
 use super::answer;
 use crate::place::Target;

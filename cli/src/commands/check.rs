@@ -4,9 +4,9 @@ use anyhow::Result;
 use polysect_client::error::usage;
 use polysect_client::invocation::Invocation;
 use polysect_client::kept::StepFiles;
-use polysect_client::safe::{line, text};
 use polysect_proto::{BisectId, Probe, Spec, State, Status, Verdict};
 use polysect_text::duration;
+use polysect_text::safe::{line, text};
 
 use crate::exit::Exit;
 use crate::follow::follower;

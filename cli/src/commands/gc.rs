@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use polysect_client::error::usage;
+use polysect_coordinator::StateDir;
 use polysect_text::bytes;
 
 use crate::place::Place;
@@ -18,6 +19,9 @@ pub struct Args {
     /// Also remove the logs and kept files of finished bisects
     #[arg(long)]
     logs: bool,
+    /// Free nothing, but move a damaged journal out of the way and keep it
+    #[arg(long, conflicts_with_all = ["older_than", "logs"])]
+    set_aside: bool,
     #[command(flatten)]
     place: Place,
 }
@@ -30,6 +34,9 @@ pub fn run(args: Args) -> Result<()> {
         ));
     }
     let state = settings::state_dir(place.state_dir)?;
+    if args.set_aside {
+        return set_aside(&state, place.json);
+    }
     let limits = Limits {
         mirrors: args.older_than,
         artifacts: args.older_than,
@@ -40,6 +47,22 @@ pub fn run(args: Args) -> Result<()> {
         out!("{}", serde_json::json!({"freed": freed}));
     } else {
         out!("Freed {} in {}.", bytes(freed), state.0.display());
+    }
+    Ok(())
+}
+
+fn set_aside(state: &StateDir, json: bool) -> Result<()> {
+    let folder = polysect_coordinator::set_aside(state)?;
+    match &folder {
+        _ if json => out!(
+            "{}",
+            serde_json::json!({"set_aside": folder.as_ref().map(|folder| folder.to_string_lossy())})
+        ),
+        Some(folder) => out!(
+            "The damaged journal and its logs are now in {}. New bisects can start.",
+            folder.display()
+        ),
+        None => out!("{} has no damaged journal, so nothing was moved.", state.0.display()),
     }
     Ok(())
 }

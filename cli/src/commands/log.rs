@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use polysect_client::facts;
-use polysect_client::safe::line;
 use polysect_proto::{Probe, Spec, Status, Verdict};
+use polysect_text::safe::line;
 
 use crate::place::Target;
 use crate::session::Session;

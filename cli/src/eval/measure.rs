@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use polysect_client::safe::line;
 use polysect_coordinator::trial::{Attempt, Score};
 use polysect_proto::Model;
 use polysect_store::files;
+use polysect_text::safe::line;
 use polysect_text::{count, duration, key};
 
 use super::ready::Ready;

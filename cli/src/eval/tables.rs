@@ -1,6 +1,6 @@
 //! Prints an evaluation's report as tables.
 
-use polysect_client::safe::line;
+use polysect_text::safe::line;
 
 use super::report::{Comparison, Report, Summary, WaySummary};
 use crate::terminal::table;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use polysect_client::facts;
+use polysect_client::{facts, summary};
 use polysect_proto::{State, Status, Work};
 use polysect_text::bytes;
 use tokio::sync::watch;
@@ -73,10 +73,16 @@ pub async fn follow(session: &Session, status: Status, options: &Options) -> Res
         Some(ended) = agent_ended => ended.map(|()| None),
     };
     follower.progress.clear();
+    let interrupted_at = follower.latest.borrow().clone();
     if let Some(agent) = agent {
         agent.stop().await;
     }
 
+    if matches!(ended, Ok(None))
+        && let Some(lead) = summary::lead(&interrupted_at)
+    {
+        say!("\n{lead}.");
+    }
     match (&ended, session.reach) {
         (Ok(None), Reach::Own) => say!("\nInterrupted. To go on: {resume}"),
         (Ok(None), _) => say!("\nThe bisect goes on without you. To follow it again: {resume}"),

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use polysect_client::{answers, error, safe};
+use polysect_client::{answers, error};
 use polysect_proto::answer::Kind;
 use polysect_proto::{Halt, Status};
+use polysect_text::safe;
 use tokio::sync::watch;
 
 use crate::launch;

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use polysect_agent::submodule;
-use polysect_client::safe;
 use polysect_proto::{BlobPiece, PackPiece, Spec, short};
 use polysect_repo::user::manifest::{self, Needs};
 use polysect_repo::user::{Repo, settings};
 use polysect_store::chunks;
 use polysect_store::git::GitError;
 use polysect_store::mirror::{Manifest, Mirror};
+use polysect_text::safe;
 use polysect_text::{count, key};
 
 use super::draft::Draft;

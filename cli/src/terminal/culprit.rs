@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use console::style;
+use console::{style, truncate_str};
 use polysect_client::answers::Boundary;
 use polysect_client::invocation::Invocation;
-use polysect_client::safe::line;
 use polysect_client::{facts, summary};
 use polysect_proto::{Commit, Status, short};
+use polysect_text::safe::line;
 use shell_words::quote;
 
 use super::patch_file;
@@ -65,6 +65,12 @@ fn evidence(page: &mut String, status: &Status, culprit: &Commit) {
     row("culprit", &culprit.hash);
     for parent in facts::searched_parents(status, culprit).take(MOST_LISTED) {
         row("parent", parent);
+    }
+    if !status.signature.is_empty() {
+        put!(page, "\nThe bad end fails with:");
+    }
+    for printed in &status.signature {
+        put!(page, "  {}", truncate_str(&line(printed), 300, "…"));
     }
 }
 

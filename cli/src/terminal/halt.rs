@@ -1,8 +1,8 @@
 //! A halt: what happened, and the commands that go on from it.
 
 use console::{style, truncate_str};
-use polysect_client::safe::{line, text};
 use polysect_proto::{Halt, Status, short};
+use polysect_text::safe::{line, text};
 
 use super::print::commit;
 use crate::session::Session;

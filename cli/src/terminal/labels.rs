@@ -2,8 +2,8 @@
 
 use console::style;
 use polysect_client::labels::sureness;
-use polysect_client::safe::{line, text};
 use polysect_proto::{Label, Verdict, short};
+use polysect_text::safe::{line, text};
 
 use super::print::commit;
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 use polysect_client::error::usage;
 use polysect_client::facts;
 use polysect_client::kept::{BUILD_LOG, StepFiles, TEST_LOG};
-use polysect_client::safe::{self, line};
 use polysect_proto::{Probe, Status, Work, short};
+use polysect_text::safe::{self, line};
 
 use crate::session::Session;
 

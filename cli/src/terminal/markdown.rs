@@ -1,8 +1,9 @@
 //! The Markdown report, for pasting into an issue.
 
 use polysect_client::invocation::command_to_repeat;
-use polysect_client::{facts, safe, summary};
+use polysect_client::{facts, summary};
 use polysect_proto::{Commit, Status, Verdict, short};
+use polysect_text::safe;
 
 use super::print::MOST_LISTED;
 
@@ -51,11 +52,12 @@ fn found(status: &Status, culprit: &Commit) -> Vec<String> {
 
 fn not_found(status: &Status) -> Vec<String> {
     let candidates = status.candidates.iter().take(MOST_CANDIDATES);
-    vec![
-        "### No culprit yet".to_owned(),
-        code(&status.headline()),
-        list(candidates.map(|each| format!("{} {}", short(&each.hash), code(&each.subject)))),
-    ]
+    let mut paragraphs = vec!["### No culprit yet".to_owned(), code(&status.headline())];
+    paragraphs.extend(summary::lead(status).map(|lead| code(&lead)));
+    paragraphs.push(list(
+        candidates.map(|each| format!("{} {}", short(&each.hash), code(&each.subject))),
+    ));
+    paragraphs
 }
 
 /// How the commits were patched, where they ran, and how to repeat it all.

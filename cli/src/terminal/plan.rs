@@ -1,9 +1,9 @@
 //! The lines that open a bisect: what it searches, what it sends along, and how long it should take.
 
 use console::style;
-use polysect_client::safe::line;
 use polysect_proto::{Spec, Status, short};
 use polysect_text::count;
+use polysect_text::safe::line;
 
 use crate::options::Options;
 
@@ -79,14 +79,24 @@ fn estimate(status: &Status, options: &Options, fleet: bool) -> String {
     estimate
 }
 
+/// Each run of a steady test halves the doubt, and the proof starts with a little over one halving to make up.
+fn proof_runs(confidence: f64) -> usize {
+    (1.3 - (1.0 - confidence).log2()).ceil() as usize
+}
+
 /// How many rounds of tests a steady test needs on so many slots.
 fn rounds(status: &Status, slots: usize) -> usize {
     let spec = status.spec();
     let slots = slots as f64;
     // Each round cuts the range into one part more than there are slots.
     let searching = f64::from(status.commits.max(2)).ln() / (slots + 1.0).ln();
-    // The ends are tested too, and a careful search repeats the results at the culprit and its parent.
-    let other_runs = spec.good.len() + if spec.deterministic { 1 } else { 5 };
+    // The ends are tested too, and the proof repeats the results at the culprit and its parent.
+    let other_runs = spec.good.len()
+        + if spec.deterministic {
+            1
+        } else {
+            1 + proof_runs(spec.confidence)
+        };
     let rounds = searching + other_runs as f64 / slots;
     // A small fraction is not rounded up to a whole round.
     ((rounds - 0.3).ceil() as usize).max(1)

@@ -1,8 +1,9 @@
 //! The macros that print a line, and the pieces that many lines share.
 
 use console::{Style, StyledObject};
-use polysect_client::{error, safe};
+use polysect_client::error;
 use polysect_proto::{Verdict, short};
+use polysect_text::safe;
 
 /// Like `println!`, but a closed pipe is no reason to panic.
 macro_rules! out {

@@ -5,15 +5,15 @@ use std::time::Instant;
 
 use console::{Term, style, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
-use polysect_client::safe::line;
 use polysect_client::{facts, summary};
 use polysect_proto::{Phase, Probe, State, Status, Work, short};
 use polysect_text::duration;
+use polysect_text::safe::line;
 
 use super::print::verdict;
 
 /// The terminal's lines that running steps may not take up.
-const RESERVED_LINES: usize = 6;
+const RESERVED_LINES: usize = 7;
 
 pub struct Progress {
     /// Hidden unless stderr is a terminal.
@@ -23,6 +23,8 @@ pub struct Progress {
     printed_observations: HashSet<(u32, u64)>,
     printed_notes: HashSet<String>,
     waiting_for: String,
+    /// The latest lead that has been printed.
+    lead: String,
     /// The latest status's working time, and when that status came.
     working_ms: u64,
     updated: Instant,
@@ -38,6 +40,7 @@ impl Progress {
             printed_observations: earlier.map(identity).collect(),
             printed_notes: HashSet::new(),
             waiting_for: String::new(),
+            lead: String::new(),
             working_ms: 0,
             updated: Instant::now(),
         }
@@ -54,6 +57,7 @@ impl Progress {
         }
         let mut news = self.new_observations(status);
         news.extend(self.new_notes(status));
+        news.extend(self.new_lead(status));
         news.extend(self.new_wait(status));
         if !news.is_empty() {
             self.board.suspend(|| say!("{}", news.join("\n")));
@@ -101,6 +105,16 @@ impl Progress {
         lines
     }
 
+    /// A board shows the lead itself.
+    fn new_lead(&mut self, status: &Status) -> Option<String> {
+        let lead = status
+            .lead
+            .as_ref()
+            .filter(|lead| lead.runs_left > 0 && lead.hash != self.lead)?;
+        self.lead.clone_from(&lead.hash);
+        summary::lead(status).filter(|_| self.board.is_hidden())
+    }
+
     fn new_wait(&mut self, status: &Status) -> Option<String> {
         // A local run's agent is always about to join.
         let is_momentary = !self.fleet && status.waiting.starts_with("no agent");
@@ -131,6 +145,7 @@ impl Progress {
             let (left, to_go) = (summary::commits_left(status), summary::time_to_go(status));
             let total = format!("{left}, {running} running{to_go}");
             lines.push(style(total).for_stderr().bold().to_string());
+            lines.extend(summary::lead(status));
         }
 
         let width = usize::from(width).saturating_sub(1);

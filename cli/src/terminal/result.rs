@@ -1,10 +1,10 @@
 //! Prints a bisect's state or result, for people and for programs.
 
 use console::style;
-use polysect_client::safe::line;
 use polysect_client::{facts, summary};
 use polysect_proto::{Halt, Probe, State, Status, Verdict, Work, short};
 use polysect_text::duration;
+use polysect_text::safe::line;
 
 use super::print::{MOST_LISTED, commit};
 use super::{culprit, halt, patch_file};
@@ -93,6 +93,7 @@ fn halted(page: &mut String, session: &Session, status: &Status, halt: &Halt) {
     for build in facts::running(status).filter(|step| step.work() == Work::Build) {
         put!(page, "  building ahead: {}", commit(&build.commit, &build.subject));
     }
+    lead(page, status);
     if matches!(&*halt.reason, "budget-spent" | "undecided") {
         likeliest(page, status);
     }
@@ -110,8 +111,15 @@ fn running(page: &mut String, status: &Status) {
             commit(&step.commit, &step.subject)
         );
     }
+    lead(page, status);
     if status.candidates_left as usize <= MOST_LISTED {
         likeliest(page, status);
+    }
+}
+
+fn lead(page: &mut String, status: &Status) {
+    if let Some(lead) = summary::lead(status) {
+        put!(page, "\n{lead}.");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Prints rows in aligned columns.
 
 use console::{Alignment, measure_text_width, pad_str};
-use polysect_client::safe::line;
+use polysect_text::safe::line;
 
 /// All rows must have the same number of cells.
 pub fn print<Row: AsRef<[String]>>(rows: impl IntoIterator<Item = Row>) {

@@ -7,6 +7,7 @@
 //! - BAD and GOOD are the test's failure rates. With `metric`, they are a number's shift and its noise.
 //! - SPREAD is the σ of the log-normal step times.
 
+#[expect(dead_code, reason = "the tests make more kinds of history")]
 #[path = "../tests/simulation/history.rs"]
 mod history;
 #[expect(dead_code, reason = "the tests read more of the result")]

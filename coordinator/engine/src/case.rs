@@ -7,7 +7,7 @@ use crate::outcome::Outcome;
 use crate::request::Request;
 use crate::roster::Roster;
 use crate::space::range::Range;
-use crate::spec::Spec;
+use crate::spec::{Mark, Spec};
 use crate::verdict::judged::Judged;
 use crate::verdict::meaning::Verdict;
 
@@ -101,6 +101,19 @@ impl<'a> Case<'a> {
         self.judged.marks.contains_key(&node)
     }
 
+    /// Whether a run of the commit could count: it is not marked, and not to be skipped.
+    pub fn may_test(self, node: Node) -> bool {
+        let is_barred = self.range.skipped.contains(node) || self.judged.overlays.barred.contains(node);
+        !self.is_marked(node) && (!is_barred || self.range.is_end(node))
+    }
+
+    /// The outcomes that gave this mark, at one commit or at any.
+    pub fn outcomes(self, mark: Mark, node: Option<Node>) -> impl DoubleEndedIterator<Item = &'a Outcome> {
+        let is_wanted =
+            move |seen: &Observation| seen.verdict == Verdict::Mark(mark) && node.is_none_or(|node| node == seen.node);
+        self.observations().filter(is_wanted).map(|seen| seen.outcome)
+    }
+
     /// Whether neither a person nor a test has looked at the commit.
     pub fn is_untried(self, node: Node) -> bool {
         !self.is_marked(node) && self.at(node).next().is_none()
@@ -137,29 +150,32 @@ impl<'a> Case<'a> {
                 None => evidence.unanswered.push(node),
             }
         }
-        for observation in self.observations() {
-            let Observation {
-                node,
-                worker,
-                leftovers,
-                ..
-            } = observation;
+        evidence
+            .runs
+            .extend(self.weighed().map(|(observation, seen)| polysect_search::Observation {
+                node: observation.node,
+                seen,
+                worker: observation.worker,
+                leftovers: observation.leftovers,
+            }));
+        evidence
+    }
+
+    /// The observations in the evidence, each with what the search is told of it. They are in the order of their
+    /// reports, since the proof must not see a late result arrive in its past.
+    pub fn weighed(self) -> impl Iterator<Item = (Observation<'a>, Seen)> {
+        let mut observations: Vec<Observation> = self.observations().collect();
+        observations.sort_by_key(|seen| seen.step.reported);
+        observations.into_iter().filter_map(move |observation| {
             let seen = match observation.verdict {
-                _ if evidence.barred.contains(node) || self.is_marked(node) => continue,
                 Verdict::Mark(mark) => Seen::Side(self.spec.side(mark)),
                 Verdict::Number(number) => Seen::Number(number),
                 Verdict::Skip => Seen::Skip {
                     error: observation.outcome.error,
                 },
-                _ => continue,
+                _ => return None,
             };
-            evidence.runs.push(polysect_search::Observation {
-                node,
-                seen,
-                worker,
-                leftovers,
-            });
-        }
-        evidence
+            self.may_test(observation.node).then_some((observation, seen))
+        })
     }
 }

@@ -37,6 +37,17 @@ pub enum Halt {
     /// These workers give one result at every commit, and no other is left.
     WorkersDisagree(Vec<WorkerName>),
     Contradiction,
+    /// The answer would be `culprit`, but the halt's commit keeps passing or failing against it.
+    SecondBoundary {
+        culprit: CommitId,
+        behaves: Mark,
+    },
+    /// With `--metric`, no commit stands out. With commits along the way, oldest first, and their numbers.
+    Gradual(Vec<(CommitId, f64)>),
+    /// For so many milliseconds, even commits that had worked could not be tested.
+    Outage(u64),
+    /// The halt's commit has gone from the repository.
+    CommitMissing,
     BudgetSpent {
         budget: Budget,
         commits_left: usize,

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::bisect::earlier::EarlierAnswer;
 use crate::effects::Announcement;
 use crate::event::{Answer, Report, Reread};
 use crate::hello::Hello;
@@ -82,6 +83,8 @@ pub struct Load {
     pub consults: bool,
     /// Whether the ledger's running steps have ended with the process that ran them.
     pub steps_are_lost: bool,
+    /// The answer, if the bisect had ended when it was last saved.
+    pub earlier: Option<EarlierAnswer>,
 }
 
 pub enum Command {

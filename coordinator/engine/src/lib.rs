@@ -37,6 +37,7 @@ mod stored_build;
 mod verdict;
 mod words;
 
+pub use bisect::earlier::EarlierAnswer;
 pub use effects::*;
 pub use engine::Engine;
 pub use event::*;
@@ -58,7 +59,7 @@ pub use schedule::waiting::Waiting;
 pub use space::range::Range;
 pub use spec::*;
 pub use state::StateKind;
-pub use status::bisect::{Candidates, Culprit, Status, Stretch};
+pub use status::bisect::{Candidates, Culprit, Lead, Status, Stretch};
 pub use status::model::ModelReport;
 pub use status::probes::{Probe, ProbeSource};
 pub use status::repairs::UsedRepair;

@@ -21,6 +21,18 @@ pub enum Note {
     /// The same, with `--metric`.
     OtherShift(Vec<CommitId>),
     CosmeticCulprit,
+    /// The answer rests on another failure than the bad end's. It changes at this commit, with no pass between.
+    Reworded(CommitId),
+    StepsDisturb,
+    /// With the last line of the latest step that it spoiled.
+    Outage {
+        message: String,
+        is_over: bool,
+    },
+    /// With `--metric`, this worker's speed has changed.
+    Drift(WorkerName),
+    /// The answer was given under rules that asked for less.
+    EarlierRules,
     /// Other marks contradict the marks on these commits.
     MarksDisagree(Vec<CommitId>),
     /// With the patch's name.

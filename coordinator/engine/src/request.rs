@@ -2,6 +2,8 @@
 
 use polysect_search::{Node, WorkerId};
 
+use crate::event::Turn;
+use crate::ids::Time;
 use crate::spec::Overlay;
 
 /// A run that must be made, whatever it would tell about the culprit.
@@ -15,6 +17,11 @@ pub struct Request {
     pub not_built_on: Option<WorkerId>,
     /// How many such runs are useful at once.
     pub times: usize,
+    /// A stored build does only if it was started after this.
+    pub built_after: Option<Turn>,
+    /// No other step of the bisect may run on its machine meanwhile.
+    pub alone: bool,
+    pub not_before: Time,
 }
 
 impl Request {
@@ -26,6 +33,9 @@ impl Request {
             on: Vec::new(),
             not_built_on: None,
             times: 1,
+            built_after: None,
+            alone: false,
+            not_before: 0,
         }
     }
 }

@@ -25,6 +25,13 @@ pub fn fail() -> Outcome {
     Outcome::exited(Phase::Test, 1)
 }
 
+pub fn failure_saying(tail: &str) -> Outcome {
+    Outcome {
+        tail: tail.to_owned(),
+        ..fail()
+    }
+}
+
 pub fn build_error(error: u64) -> Outcome {
     Outcome {
         error,
@@ -128,7 +135,21 @@ impl Scene {
         self.step("agent", request, outcome)
     }
 
+    /// Both steps start before either ends.
+    pub fn ran_together(&mut self, steps: [(Node, Outcome); 2]) -> &mut Self {
+        let start = |(node, outcome)| (self.lease("agent", &Request::once(node, Vec::new())), outcome);
+        for (lease, outcome) in steps.map(start) {
+            self.report(lease, outcome);
+        }
+        self
+    }
+
     fn step(&mut self, worker: &str, request: &Request, outcome: Outcome) -> &mut Self {
+        let lease = self.lease(worker, request);
+        self.report(lease, outcome)
+    }
+
+    fn lease(&mut self, worker: &str, request: &Request) -> LeaseId {
         let id = LeaseId(self.ledger.turns as u64);
         self.roster.add(&worker.into());
         self.record(Event::Lease(Lease {
@@ -143,8 +164,12 @@ impl Scene {
             build_key: self.ledger.keys.build.clone(),
             test_key: self.ledger.keys.test.clone(),
         }));
+        id
+    }
+
+    fn report(&mut self, lease: LeaseId, outcome: Outcome) -> &mut Self {
         self.record(Event::Report(Report {
-            lease: id,
+            lease,
             outcome: outcome.into(),
         }))
     }
@@ -162,6 +187,12 @@ impl Scene {
 
     pub fn guarded(&self) -> Guarded {
         self.judge().1
+    }
+
+    /// With the verdicts as they are before any guard.
+    pub fn read_unguarded<T>(&self, reader: impl FnOnce(Case) -> T) -> T {
+        let judged = Judged::of(&self.ledger, &self.range, &self.roster);
+        reader(Case::new(&self.ledger, &self.range, &self.roster, &judged))
     }
 
     pub fn read<T>(&self, reader: impl FnOnce(Case, &Assessment) -> T) -> T {

@@ -9,4 +9,5 @@ mod objects;
 pub mod parts;
 pub mod range;
 pub mod roles;
+pub mod undoing;
 pub mod user;

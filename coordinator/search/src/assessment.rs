@@ -38,6 +38,8 @@ pub struct Assessment {
     pub(crate) testable: Testable,
     /// A testable commit that divides the likeliest class.
     pub(crate) splitter: Option<Node>,
+    /// The commit that is being proved, and about how many more runs that takes.
+    pub(crate) confirming: Option<(Node, usize)>,
 }
 
 impl Assessment {

@@ -89,6 +89,12 @@ impl Belief {
         Spans::from_intervals(segments.map(|segment| (segment.from, segment.to)).collect())
     }
 
+    /// `node` must be possible.
+    pub fn class_of(&self, node: Node) -> usize {
+        let segment = self.segments_in(node, node + 1).next();
+        segment.expect("a possible commit is in a segment").class
+    }
+
     /// The classes, those with the likeliest commits first.
     pub fn by_density(&self, masses: &[f64]) -> Vec<usize> {
         let density = |class: usize| masses[class] / self.classes[class].size as f64;

@@ -3,7 +3,20 @@
 use crate::assessment::Assessment;
 use crate::node::Node;
 
+/// A commit is the lead once it is likelier than all others together.
+const LEADING: f64 = 0.5;
+
 impl Assessment {
+    /// The probable culprit, if there is one. It comes with about how many more runs its proof takes, once that has
+    /// begun.
+    pub fn lead(&self) -> Option<(Node, Option<usize>)> {
+        if let Some((node, runs)) = self.confirming {
+            return Some((node, Some(runs)));
+        }
+        let &(node, chance) = self.ranking(1).first()?;
+        (chance > LEADING).then_some((node, None))
+    }
+
     /// The classes with the likeliest commits, as many as hold the culprit with this chance.
     fn likely_classes(&self, chance: f64) -> Vec<usize> {
         let masses = self.belief.masses();
@@ -74,6 +87,9 @@ impl Assessment {
 
     /// About how many more runs the answer needs, one after another.
     pub fn runs_left(&self) -> f64 {
+        if let Some((_, runs)) = self.confirming {
+            return runs as f64;
+        }
         let masses = self.belief.masses();
         let classes = self.belief.classes.iter().zip(&masses).filter(|(_, mass)| **mass > 0.0);
         let bits: f64 = classes

@@ -24,11 +24,22 @@ pub struct Findings {
     pub overruled: Vec<Node>,
     /// How the number moved at the culprit.
     pub step: Option<Shift>,
+    /// Workers whose speed has changed, so that their numbers are judged against a reference commit.
+    pub drifting: Vec<WorkerId>,
+    /// If the number changes gradually: commits along the way, oldest first, each with its number.
+    pub gradual: Option<Vec<(Node, f64)>>,
     /// For each worker that has measured both ends.
     pub(crate) thresholds: BTreeMap<WorkerId, Threshold>,
+    /// One for each run of the evidence. Empty unless a worker drifts.
+    pub(crate) corrected: Vec<Option<f64>>,
 }
 
 impl Findings {
+    /// The `number` of the evidence's run at this place, corrected for any drift. None if it cannot be corrected.
+    pub fn corrected(&self, run: usize, number: f64) -> Option<f64> {
+        self.corrected.get(run).copied().unwrap_or(Some(number))
+    }
+
     /// The side that a worker's number stands for.
     pub fn read(&self, worker: WorkerId, number: f64) -> Option<Side> {
         let threshold = self.thresholds.get(&worker)?;

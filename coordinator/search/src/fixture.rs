@@ -69,6 +69,10 @@ impl Fixture {
         (0..times).fold(self, |fixture, _| fixture.observe(node, Seen::Side(side)))
     }
 
+    pub fn measured(self, node: Node, number: f64) -> Self {
+        self.observe(node, Seen::Number(number))
+    }
+
     pub fn skipped(self, node: Node, error: u64) -> Self {
         self.observe(node, Seen::Skip { error })
     }

@@ -11,7 +11,7 @@
 //! 1. `metric` reads each number as a side, if the test prints numbers.
 //! 2. `guards` filter the observations, and may request runs or halt.
 //! 3. `belief` gives each commit its chance of being the culprit.
-//! 4. `stop` decides whether the likeliest commit is sure enough.
+//! 4. `proof` weighs the likeliest commit against every rival, at every failure rate.
 //! 5. `conclude` lets the guards object to that answer, and sets the [`State`].
 //!
 //! While the state is open, [`Search::choose`] names the next probe.
@@ -38,6 +38,7 @@ mod noise;
 mod opinion;
 mod partition;
 mod prior;
+mod proof;
 mod record;
 mod reduce;
 mod request;
@@ -46,7 +47,6 @@ mod settings;
 mod sides;
 mod spans;
 mod state;
-mod stop;
 mod tally;
 mod testable;
 

@@ -1,6 +1,6 @@
 //! Noise models: how often a test fails on bad commits and on good ones, and how likely each model is at first.
 //!
-//! The weights were set by the simulations in this crate's `simulate` example.
+//! They only steer the search. The proof does not depend on them.
 
 use crate::evidence::Side;
 use crate::settings::Judge;
@@ -28,6 +28,15 @@ const MISSING: [Weighted; 9] = [
 /// Failure rates on bad commits and on good ones, for a test that fails on both.
 const NOISY_WHEN_BAD: [Weighted; 5] = [(1.0, 0.15), (0.975, 0.3), (0.9, 0.3), (0.7, 0.15), (0.5, 0.1)];
 const NOISY_WHEN_GOOD: [Weighted; 3] = [(0.025, 0.05), (0.1, 0.04), (0.25, 0.015)];
+/// The same, for rates that are close together or both high.
+const MURKY: [(Rates, f64); 6] = [
+    (Rates::new(1.0, 0.5), 0.003),
+    (Rates::new(0.95, 0.75), 0.001),
+    (Rates::new(0.8, 0.5), 0.002),
+    (Rates::new(0.65, 0.4), 0.001),
+    (Rates::new(0.3, 0.1), 0.002),
+    (Rates::new(0.2, 0.025), 0.002),
+];
 /// How often a number falls on the wrong side of its threshold.
 const MISREAD: [Weighted; 5] = [(0.0, 0.3), (0.05, 0.25), (0.15, 0.25), (0.3, 0.15), (0.45, 0.05)];
 
@@ -39,6 +48,10 @@ pub struct Rates {
 }
 
 impl Rates {
+    const fn new(when_bad: f64, when_good: f64) -> Self {
+        Self { when_bad, when_good }
+    }
+
     /// The log odds that a commit with these results is bad. Capped rates keep one result from being decisive.
     pub(crate) fn log_odds_bad(self, tally: Tally, failing: Side) -> f64 {
         let (bad, good) = (self.when_bad.min(0.9), self.when_good.max(0.02));
@@ -117,6 +130,7 @@ pub(crate) fn models(judge: Judge, failing: Side) -> Vec<Model> {
             add_grid(&[(1.0, STEADY_WEIGHT)], &[NEVER]);
             add_grid(&MISSING, &[NEVER]);
             add_grid(&NOISY_WHEN_BAD, &NOISY_WHEN_GOOD);
+            models.extend(MURKY.map(|(rates, weight)| Model::new(rates, weight, failing)));
         }
         Judge::Number => add_grid(&MISREAD.map(|(error, weight)| (1.0 - error, weight)), &MISREAD),
     }

@@ -25,6 +25,7 @@ pub(crate) struct Segment {
 pub(crate) struct Class {
     /// The first of them.
     pub member: Node,
+    pub last: Node,
     pub size: usize,
     pub prior: f64,
     /// What was seen at the sites that contain them.
@@ -45,11 +46,13 @@ pub(crate) fn partition(prior: &Prior, possible: &Spans, sites: &[Site]) -> (Vec
             if class == classes.len() {
                 classes.push(Class {
                     member: from,
+                    last: from,
                     size: 0,
                     prior: 0.0,
                     seen,
                 });
             }
+            classes[class].last = to - 1;
             classes[class].size += (to - from) as usize;
             classes[class].prior += prior.of(from, to);
             segments.push(Segment { from, to, class });

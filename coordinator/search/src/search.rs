@@ -23,8 +23,7 @@ pub struct Search {
     /// With no older end: the prior until some commit shows the old side.
     recent: Option<Arc<Prior>>,
     pub(crate) metric: bool,
-    /// The share of the prior that no advice has shaped.
-    pub(crate) unadvised: f64,
+    pub(crate) builds_are_costly: bool,
 }
 
 impl Search {
@@ -42,7 +41,7 @@ impl Search {
             graph,
             settings,
             metric,
-            unadvised: 1.0,
+            builds_are_costly: false,
         }
     }
 
@@ -54,13 +53,17 @@ impl Search {
         self.settings.patience = patience;
     }
 
+    /// Says that a change of commit costs more than a run, so that repeats are made in blocks.
+    pub fn set_builds_are_costly(&mut self, costly: bool) {
+        self.builds_are_costly = costly;
+    }
+
     /// Says where to look first. `advice` has a weight for each commit in the range, and sums to one. It gets the
     /// `share` of the prior, and the rest stays even.
     pub fn advise(&mut self, advice: &[f64], share: f64) {
         let even = (1.0 - share) / advice.len() as f64;
         let weights = advice.iter().map(|weight| (even + share * weight).max(LEAST_WEIGHT));
         self.prior = Arc::new(Prior::new(weights));
-        self.unadvised = 1.0 - share;
     }
 
     pub(crate) fn has_older_end(&self) -> bool {

@@ -37,7 +37,7 @@ impl Tally {
         tallies
     }
 
-    fn record(&mut self, side: Side) {
+    pub fn record(&mut self, side: Side) {
         match side {
             Side::Old => self.old += 1,
             Side::New => self.new += 1,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use polysect_advice::http;
 use polysect_engine::Channel;
 use polysect_proto::Status;
+use polysect_text::safe;
 use reqwest::StatusCode;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
@@ -30,13 +31,10 @@ pub async fn deliver(channel: Channel, status: &Status, patience: Duration) {
     }
 }
 
+/// Whoever gets it may print it, so it holds no terminal escapes.
 fn message(status: &Status) -> String {
-    format!(
-        "polysect {} ({}): {}",
-        status.id,
-        status.spec().source().name,
-        status.headline()
-    )
+    let name = &status.spec().source().name;
+    safe::text(&format!("polysect {} ({name}): {}", status.id, status.headline()))
 }
 
 async fn notify(status: &Status) -> Result<()> {
@@ -53,7 +51,7 @@ async fn notify(status: &Status) -> Result<()> {
     }
     command.env("BISECT_ID", &status.id);
     command.env("BISECT_STATE", status.state().word());
-    command.env("BISECT_MESSAGE", message(status).replace('\0', ""));
+    command.env("BISECT_MESSAGE", message(status));
 
     let mut child = command.spawn()?;
     let mut stdin = child.stdin.take().expect("it is piped");

@@ -2,6 +2,7 @@
 
 use polysect_engine::{Diff, LookedUp, Lookup};
 use polysect_repo::parts::Parts;
+use polysect_repo::undoing;
 use polysect_store::blobs::Blobs;
 use polysect_store::mirror::Mirror;
 
@@ -21,6 +22,12 @@ pub fn answer(lookup: &Lookup, mirror: &Mirror, patches: &Blobs) -> LookedUp {
         Lookup::Parts(diff) => parts(diff, CONTEXT_OF_PARTS).map(|parts| LookedUp::Parts(parts.paths())),
         Lookup::PatchOfParts(diff, chosen) => {
             parts(diff, CONTEXT_OF_PARTS).and_then(|parts| store(parts.patch(chosen)))
+        }
+        Lookup::Undoing { commit, later } => {
+            let undoing = undoing::commits(mirror, commit, later);
+            let undoing =
+                undoing.inspect_err(|error| tracing::debug!("no reverts of {commit} were looked for: {error}"));
+            undoing.ok().map(LookedUp::Commits)
         }
         Lookup::Patch(diff) => parts(diff, CONTEXT_OF_A_WHOLE).and_then(|parts| {
             let all: Vec<usize> = (0..parts.paths().len()).collect();

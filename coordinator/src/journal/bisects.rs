@@ -109,6 +109,13 @@ impl Journal {
         Ok(self.messages(query, params![id.as_str(), self.local])?.pop())
     }
 
+    /// The saved status, if the bisect had ended and has had no event since.
+    pub fn final_status(&self, id: &BisectId) -> Result<Option<proto::Status>> {
+        Ok(self
+            .messages("SELECT status FROM bisects WHERE id = ? AND NOT open", [id.as_str()])?
+            .pop())
+    }
+
     /// Newest first.
     pub fn summaries(&self) -> Result<Vec<proto::Status>> {
         self.messages(

@@ -47,13 +47,31 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
     #[error("the journal cannot be used: {0}")]
-    Database(#[from] rusqlite::Error),
-    #[error("the journal holds a damaged entry: {0}")]
-    Damaged(#[from] prost::DecodeError),
+    Database(rusqlite::Error),
+    #[error(
+        "the journal is damaged ({0}). To keep it and start a new one, run `polysect gc --set-aside`, \
+         with the same --state-dir if you gave one"
+    )]
+    Damaged(String),
     #[error("the journal has format {0}, from a later polysect; upgrade this one, or use another --state-dir")]
     Newer(usize),
     #[error("the journal holds {0}, which only a later polysect knows; upgrade this one")]
     Unknown(#[from] Unknown),
+}
+
+impl From<rusqlite::Error> for JournalError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => Self::Damaged(error.to_string()),
+            _ => Self::Database(error),
+        }
+    }
+}
+
+impl From<prost::DecodeError> for JournalError {
+    fn from(error: prost::DecodeError) -> Self {
+        Self::Damaged(error.to_string())
+    }
 }
 
 impl From<JournalError> for tonic::Status {
@@ -90,6 +108,22 @@ impl Journal {
         database.busy_timeout(BUSY_TIMEOUT)?;
         database.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
         Ok(())
+    }
+
+    /// Reads all of it, and fails if any part is damaged.
+    pub fn check(&self) -> Result<()> {
+        let verdict: String = self
+            .database
+            .pragma_query_value(None, "integrity_check", |row| row.get(0))?;
+        if verdict != "ok" {
+            return Err(JournalError::Damaged(verdict));
+        }
+        self.messages::<polysect_proto::Status>(
+            "SELECT summary FROM bisects UNION ALL SELECT status FROM bisects",
+            [],
+        )?;
+        self.messages::<polysect_proto::Event>("SELECT event FROM events", [])
+            .map(drop)
     }
 
     /// Leaves everything in the one main file.

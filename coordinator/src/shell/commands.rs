@@ -98,6 +98,7 @@ impl Shell {
                 builds,
                 consults: true,
                 steps_are_lost: false,
+                earlier: None,
             },
             loaded,
         );
@@ -125,7 +126,9 @@ impl Shell {
         if !self.keep(&id) {
             let is_local = lock.is_some();
             let builds = self.stored_builds(&ledger.spec)?;
+            let saved = self.journal.final_status(&id)?;
             let load = Load {
+                earlier: saved.and_then(|saved| wire::status::read_answer(&saved, &self.statuses.patches)),
                 id,
                 ledger,
                 range: history.range,

@@ -17,7 +17,7 @@ pub struct Statuses {
     /// Why the journal takes no records. The engine is then ahead of the disk, so its statuses must not be shown.
     failure: Option<String>,
     watchers: HashMap<BisectId, watch::Sender<Arc<Status>>>,
-    patches: Blobs,
+    pub patches: Blobs,
 }
 
 pub fn not_found(id: &BisectId) -> tonic::Status {

@@ -134,6 +134,7 @@ pub async fn bisect(
         builds: Vec::new(),
         consults: true,
         steps_are_lost: false,
+        earlier: None,
     };
     driver.give(Input::SetPaused(true));
     driver.give(Input::Joined {

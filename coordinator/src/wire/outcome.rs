@@ -34,6 +34,7 @@ pub const FAULT_KINDS: Table<FaultKind, proto::fault::Kind> = Table {
         (FaultKind::RigUnfit, proto::fault::Kind::RigUnfit),
         (FaultKind::RigLost, proto::fault::Kind::RigLost),
         (FaultKind::RigBusy, proto::fault::Kind::RigBusy),
+        (FaultKind::CommitMissing, proto::fault::Kind::CommitMissing),
     ],
 };
 

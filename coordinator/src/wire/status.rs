@@ -1,8 +1,8 @@
 //! A bisect's status, completed with what the repository and the stored patches say.
 
 use polysect_engine::{
-    CommitId, Culprit, ModelReport, Note, Probe, ProbeSource, RevertResult, StateKind, Status, Step, UsedRepair,
-    Verdict,
+    CommitId, Culprit, EarlierAnswer, ModelReport, Note, Probe, ProbeSource, RevertResult, StateKind, Status, Step,
+    UsedRepair, Verdict,
 };
 use polysect_proto as proto;
 use polysect_repo::commits::Commits;
@@ -67,7 +67,42 @@ pub fn write(status: Status, commits: &Commits, blobs: &Blobs) -> proto::Status 
         busy: status.busy,
         model: status.model.map(model_report),
         stretches: status.stretches.into_iter().map(stretch).collect(),
+        lead: status.lead.map(|lead| proto::Lead {
+            hash: lead.commit.to_string(),
+            subject: commits.subject(&lead.commit),
+            runs_left: lead.runs_left.unwrap_or(0) as u32,
+        }),
+        signature: status.signature,
     }
+}
+
+/// The answer in a saved status, if tests gave one.
+pub fn read_answer(status: &proto::Status, blobs: &Blobs) -> Option<EarlierAnswer> {
+    let has_answer = matches!(status.state(), proto::State::Found | proto::State::Ambiguous);
+    let shift = |step: proto::MetricStep| Shift {
+        before: step.before,
+        after: step.after,
+        interval: (step.low, step.high),
+        explains: step.explains,
+        one_of_several: step.one_of_several,
+    };
+    let revert = |revert: &proto::Revert| match revert.result.as_str() {
+        "mends" => Some(RevertResult::Mends),
+        "does-not-mend" => blobs.put(&revert.patch).ok().map(RevertResult::DoesNotMend),
+        "does-not-apply" => Some(RevertResult::DoesNotApply),
+        _ => Some(RevertResult::Untestable),
+    };
+    (has_answer && !status.spec().steps().test.is_empty()).then(|| EarlierAnswer {
+        candidates: status
+            .candidates
+            .iter()
+            .map(|candidate| candidate.hash.as_str().into())
+            .collect(),
+        confidence: status.confidence,
+        verified: status.verified,
+        shift: status.step.map(shift),
+        revert: status.revert.as_ref().and_then(revert),
+    })
 }
 
 /// A status as lists show it.

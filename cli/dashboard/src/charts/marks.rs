@@ -1,7 +1,7 @@
 //! Where a mark on a chart stands, and what it says under the pointer.
 
-use polysect_client::safe::line;
 use polysect_proto::{Probe, short};
+use polysect_text::safe::line;
 
 pub fn percent(share: f64) -> String {
     format!("{:.3}%", 100.0 * share)

@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 use polysect_client::facts;
-use polysect_client::safe::line;
 use polysect_proto::{Probe, Status, Verdict, Work};
 use polysect_text::duration;
+use polysect_text::safe::line;
 
 use super::marks::{percent, tooltip};
 use crate::widgets::{sign, tone};

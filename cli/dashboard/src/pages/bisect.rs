@@ -1,9 +1,10 @@
 //! The page of one bisect.
 
 use maud::{Markup, html};
+use polysect_client::facts;
 use polysect_client::invocation::command_to_repeat;
-use polysect_client::{facts, safe};
 use polysect_proto::{Probe, Status};
+use polysect_text::safe;
 
 use super::frame::{Frame, section};
 use crate::charts::{numbers, range, timeline};

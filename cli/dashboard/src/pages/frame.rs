@@ -1,7 +1,7 @@
 //! What every page has around its content.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use polysect_client::safe::line;
+use polysect_text::safe::line;
 
 pub const STYLE: &str = include_str!("../../assets/style.css");
 pub const SCRIPT: &str = include_str!("../../assets/live.js");

@@ -1,9 +1,9 @@
 //! The front page: all bisects, workers and pools.
 
 use maud::{Markup, html};
-use polysect_client::safe::line;
 use polysect_client::{facts, summary};
 use polysect_proto::{PoolInfo, State, Status, Worker, WorkerList};
+use polysect_text::safe::line;
 
 use super::bisect;
 use super::frame::{Frame, section};

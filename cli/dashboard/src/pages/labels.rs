@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 use polysect_client::labels::sureness;
-use polysect_client::safe::line;
 use polysect_proto::{Label, Verdict};
+use polysect_text::safe::line;
 
 use super::frame::{Frame, section};
 use crate::widgets;

@@ -1,7 +1,7 @@
 //! The small pages that come between the others: the login, a doubt about a mark, and a failure.
 
 use maud::html;
-use polysect_client::safe::{line, text};
+use polysect_text::safe::{line, text};
 
 use super::frame::Frame;
 use crate::widgets;

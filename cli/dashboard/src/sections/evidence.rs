@@ -3,9 +3,9 @@
 use maud::{Markup, html};
 use polysect_client::facts;
 use polysect_client::kept::{BUILD_LOG, OUT, TEST_LOG};
-use polysect_client::safe::{last_lines, line, text};
 use polysect_proto::{Phase, Probe, Status, short};
 use polysect_text::duration;
+use polysect_text::safe::{last_lines, line, text};
 
 use crate::widgets::{badge, commit, diff};
 

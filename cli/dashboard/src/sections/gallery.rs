@@ -1,8 +1,8 @@
 //! The pictures that the test wrote, each beside its difference from the good end's.
 
 use maud::{Markup, html};
-use polysect_client::safe::line;
 use polysect_proto::{PICTURE, Probe, Status, short};
+use polysect_text::safe::line;
 
 use crate::pictures::Picture;
 use crate::widgets::{MARKS, badge, buttons, commit};

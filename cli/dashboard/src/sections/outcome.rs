@@ -1,10 +1,10 @@
 //! The first section: the bisect's state, and what it wants of a person.
 
 use maud::{Markup, html};
-use polysect_client::safe::{line, text};
 use polysect_client::{facts, summary};
 use polysect_proto::{Commit, Halt, State, Status, short};
 use polysect_text::count;
+use polysect_text::safe::{line, text};
 
 use crate::widgets::{Button, MARKS, badge, buttons, commit};
 
@@ -32,6 +32,7 @@ pub fn section(status: &Status, live: bool) -> Markup {
         } @else if status.state() == State::Running {
             p.kicker { "Running" (summary::time_to_go(status)) }
             h2.big { (summary::commits_left(status)) }
+            (lead(status))
             @if !status.waiting.is_empty() { p { "Waiting: " (line(&status.waiting)) } }
             @if status.candidates_left <= FEW_CANDIDATES { (candidates(status)) }
         } @else {
@@ -58,6 +59,10 @@ fn found(status: &Status, culprit: &Commit, live: bool) -> Markup {
             (proof(status, "culprit", &culprit.hash))
             @for parent in facts::searched_parents(status, culprit) { (proof(status, "parent", parent)) }
         }
+        @if !status.signature.is_empty() {
+            p { "The bad end fails with:" }
+            pre #signature tabindex="0" { (text(&status.signature.join("\n"))) }
+        }
         @if let Some(model) = explaining_model {
             h3 { "In the model's opinion, which nothing has checked" }
             @for reason in model.explanation.lines() { p { (line(reason)) } }
@@ -67,6 +72,10 @@ fn found(status: &Status, culprit: &Commit, live: bool) -> Markup {
             (buttons(&status.id, "model", &culprit.hash, &CONFIRM_OR_REJECT))
         }
     }
+}
+
+fn lead(status: &Status) -> Markup {
+    html! { @if let Some(lead) = summary::lead(status) { p #lead { strong { (lead) "." } } } }
 }
 
 fn proof(status: &Status, role: &str, hash: &str) -> Markup {
@@ -81,6 +90,7 @@ fn halted(status: &Status, halt: &Halt, live: bool) -> Markup {
             @if halt.commit.is_empty() { "The bisect has halted" } @else { (commit(&halt.commit, &halt.subject)) }
         }
         p { (text(&halt.message)) }
+        (lead(status))
         @if live { (buttons(&status.id, "halt", &halt.commit, &ways_on(halt))) }
         @if !halt.tail.is_empty() { pre tabindex="0" { (text(&halt.tail)) } }
         @if !halt.folder.is_empty() {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use polysect_client::error::usage;
 use polysect_client::invocation::Invocation;
-use polysect_client::safe;
 use polysect_repo::user::{Repo, paths};
 use polysect_store::files;
+use polysect_text::safe;
 
 use super::script::{Script, small_text, tidy};
 use crate::settings;

@@ -12,18 +12,19 @@ use crate::state::State;
 
 /// None if the marks leave no commit.
 pub fn state(case: Case, assessment: &Assessment, prior: &Prior) -> Option<State> {
-    let (culprit, confidence) = prior.favourite()?;
+    let (culprit, agreement) = prior.favourite()?;
     let parents = case.range.graph().parents(culprit);
     let verified = case.marked_side(culprit) == Some(Side::New)
         && parents
             .iter()
             .all(|&parent| case.marked_side(parent) == Some(Side::Old));
     let gives_both_marks = prior.has_said(Side::Old) && prior.has_said(Side::New);
-    let is_sure = confidence >= case.spec.confidence;
+    let is_sure = agreement >= case.spec.confidence;
     if verified || (is_sure && gives_both_marks && prior.passes_control(case)) {
         return Some(State::Found {
             culprit,
-            confidence,
+            // A model may agree with itself and be wrong every time, so only a person's marks count here.
+            confidence: 1.0 / prior.left.len() as f64,
             verified,
         });
     }
@@ -96,7 +97,7 @@ mod tests {
                 State::Found {
                     culprit: 5,
                     verified: false,
-                    ..
+                    confidence: 0.0625,
                 }
             ),
             "{state:?}"

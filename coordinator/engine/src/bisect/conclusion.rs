@@ -1,6 +1,6 @@
 //! From the search's assessment, the guards and the inquiries to a state, and to the runs that are needed next.
 
-use polysect_search::{Assessment, Node, Spans, Trouble};
+use polysect_search::{Assessment, Node, Side, Spans, Trouble};
 
 use super::questions::Questions;
 use super::{budget, troubles};
@@ -13,11 +13,15 @@ use crate::halt::{Halt, Halted};
 use crate::ids::Time;
 use crate::inquiries::control::Control;
 use crate::inquiries::lookups::{Lookup, Lookups};
+use crate::inquiries::other_failure::{Likeness, OtherFailure};
 use crate::inquiries::progress::Progress;
 use crate::inquiries::repair::Repair;
 use crate::inquiries::revert::{Revert, RevertResult};
+use crate::inquiries::undone;
+use crate::inquiries::witness::Witnesses;
+use crate::note::Note;
 use crate::request::Request;
-use crate::spec::{Overlay, OverlayKind};
+use crate::spec::{Mark, Overlay, OverlayKind};
 use crate::state::State;
 use crate::verdict::meaning::Verdict;
 
@@ -30,7 +34,10 @@ pub struct Conclusion {
     pub exploring: bool,
     /// Whether the bisect has halted because of its evidence.
     pub stuck: bool,
+    /// Whether each machine may run only one step at a time.
+    pub one_at_a_time: bool,
     pub revert: Option<RevertResult>,
+    pub note: Option<Note>,
     /// While this is set, the other fields are not known yet.
     pub pending: Option<Pending>,
 }
@@ -42,7 +49,13 @@ pub enum Pending {
 }
 
 impl Conclusion {
-    fn of(state: impl Into<State>) -> Self {
+    /// When the next step may start, if not now.
+    pub fn paused_until(&self, now: Time) -> Option<Time> {
+        let not_before = self.requests.iter().map(|request| request.not_before).max();
+        not_before.filter(|&time| time > now)
+    }
+
+    pub(super) fn of(state: impl Into<State>) -> Self {
         Self {
             state: state.into(),
             ..Self::default()
@@ -99,9 +112,12 @@ impl Grounds<'_> {
             Conclusion::of(state.unwrap_or_else(|| troubles::halt(case, self.assessment, Trouble::Undecided).into()))
         } else if let Some(question) = self.questions.needed(case, self.assessment) {
             Conclusion::of(question.halt(case))
+        } else if !self.guards.blocking.is_empty() {
+            Conclusion::needs(self.guards.blocking.clone())
         } else {
             self.with_guards(self.search())
         };
+        conclusion.one_at_a_time = self.guards.one_at_a_time || conclusion.requests.iter().any(|request| request.alone);
         if conclusion.is_open()
             && let Some(halted) = self.interruption(now)
         {
@@ -113,7 +129,7 @@ impl Grounds<'_> {
     /// A halt of a search that could go on.
     fn interruption(&self, now: Time) -> Option<Halted> {
         let case = self.case;
-        if let Some(halted) = &case.ledger.halted {
+        if let Some(halted) = case.ledger.halted.as_ref().or(self.guards.halt.as_ref()) {
             return Some(halted.clone());
         }
         if let Some(question) = self.questions.pressing(case, self.assessment) {
@@ -168,8 +184,8 @@ impl Grounds<'_> {
             Open => self.assessment.hidden.is_some(),
             Graft { .. } => false,
         };
-        if rests_on_skips && !self.guards.skip_checks.is_empty() {
-            return Conclusion::needs(self.guards.skip_checks.clone());
+        if rests_on_skips && !self.skip_checks().is_empty() {
+            return Conclusion::needs(self.skip_checks().to_vec());
         }
         match self.assessment.state {
             Open => self.open(),
@@ -200,6 +216,23 @@ impl Grounds<'_> {
         }
     }
 
+    /// The next runs that could withdraw a skip.
+    fn skip_checks(&self) -> &[Request] {
+        if self.guards.skip_checks.is_empty() {
+            &self.guards.before_giving_up
+        } else {
+            &self.guards.skip_checks
+        }
+    }
+
+    fn witnesses(&self) -> Witnesses<'_> {
+        Witnesses {
+            case: self.case,
+            assessment: self.assessment,
+            skip_checks: self.skip_checks(),
+        }
+    }
+
     fn open(&self) -> Conclusion {
         let explore = || Conclusion {
             exploring: true,
@@ -221,16 +254,48 @@ impl Grounds<'_> {
         conclusion
     }
 
+    /// The inquiries that a culprit must survive, in order.
     fn found(&self, culprit: Node, state: State) -> Conclusion {
+        let with_revert = || self.revert(culprit, state);
         self.control(&Spans::from_iter([culprit]), || {
-            if !self.case.spec.verify_revert {
-                return Conclusion::of(state);
-            }
-            let revert = Revert::new(self.case, culprit).advance(self.assessment, self.lookups);
-            Conclusion::awaiting(revert, |result| Conclusion {
-                revert: Some(result),
-                ..Conclusion::of(state)
-            })
+            self.undone(culprit, || self.other_failure(culprit, with_revert))
+        })
+    }
+
+    fn undone(&self, culprit: Node, if_it_stands: impl FnOnce() -> Conclusion) -> Conclusion {
+        let progress = undone::advance(self.witnesses(), self.lookups, culprit);
+        Conclusion::awaiting(progress, |witness| match witness {
+            Some(witness) => Conclusion::of(troubles::second_boundary(self.case, culprit, witness, Side::Old)),
+            None => if_it_stands(),
+        })
+    }
+
+    fn other_failure(&self, culprit: Node, if_it_stands: impl FnOnce() -> Conclusion) -> Conclusion {
+        let case = self.case;
+        let progress = OtherFailure::new(self.witnesses()).advance(culprit);
+        Conclusion::awaiting(progress, |likeness| match likeness {
+            Likeness::Same => if_it_stands(),
+            Likeness::Reworded(node) => Conclusion {
+                note: Some(Note::Reworded(case.range.commit(node))),
+                ..if_it_stands()
+            },
+            Likeness::Mended(witness) => Conclusion::of(troubles::second_boundary(
+                case,
+                culprit,
+                witness,
+                case.spec.side(Mark::Good),
+            )),
+        })
+    }
+
+    fn revert(&self, culprit: Node, state: State) -> Conclusion {
+        if !self.case.spec.verify_revert {
+            return Conclusion::of(state);
+        }
+        let revert = Revert::new(self.case, culprit).advance(self.assessment, self.lookups);
+        Conclusion::awaiting(revert, |result| Conclusion {
+            revert: Some(result),
+            ..Conclusion::of(state)
         })
     }
 

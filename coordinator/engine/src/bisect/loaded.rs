@@ -6,6 +6,7 @@ use polysect_search::{Assessment, Trouble};
 
 use super::budget;
 use super::conclusion::Pending;
+use super::earlier::EarlierAnswer;
 use super::health::Health;
 use super::shelf::Shelf;
 use super::view::View;
@@ -30,6 +31,7 @@ pub struct Bisect {
     pub shelf: Shelf,
     range: Range,
     roster: Roster,
+    earlier: Option<EarlierAnswer>,
     lookups: Lookups,
     /// The lookups that the caller is working on.
     looking_up: HashSet<Lookup>,
@@ -51,6 +53,7 @@ impl Bisect {
             ledger,
             mut range,
             builds,
+            earlier,
             ..
         } = load;
         let mut roster = Roster::default();
@@ -61,7 +64,10 @@ impl Bisect {
 
         let mut prior = Prior::default();
         let lookups = Lookups::new();
-        let view = View::of(&ledger, &mut range, &roster, &mut prior, &lookups, now);
+        let mut view = View::of(&ledger, &mut range, &roster, &mut prior, &lookups, now);
+        if let Some(earlier) = &earlier {
+            earlier.uphold(&mut view, &range);
+        }
         let mut shelf = Shelf::default();
         shelf.set_borrowed(&ledger.spec, builds);
         Self {
@@ -72,6 +78,7 @@ impl Bisect {
             shelf,
             range,
             roster,
+            earlier,
             lookups,
             looking_up: HashSet::new(),
             outdated: false,
@@ -123,6 +130,7 @@ impl Bisect {
                 self.roster.add(lease.worker());
             }
             Event::Announced(_) | Event::Delivered(_) => {}
+            Event::Answer(_) | Event::Spec(_) | Event::Cancelled => (self.earlier, self.outdated) = (None, true),
             _ => self.outdated = true,
         }
         let event = Dated { at: now, event };
@@ -147,6 +155,9 @@ impl Bisect {
                     &self.lookups,
                     now,
                 );
+                if let Some(earlier) = &self.earlier {
+                    earlier.uphold(&mut self.view, &self.range);
+                }
                 self.version += 1;
             }
             match &self.view.conclusion.pending {

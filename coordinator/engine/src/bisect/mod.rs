@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod conclusion;
+pub mod earlier;
 pub mod health;
 pub mod loaded;
 pub mod pace;

@@ -86,6 +86,11 @@ impl Pace {
         FLOOR_MS + self.test_ms + build.max(0.0)
     }
 
+    /// Whether a change of commit costs more than a run of the test.
+    pub fn builds_are_costly(&self) -> bool {
+        self.build_ms > FLOOR_MS.max(self.test_ms)
+    }
+
     pub fn distance_matters(&self) -> bool {
         self.by_distance.slope > 0.0 && self.build_ms > FLOOR_MS
     }

@@ -9,6 +9,15 @@ use crate::verdict::meaning::Verdict;
 use crate::words::reasons;
 
 pub fn halt(case: Case, assessment: &Assessment, trouble: Trouble) -> Halted {
+    if let Some(shape) = &assessment.findings.gradual {
+        return Halt::Gradual(
+            shape
+                .iter()
+                .map(|&(node, number)| (case.range.commit(node), number))
+                .collect(),
+        )
+        .anywhere();
+    }
     match trouble {
         Trouble::Misbehaves(node) => misbehaviour(case, node).at(place(case, node)),
         Trouble::Untestable(node) => {
@@ -32,6 +41,15 @@ pub fn halt(case: Case, assessment: &Assessment, trouble: Trouble) -> Halted {
             })
         }
     }
+}
+
+/// For a `witness` that keeps showing the side that `culprit` rules out there.
+pub fn second_boundary(case: Case, culprit: Node, witness: Node, shows: Side) -> Halted {
+    let halt = Halt::SecondBoundary {
+        culprit: case.range.commit(culprit),
+        behaves: case.spec.mark(shows),
+    };
+    halt.at(place(case, witness))
 }
 
 fn misbehaviour(case: Case, node: Node) -> Halt {

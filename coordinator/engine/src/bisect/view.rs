@@ -38,7 +38,11 @@ impl View {
         let mut judged = Judged::of(ledger, range, roster);
         let guarded = list::run(ledger, range, roster, &mut judged);
 
-        range.search.set_patience(Pace::of(ledger).patience());
+        let pace = Pace::of(ledger);
+        range.search.set_patience(pace.patience());
+        range
+            .search
+            .set_builds_are_costly(pace.builds_are_costly() && !ledger.spec.steps.has_artifacts());
         if let Some(steering) = prior.update(Case::new(ledger, range, roster, &judged)) {
             range.search.advise(&steering.weights, steering.share);
         }
@@ -48,7 +52,10 @@ impl View {
         let mut evidence = case.evidence();
         questions.add_to(&mut evidence, case);
         let assessment = range.search.assess(&evidence);
-        judged.place_numbers(&assessment.findings);
+        if !ledger.spec.steps.metric.is_empty() {
+            let weighed: Vec<usize> = case.weighed().map(|(seen, _)| seen.index).collect();
+            judged.place_numbers(&assessment.findings, &weighed);
+        }
 
         let grounds = Grounds {
             case: Case::new(ledger, range, roster, &judged),

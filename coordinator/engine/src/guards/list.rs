@@ -1,7 +1,9 @@
 //! The list of guards, and running them.
 
 use super::different_failure::DifferentFailure;
+use super::disturbance::Disturbance;
 use super::guard::{Guard, Requests, Revision};
+use super::outage::Outage;
 use super::rig_mishaps::RigMishaps;
 use super::unknown_pictures::UnknownPictures;
 use super::worker_failures::WorkerFailures;
@@ -20,6 +22,8 @@ const GUARDS: &[NewGuard] = &[
     |case| Box::new(RigMishaps::new(case)),
     |case| Box::new(UnknownPictures::new(case)),
     |case| Box::new(WorkerFailures::new(case)),
+    |case| Box::new(Disturbance::new(case)),
+    |case| Box::new(Outage::new(case)),
     |case| Box::new(DifferentFailure::new(case)),
 ];
 
@@ -44,14 +48,9 @@ pub fn run(ledger: &Ledger, range: &Range, roster: &Roster, judged: &mut Judged)
 
     let mut guarded = Guarded::default();
     for guard in guards {
-        let Requests {
-            first,
-            skip_checks,
-            last,
-        } = guard.requests(Case::new(ledger, range, roster, judged));
-        guarded.requests.first.extend(first);
-        guarded.requests.skip_checks.extend(skip_checks);
-        guarded.requests.last.extend(last);
+        guarded
+            .requests
+            .add(guard.requests(Case::new(ledger, range, roster, judged)));
         guarded.notes.extend(guard.notes());
     }
     guarded

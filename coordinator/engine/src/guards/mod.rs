@@ -4,8 +4,12 @@
 //! sides, workers and clean builds are in the search crate's `guards/`.
 
 mod different_failure;
+mod disturbance;
 pub mod guard;
 pub mod list;
+mod outage;
 mod rig_mishaps;
+mod skips;
+mod successes;
 mod unknown_pictures;
 mod worker_failures;

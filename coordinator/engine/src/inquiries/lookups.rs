@@ -19,6 +19,8 @@ pub enum Lookup {
     PatchOfParts(Diff, Vec<usize>),
     /// Store a patch of the whole diff. The answer is [`LookedUp::Patch`].
     Patch(Diff),
+    /// Find those of the `later` commits that undo lines of `commit`. The answer is [`LookedUp::Commits`].
+    Undoing { commit: CommitId, later: Vec<CommitId> },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +29,7 @@ pub enum LookedUp {
     Parts(Vec<String>),
     /// The digest of the stored patch.
     Patch(String),
+    Commits(Vec<CommitId>),
     /// The diff is empty, too large, or cannot be read or stored.
     Nothing,
 }

@@ -2,7 +2,10 @@
 
 pub mod control;
 pub mod lookups;
+pub mod other_failure;
 pub mod progress;
 pub mod repair;
 pub mod revert;
 mod trial;
+pub mod undone;
+pub mod witness;

@@ -11,3 +11,13 @@ pub enum Progress<T> {
     LooksUp(Lookup),
     Done(T),
 }
+
+impl<T> Progress<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Progress<U> {
+        match self {
+            Self::Needs(requests) => Progress::Needs(requests),
+            Self::LooksUp(lookup) => Progress::LooksUp(lookup),
+            Self::Done(result) => Progress::Done(convert(result)),
+        }
+    }
+}

@@ -117,7 +117,17 @@ impl<'a> Inventory<'a> {
 
     pub fn ready_build(&self, request: &Request) -> Option<&ReadyBuild> {
         let build = self.ready.get(&(request.node, tree_key(&request.overlays)))?;
-        (build.leftovers == 0 || !self.must_be_clean(request)).then_some(build)
+        let is_new_enough = request.built_after.is_none_or(|turn| {
+            let newer = self
+                .case
+                .ended_steps()
+                .filter(|seen| seen.step.leased > turn && seen.is_clean());
+            newer
+                .filter(|seen| seen.node == request.node)
+                .any(|seen| seen.step.built().is_some())
+        });
+        let is_clean_enough = build.leftovers == 0 || !self.must_be_clean(request);
+        (is_clean_enough && is_new_enough).then_some(build)
     }
 
     /// The builds under way that are no trials.

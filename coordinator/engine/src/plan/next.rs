@@ -34,6 +34,7 @@ pub fn tells_workers_apart(bisect: &Bisect) -> bool {
     let names_workers = |request: &Request| !request.on.is_empty() || request.not_built_on.is_some();
     bisect.view.conclusion.requests.iter().any(names_workers)
         || !bisect.assessment().findings.doubted.is_empty()
+        || bisect.view.conclusion.one_at_a_time
         || bisect.health().streaks().next().is_some()
 }
 
@@ -42,13 +43,11 @@ fn by_preference<'a>(bisect: &Bisect, workers: &[Worker<'a>], now: Time) -> Vec<
     let health = bisect.health();
     let mut workers = workers.to_vec();
     for worker in &mut workers {
-        if let Some(streak) = health.streak(worker.name()) {
-            let is_busy = bisect
-                .ledger
-                .steps
-                .running()
-                .any(|step| step.lease.worker() == worker.name());
-            let may_try = !is_busy && streak.rests_until() <= now;
+        let streak = health.streak(worker.name());
+        if streak.is_some() || bisect.view.conclusion.one_at_a_time {
+            let mut running = bisect.ledger.steps.running();
+            let is_busy = running.any(|step| step.lease.worker() == worker.name());
+            let may_try = !is_busy && streak.is_none_or(|streak| streak.rests_until() <= now);
             worker.free = worker.free.min(usize::from(may_try));
         }
     }

@@ -210,7 +210,7 @@ impl Fleet {
         };
         if !matches!(
             fault.kind,
-            FaultKind::Cancelled | FaultKind::AgentLost | FaultKind::RigBusy
+            FaultKind::Cancelled | FaultKind::AgentLost | FaultKind::RigBusy | FaultKind::CommitMissing
         ) {
             self.faults.insert(worker.clone(), fault.message.clone());
         }

@@ -2,7 +2,7 @@
 
 use crate::bisect::health::Health;
 use crate::bisect::loaded::Bisect;
-use crate::halt::{Halt, Halted, WorkerFault};
+use crate::halt::{Halt, Halted, Place, WorkerFault};
 use crate::ledger::Step;
 use crate::outcome::{FaultKind, Phase};
 use crate::plan::worker::{Worker, needs_builders};
@@ -13,7 +13,16 @@ const LOSSES_IN_A_ROW: usize = 3;
 
 pub fn halt(bisect: &Bisect, workers: &[Worker]) -> Option<Halted> {
     let health = bisect.health();
-    rigs_went_down(bisect, workers, &health).or_else(|| nobody_can_work(bisect.spec(), workers, &health))
+    commit_missing(&health)
+        .or_else(|| rigs_went_down(bisect, workers, &health))
+        .or_else(|| nobody_can_work(bisect.spec(), workers, &health))
+}
+
+/// A pruned commit does not come back by itself, and its neighbours are probably gone too.
+fn commit_missing(health: &Health) -> Option<Halted> {
+    let mut last_faults = health.streaks().map(|streak| streak.last);
+    let step = last_faults.find(|step| step.fault() == Some(FaultKind::CommitMissing))?;
+    Some(Halt::CommitMissing.at(Place::commit(step.lease.commit.clone())))
 }
 
 /// Halts before the commits take down the last rig too.

@@ -77,7 +77,8 @@ impl Sharing<'_> {
     fn queue(&mut self) -> BinaryHeap<Reverse<Rank>> {
         let mut queue = BinaryHeap::new();
         for entry in self.entries.by_id.values_mut().filter(|entry| entry.is_searching()) {
-            let held_until = entry.hold.until(&entry.bisect.ledger, self.now);
+            let paused_until = entry.bisect.view.conclusion.paused_until(self.now);
+            let held_until = entry.hold.until(&entry.bisect.ledger, self.now).max(paused_until);
             self.effects.wake_by(held_until);
             self.effects.wake_by(entry.bisect.health().next_retry(self.now));
             if held_until.is_none() {

@@ -8,6 +8,7 @@ use super::probes::{self, Probe};
 use super::repairs::{self, UsedRepair};
 use crate::bisect::loaded::Bisect;
 use crate::bisect::pace::Pace;
+use crate::case::Case;
 use crate::halt::Halted;
 use crate::ids::{BisectId, CommitId, Time};
 use crate::inquiries::revert::RevertResult;
@@ -16,11 +17,15 @@ use crate::plan::steps::running_tests;
 use crate::schedule::announcer;
 use crate::schedule::entry::Entry;
 use crate::schedule::waiting::Waiting;
-use crate::spec::Spec;
+use crate::spec::{Mark, Spec};
 use crate::state::{State, StateKind};
+use crate::verdict::signature::PassingLines;
 
 /// How many of the likeliest commits are listed while the search is open.
 const MOST_CANDIDATES: usize = 10;
+/// How much of the signature is shown, and how many of the latest passes it is set against.
+const SIGNATURE_LINES: usize = 5;
+const PASSES_COMPARED: usize = 4;
 /// How finely a stretch of the range is drawn.
 const PARTS_OF_A_STRETCH: u32 = 120;
 /// The close-up holds the culprit with at least this chance.
@@ -34,7 +39,10 @@ pub struct Status<'a> {
     pub working_ms: u64,
     pub commits: usize,
     pub culprit: Option<Culprit>,
+    pub lead: Option<Lead>,
     pub candidates: Candidates,
+    /// The lines that set the bad end's failure apart from passing runs.
+    pub signature: Vec<String>,
     pub halted: Option<&'a Halted>,
     pub repairs: Vec<UsedRepair<'a>>,
     pub probes: Vec<Probe<'a>>,
@@ -54,6 +62,13 @@ pub struct Culprit {
     pub verified: bool,
     /// With `--metric`.
     pub shift: Option<Shift>,
+}
+
+/// The probable culprit, while there is no answer.
+pub struct Lead {
+    pub commit: CommitId,
+    /// About how many more runs its proof takes, once that has begun.
+    pub runs_left: Option<usize>,
 }
 
 pub struct Candidates {
@@ -86,6 +101,8 @@ impl<'a> Status<'a> {
             working_ms: ledger.steps.working_ms(now),
             commits,
             culprit: culprit(bisect),
+            lead: lead(bisect),
+            signature: signature(bisect.case()),
             probes: probes::all(bisect, ranking.first().map(|&(node, _)| node), now),
             candidates: candidates(bisect, ranking),
             halted: bisect.state().halted(),
@@ -111,6 +128,27 @@ fn culprit(bisect: &Bisect) -> Option<Culprit> {
         verified,
         shift: bisect.assessment().findings.step,
     })
+}
+
+fn lead(bisect: &Bisect) -> Option<Lead> {
+    let (spec, assessment) = (bisect.spec(), bisect.assessment());
+    let is_open = matches!(bisect.state(), State::Running | State::Halted(_) | State::Cancelled);
+    // While the search is stuck, its ranking rests on results that make no sense.
+    let may_have_lead = is_open && spec.has_test() && !spec.is_check() && !bisect.view.conclusion.stuck;
+    let (node, runs_left) = assessment.lead().filter(|_| may_have_lead)?;
+    Some(Lead {
+        commit: bisect.case().range.commit(node),
+        runs_left,
+    })
+}
+
+fn signature(case: Case) -> Vec<String> {
+    let Some(failure) = case.outcomes(Mark::Bad, Some(case.bad_end())).next_back() else {
+        return Vec::new();
+    };
+    let passes = case.outcomes(Mark::Good, None).rev().take(PASSES_COMPARED);
+    let lines = PassingLines::of(passes).telling_lines(failure).into_iter();
+    lines.map(|(_, line)| line).take(SIGNATURE_LINES).collect()
 }
 
 fn candidates(bisect: &Bisect, ranking: Vec<(Node, f64)>) -> Candidates {
@@ -157,8 +195,11 @@ fn candidates(bisect: &Bisect, ranking: Vec<(Node, f64)>) -> Candidates {
 
 fn time_left_ms(bisect: &Bisect) -> u64 {
     let pace = Pace::of(&bisect.ledger);
-    let bits_per_round = (running_tests(&bisect.ledger).max(1) as f64 + 1.0).log2();
-    let rounds = (bisect.assessment().runs_left() / bits_per_round).ceil().max(1.0);
+    let slots = running_tests(&bisect.ledger).max(1) as f64;
+    // Repeats add up in full, while probes that run together tell partly the same.
+    let is_proving = bisect.assessment().lead().is_some_and(|(_, runs)| runs.is_some());
+    let runs_per_round = if is_proving { slots } else { (slots + 1.0).log2() };
+    let rounds = (bisect.assessment().runs_left() / runs_per_round).ceil().max(1.0);
     // About half of the artifacts are built while a test runs.
     let build_ms = if bisect.spec().steps.has_artifacts() {
         pace.build_ms / 2.0

@@ -10,6 +10,7 @@ use crate::spec::OverlayKind;
 
 pub fn all(bisect: &Bisect) -> Vec<Note> {
     let mut notes = bisect.view.guard_notes.clone();
+    notes.extend(bisect.view.conclusion.note.clone());
     notes.extend(of_search(bisect));
     notes.extend(of_patches(bisect.case()));
     notes.extend(unanswered(bisect));
@@ -31,6 +32,12 @@ fn of_search(bisect: &Bisect) -> Vec<Note> {
         .iter()
         .filter_map(|&worker| doubted(bisect, worker))
         .collect();
+    notes.extend(
+        findings
+            .drifting
+            .iter()
+            .map(|&worker| Note::Drift(case.roster.name(worker).clone())),
+    );
     if findings.stale_builds {
         notes.push(Note::StaleBuild);
     }

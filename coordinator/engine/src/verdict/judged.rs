@@ -86,10 +86,13 @@ impl Judged {
         !same_tree(&step.lease.overlays, &self.overlays.at(node))
     }
 
-    pub fn place_numbers(&mut self, findings: &Findings) {
-        for step in &mut self.steps {
+    /// `weighed` has the place of each step in the search's evidence.
+    pub fn place_numbers(&mut self, findings: &Findings, weighed: &[usize]) {
+        for (run, &index) in weighed.iter().enumerate() {
+            let step = &mut self.steps[index];
             if let Verdict::Number(number) = step.judgement.verdict {
-                step.number_side = findings.read(step.worker, number);
+                let corrected = findings.corrected(run, number);
+                step.number_side = corrected.and_then(|number| findings.read(step.worker, number));
             }
         }
     }

@@ -83,6 +83,9 @@ pub enum Reason {
     TookDownRigs(usize),
     /// It failed on a rig in the same way before.
     Again,
+    /// It ran beside another step, and steps disturb each other.
+    Overlapped,
+    Outage,
 }
 
 /// Which known picture a picture is like.

@@ -4,3 +4,4 @@ pub mod exit_table;
 pub mod judged;
 pub mod meaning;
 pub mod pictures;
+pub mod signature;

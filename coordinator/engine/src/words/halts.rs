@@ -1,5 +1,7 @@
 //! The reason and the message of each halt. A message says what happened, and what would let the bisect go on.
 
+use std::collections::BTreeSet;
+
 use polysect_text::{count, duration};
 
 use crate::halt::{Basis, Budget, Halt, Halted, Median, ModelDoubt, ModelTrouble, QuestionKind, WorkerFault};
@@ -24,7 +26,10 @@ impl Halt {
             Self::ForkHasChange { .. } | Self::BranchHasChange { .. } => "merge-base-bad",
             Self::EndUntestable { .. } => "end-untestable",
             Self::WorkersDisagree(_) => "workers-disagree",
-            Self::Contradiction | Self::ModelUndecided(_) => "undecided",
+            Self::Contradiction | Self::SecondBoundary { .. } | Self::ModelUndecided(_) => "undecided",
+            Self::Gradual(_) => "gradual",
+            Self::Outage(_) => "outage",
+            Self::CommitMissing => "commit-missing",
             Self::ModelStopped(ModelTrouble::Fails(_)) => "model-fails",
             Self::BudgetSpent { .. } | Self::ModelStopped(_) => "budget-spent",
             Self::RigsWentDown(_) => "commit-kills-rigs",
@@ -81,6 +86,27 @@ impl Halted {
             Halt::Contradiction => "the results contradict each other, and no further run would settle it. \
                 Look them over with `polysect log`, and mark what you know"
                 .to_owned(),
+            Halt::SecondBoundary { culprit, behaves } => format!(
+                "the result changes at {}, but more than once in the range: the test also {} at {commit}. \
+                 Resume with `--{} {commit}` to find the other change",
+                culprit.short(),
+                behaves.verb(),
+                behaves.word()
+            ),
+            Halt::Gradual(shape) => format!(
+                "the change is gradual, and no commit stands out. The number is {}. \
+                 To search a part of it, resume with another --good and --bad",
+                list_numbers(shape)
+            ),
+            Halt::Outage(lasted) => format!(
+                "for {}, even {commit}, which had worked, could not be tested. \
+                 Mend what its output complains of, then resume",
+                duration(*lasted)
+            ),
+            Halt::CommitMissing => format!(
+                "{commit} is no longer in the repository; it may have been pruned after a rebase. \
+                 Fetch it again and resume, or start a new bisect"
+            ),
             Halt::BudgetSpent { budget, commits_left } => {
                 format!(
                     "{} left, and the budget is spent: {budget}",
@@ -119,6 +145,20 @@ fn question(kind: QuestionKind, commit: &str, reason: &str) -> String {
         QuestionKind::PatchFails => format!("at {commit}, {reason}"),
         QuestionKind::ExitCode => format!("at {commit}, {reason}; that is neither good nor bad"),
     }
+}
+
+/// The first and the last, and a few between them that cut the change into equal parts.
+fn list_numbers(shape: &[(CommitId, f64)]) -> String {
+    let (first, last) = (shape[0].1, shape[shape.len() - 1].1);
+    let nearest = |quarter: u32| {
+        let aim = first + (last - first) * f64::from(quarter) / 4.0;
+        (0..shape.len()).min_by(|&a, &b| (shape[a].1 - aim).abs().total_cmp(&(shape[b].1 - aim).abs()))
+    };
+    let places: BTreeSet<usize> = (1..4).filter_map(nearest).chain([0, shape.len() - 1]).collect();
+    // Enough decimals to show three digits of the change.
+    let decimals = (2.0 - (last - first).abs().max(1e-9).log10().floor()).max(0.0) as usize;
+    let point = |place: usize| format!("{:.decimals$} at {}", shape[place].1, shape[place].0.short());
+    places.into_iter().map(point).collect::<Vec<_>>().join(", ")
 }
 
 fn median(median: Option<Median>) -> String {

@@ -16,6 +16,11 @@ impl Note {
             Self::OneSidedWorker { .. } | Self::DoubtedWorker(_) => "workers-disagree",
             Self::OtherCause { .. } | Self::OtherShift(_) => "other-cause",
             Self::CosmeticCulprit => "cosmetic-culprit",
+            Self::Reworded(_) => "failure-changes",
+            Self::StepsDisturb => "steps-disturb",
+            Self::Outage { .. } => "outage",
+            Self::Drift(_) => "drift",
+            Self::EarlierRules => "earlier-rules",
             Self::MarksDisagree(_) => "marks-disagree",
             Self::PatchDistrusted(_) => "patch-distrusted",
             Self::Graft { .. } => "graft",
@@ -54,6 +59,36 @@ impl Note {
             }
             Self::CosmeticCulprit => "the culprit seems to change only comments, white space or documentation; \
                 make sure that the test measures what you mean"
+                .to_owned(),
+            Self::Reworded(commit) => format!(
+                "the failure here is not the bad end's. It changes at {}, and no pass was found between, so it was \
+                 probably reworded. If these are two bugs, resume with --bad-if and the bad end's message",
+                commit.short()
+            ),
+            Self::StepsDisturb => "steps gave other results beside each other than alone, so each machine now runs \
+                one at a time; they may share a file or a port"
+                .to_owned(),
+            Self::Outage { message, is_over } => {
+                let output = if message.is_empty() {
+                    String::new()
+                } else {
+                    format!(" ({message})")
+                };
+                if *is_over {
+                    format!("for a while, commits that work could not be tested{output}; those skips were withdrawn")
+                } else {
+                    format!(
+                        "a commit that worked can no longer be tested{output}; trying it again, with growing pauses"
+                    )
+                }
+            }
+            Self::Drift(worker) => {
+                format!(
+                    "the speed of {worker} has changed, so its numbers are judged against the older end's at the time"
+                )
+            }
+            Self::EarlierRules => "an earlier version gave this answer, on less evidence than this one asks for; \
+                to prove it, `polysect retry` the culprit and resume"
                 .to_owned(),
             Self::MarksDisagree(commits) => {
                 format!(

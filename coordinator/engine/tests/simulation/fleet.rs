@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
 use polysect_engine::{
-    Action, Assignment, BisectId, CallId, Command, Dated, Engine, FaultKind, Hello, Input, LeaseId, Mark, Outcome,
-    Phase, Record, Report, StateKind, StreamId, Time, ToAgent, Verdict, Work, WorkerName,
+    Action, Assignment, BisectId, CallId, Command, Dated, Engine, FaultKind, Hello, Input, LeaseId, LookedUp, Mark,
+    Outcome, Phase, Record, Report, StateKind, StreamId, Time, ToAgent, Verdict, Work, WorkerName,
 };
 use polysect_search::{Graph, Node};
 
@@ -106,10 +106,15 @@ impl Simulation {
                 events.push(event);
             }
         }
+        let mut lookups = Vec::new();
         for action in effects.actions {
             let (stream, message) = match action {
                 Action::Send { stream, message, .. } => (stream, Some(message)),
                 Action::Disconnect { stream, .. } => (stream, None),
+                Action::LookUp { bisect, lookup } => {
+                    lookups.push((bisect, lookup));
+                    continue;
+                }
                 _ => continue,
             };
             if let Some(ToAgent::Lease(assignment)) = &message {
@@ -122,6 +127,11 @@ impl Simulation {
             if let Some(agent) = self.agents.iter_mut().find(|agent| agent.stream == Some(stream)) {
                 agent.inbox.push(message);
             }
+        }
+        for (bisect, lookup) in lookups {
+            let answer = LookedUp::Nothing;
+            self.give(Input::LookedUp { bisect, lookup, answer });
+            self.give(Input::Tick);
         }
     }
 

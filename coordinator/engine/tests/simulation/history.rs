@@ -1,5 +1,6 @@
 //! Made-up histories. A commit's hash is its node's number.
 
+use fastrand::Rng;
 use polysect_engine::{BisectId, Capability, CommitId, Dated, Event, Hello, Input, Ledger, Load, Range, Spec};
 use polysect_search::{Graph, Node, Role};
 
@@ -18,6 +19,26 @@ pub fn line(commits: u32) -> Graph {
     let parents: Vec<Vec<u32>> = (0..commits)
         .map(|commit| vec![commit.checked_sub(1).unwrap_or(commits)])
         .collect();
+    graph(&parents).0
+}
+
+/// A trunk with branches of up to ten commits, which fork from up to twenty commits back.
+pub fn branching(commits: u32, rng: &mut Rng) -> Graph {
+    let mut parents: Vec<Vec<u32>> = Vec::new();
+    let mut trunk = vec![commits];
+    while let left @ 1.. = commits - parents.len() as u32 {
+        let mut own = vec![trunk[trunk.len() - 1]];
+        if left > 1 && rng.bool() {
+            let mut tip = trunk[rng.usize(trunk.len().saturating_sub(20)..trunk.len())];
+            for _ in 0..rng.u32(1..left.min(11)) {
+                parents.push(vec![tip]);
+                tip = parents.len() as u32 - 1;
+            }
+            own.push(tip);
+        }
+        trunk.push(parents.len() as u32);
+        parents.push(own);
+    }
     graph(&parents).0
 }
 
@@ -66,6 +87,7 @@ pub fn load(id: &BisectId, graph: &Graph, events: Vec<Dated>) -> Input {
         builds: Vec::new(),
         consults: true,
         steps_are_lost: false,
+        earlier: None,
     };
     Input::Load(load.into())
 }

@@ -4,4 +4,6 @@ mod fleet;
 mod history;
 mod scheduling;
 mod search;
+mod situations;
+mod trust;
 mod world;

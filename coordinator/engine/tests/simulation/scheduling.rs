@@ -164,7 +164,7 @@ fn nobody_hears_of_a_bisect_while_its_state_waits_for_a_lookup() {
     let mut bench = Bench::new();
     let id = BisectId::from("b");
     bench.join(history::hello("agent", 1));
-    let mut actions = bench.start("b", |spec| spec.verify_revert = true);
+    let mut actions = bench.start("b", |_| {});
     while let Some(lease) = leases(&actions).pop() {
         actions = bench.report(&lease, fails_if((9..COMMITS).contains(&node(&lease))));
     }

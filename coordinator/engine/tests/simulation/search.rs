@@ -7,7 +7,7 @@ use polysect_engine::{Halt, Outcome, Phase, StateKind};
 use polysect_search::Node;
 use proptest::prelude::*;
 
-use crate::history::{graph, line};
+use crate::history::{branching, graph, line};
 use crate::world::{End, World, fails_if, measures, normal, planted, shifted};
 
 /// Any history in which every commit descends from the older end and leads to the tip.
@@ -34,7 +34,7 @@ fn histories() -> impl Strategy<Value = Vec<Vec<u32>>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, cases: 400, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { failure_persistence: None, cases: 400, max_shrink_time: 20_000, ..ProptestConfig::default() })]
 
     #[test]
     fn a_steady_test_gives_the_planted_culprit(
@@ -75,7 +75,7 @@ proptest! {
         let alike: Vec<Node> =
             (0..=graph.tip()).filter(|&suspect| visible_failures(suspect) == visible_failures(culprit)).collect();
         prop_assert!(matches!(end.state, StateKind::Found | StateKind::Ambiguous), "{end:?}");
-        prop_assert_eq!(end.candidates, alike);
+        prop_assert_eq!(&end.candidates, &alike, "{:?}", end);
     }
 }
 
@@ -107,14 +107,45 @@ fn assert_99_percent_right(trials: u64, commits: u32, bisect: impl FnMut(Node, u
     );
 }
 
-/// The belief is right on average over failure rates, so the trials take turns among these.
 #[test]
-fn flaky_tests_get_99_percent_right_answers_over_a_mix_of_failure_rates() {
+fn flaky_tests_get_99_percent_right_answers_on_merges_and_on_several_slots() {
+    let graph = branching(100, &mut Rng::with_seed(1));
+    for (bad, good, slots) in [(0.63, 0.0, 1), (0.87, 0.13, 1), (1.0, 0.37, 5)] {
+        assert_99_percent_right(300, 100, |culprit, seed| {
+            World::of(slots, seed).bisect(&graph, planted(&graph, culprit, bad, good))
+        });
+    }
+}
+
+#[test]
+fn flaky_tests_get_99_percent_right_answers_on_incremental_builds_that_may_be_stale() {
+    let graph = line(64);
+    assert_99_percent_right(400, 64, |culprit, seed| {
+        let builds_go_stale = seed % 2 == 1;
+        let test = planted(&graph, culprit, 0.6, 0.0);
+        let world = World {
+            incremental: true,
+            ..World::of(1, seed)
+        };
+        world.bisect(&graph, |probe, rng| {
+            if builds_go_stale && !probe.clean {
+                fails_if(rng.f64() < 0.6)
+            } else {
+                test(probe, rng)
+            }
+        })
+    });
+}
+
+#[test]
+fn flaky_tests_get_99_percent_right_answers_in_spite_of_wrong_advice() {
     let graph = line(256);
-    let mix = [(0.7, 0.0, 1), (0.3, 0.0, 1), (0.9, 0.1, 1), (0.6, 0.0, 5)];
-    assert_99_percent_right(1200, 256, |culprit, seed| {
-        let (bad, good, slots) = mix[seed as usize % mix.len()];
-        World::of(slots, seed).bisect(&graph, planted(&graph, culprit, bad, good))
+    assert_99_percent_right(400, 256, |culprit, seed| {
+        let world = World {
+            suspect: Some(Rng::with_seed(seed).u32(..256)),
+            ..World::of(1, seed)
+        };
+        world.bisect(&graph, planted(&graph, culprit, 0.6, 0.0))
     });
 }
 
@@ -133,17 +164,17 @@ fn right_advice_saves_runs() {
 }
 
 #[test]
-fn slots_that_start_together_take_the_fewest_rounds() {
+fn slots_that_start_together_take_the_fewest_rounds_and_the_proof_one_more_at_most() {
     let graph = line(1000);
-    for (slots, fewest) in [(7, 4.0), (15, 3.0)] {
-        let rounds = |culprit| {
-            World::of(slots, 1)
-                .bisect(&graph, planted(&graph, culprit, 1.0, 0.0))
-                .rounds
+    for (slots, deterministic, most) in [(7, true, 4.0), (15, true, 3.0), (7, false, 5.0), (15, false, 4.0)] {
+        let world = World {
+            deterministic,
+            ..World::of(slots, 1)
         };
-        // If the first round hits the culprit, only passes follow, which leaves more doubt about flakiness.
-        let late = (0..1000).step_by(3).filter(|&culprit| rounds(culprit) > fewest).count();
-        assert!(late <= 6, "{late} of 334 on {slots}");
+        for culprit in (0..1000).step_by(7) {
+            let end = world.bisect(&graph, planted(&graph, culprit, 1.0, 0.0));
+            assert!(end.rounds <= most, "{end:?} on {slots}");
+        }
     }
 }
 

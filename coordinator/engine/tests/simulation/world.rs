@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use polysect_engine::{
-    Action, Advice, BisectId, Engine, Errand, FaultKind, Halt, Hint, Input, Lease, Outcome, OverlayKind, Phase,
-    Reading, Report, Spec, StateKind, StreamId, Suspect, Task, Time, ToAgent, WorkerName,
+    Action, Advice, BisectId, Engine, Errand, FaultKind, Halt, Hint, Input, Lease, LookedUp, Lookup, Note, Outcome,
+    OverlayKind, Phase, Reading, Report, Spec, StateKind, StreamId, Suspect, Task, Time, ToAgent, WorkerName,
 };
 use polysect_search::{Graph, Node, Shift};
 
@@ -20,6 +20,12 @@ pub struct Probe {
     pub worker: usize,
     pub clean: bool,
     pub grafted: bool,
+    /// How many runs have ended before it.
+    pub number: usize,
+    /// Whether another step was running on its worker when it started.
+    pub started_second: bool,
+    /// The commit of the latest step that started on its worker while it ran.
+    pub started_beside: Option<Node>,
 }
 
 pub fn fails_if(fails: bool) -> Outcome {
@@ -65,6 +71,10 @@ pub struct World {
     pub metric: bool,
     /// The commit that `--suspect` points at.
     pub suspect: Option<Node>,
+    /// A commit, and a later one that reverts it.
+    pub revert: Option<(Node, Node)>,
+    /// Whether to fill in `End::leads`, which is slow.
+    pub watches_lead: bool,
     pub seed: u64,
 }
 
@@ -76,6 +86,9 @@ pub struct End {
     pub candidates: Vec<Node>,
     pub shift: Option<Shift>,
     pub halt: Option<Halt>,
+    pub notes: Vec<Note>,
+    /// Each time that runs had ended: how many in all, and the lead.
+    pub leads: Vec<(usize, Option<Node>)>,
     /// Cancelled runs do not count.
     pub runs: usize,
     /// The time, in mean steps.
@@ -96,14 +109,18 @@ impl World {
         let id = BisectId::from("b");
         let mut run = Run::new(self);
         run.give(history::load(&id, graph, vec![history::first_event(self.spec(graph))]));
-        let mut runs = 0;
+        let mut leads = Vec::new();
         loop {
             let wake_at = run.plan();
             if run.engine.queries().state(&id) != Some(StateKind::Running) {
-                return run.end(&id, runs);
+                return run.end(&id, leads);
+            }
+            if self.watches_lead {
+                let lead = run.engine.queries().status(&id, run.now).unwrap().lead;
+                leads.push((run.runs, lead.map(|lead| history::node(&lead.commit))));
             }
             run.now = run.running().map(|step| step.ends).fold(wake_at, Time::min);
-            runs += run.finish_steps(&mut test);
+            run.finish_steps(&mut test);
         }
     }
 
@@ -113,6 +130,7 @@ impl World {
             max_runs: Some(MOST_RUNS),
             ..history::spec(graph)
         };
+        spec.placement.most_steps = Some(self.workers.iter().sum());
         spec.suspects.extend(self.suspect.map(|_| Suspect::default()));
         if self.metric {
             spec.steps.metric = METRIC.to_owned();
@@ -132,12 +150,15 @@ struct RunningStep {
     lease: Lease,
     leftovers: u64,
     ends: Time,
+    started_second: bool,
+    started_beside: Option<Node>,
 }
 
 struct Run<'a> {
     world: &'a World,
     engine: Engine,
     now: Time,
+    runs: usize,
     rng: Rng,
     agents: Vec<WorkerName>,
     slots: Vec<Slot>,
@@ -150,6 +171,7 @@ impl<'a> Run<'a> {
             world,
             engine: Engine::new([0; 32]),
             now: 0,
+            runs: 0,
             rng,
             agents: Vec::new(),
             slots: Vec::new(),
@@ -213,6 +235,7 @@ impl<'a> Run<'a> {
                         );
                     }
                     Action::Advise(errand) => self.advise(errand),
+                    Action::LookUp { bisect, lookup } => self.look_up(bisect, lookup),
                     _ => {}
                 }
             }
@@ -222,6 +245,11 @@ impl<'a> Run<'a> {
     /// Prefers a slot that has the commit already, as an agent does.
     fn start(&mut self, lease: Lease) {
         let node = history::node(&lease.commit);
+        let running = self.slots.iter_mut().filter_map(|slot| slot.step.as_mut());
+        let mut started_second = false;
+        for other in running.filter(|other| other.lease.agent == lease.agent) {
+            (started_second, other.started_beside) = (true, Some(node));
+        }
         let free = self
             .slots
             .iter_mut()
@@ -241,33 +269,47 @@ impl<'a> Run<'a> {
             lease,
             leftovers,
             ends: self.now + duration.ceil() as Time,
+            started_second,
+            started_beside: None,
         });
     }
 
-    /// Returns how many have ended.
-    fn finish_steps(&mut self, test: &mut impl FnMut(&Probe, &mut Rng) -> Outcome) -> usize {
+    fn finish_steps(&mut self, test: &mut impl FnMut(&Probe, &mut Rng) -> Outcome) {
         let now = self.now;
         let ended = self
             .slots
             .iter_mut()
             .filter_map(|slot| Some((slot.worker, slot.step.take_if(|step| step.ends <= now)?)));
         let ended: Vec<(usize, RunningStep)> = ended.collect();
-        let count = ended.len();
-        for (worker, RunningStep { lease, leftovers, .. }) in ended {
+        for (worker, step) in ended {
+            let RunningStep { lease, leftovers, .. } = step;
             let grafted = lease.overlays.iter().any(|overlay| overlay.kind == OverlayKind::Merge);
             let probe = Probe {
                 node: history::node(&lease.commit),
                 worker,
                 clean: leftovers == 0,
                 grafted,
+                number: self.runs,
+                started_second: step.started_second,
+                started_beside: step.started_beside,
             };
             let outcome = Outcome {
                 leftovers,
                 ..test(&probe, &mut self.rng)
             };
             self.report(lease, outcome);
+            self.runs += 1;
         }
-        count
+    }
+
+    fn look_up(&mut self, bisect: BisectId, lookup: Lookup) {
+        let answer = match (&lookup, self.world.revert) {
+            (Lookup::Undoing { commit, .. }, Some((landed, revert))) if history::node(commit) == landed => {
+                LookedUp::Commits(vec![history::commit(revert)])
+            }
+            _ => LookedUp::Nothing,
+        };
+        self.give(Input::LookedUp { bisect, lookup, answer });
     }
 
     fn report(&mut self, lease: Lease, outcome: Outcome) {
@@ -302,7 +344,7 @@ impl<'a> Run<'a> {
         });
     }
 
-    fn end(&self, id: &BisectId, runs: usize) -> End {
+    fn end(&self, id: &BisectId, leads: Vec<(usize, Option<Node>)>) -> End {
         let status = self.engine.queries().status(id, self.now).unwrap();
         let culprit = status.culprit.as_ref();
         End {
@@ -317,7 +359,9 @@ impl<'a> Run<'a> {
                 .collect(),
             shift: culprit.and_then(|culprit| culprit.shift),
             halt: status.halted.map(|halted| halted.halt.clone()),
-            runs,
+            notes: status.notes,
+            leads,
+            runs: self.runs,
             rounds: self.now as f64 / STEP_MS,
         }
     }

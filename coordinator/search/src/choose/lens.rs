@@ -43,21 +43,18 @@ impl Lens {
             steady,
             ..
         } = assessment;
-        let (models, belief) = match self {
+        match self {
             Self::Steady => {
-                let models = &search.models[..1];
                 let sites: Vec<Site> = pending.collect();
-                (models, Belief::new(prior, models, steady, &sites, None))
+                let belief = Belief::new(prior, &search.models[..1], steady, &sites, None);
+                Outlook::steady(belief, &search.models[0])
             }
             Self::Noisy => {
                 let models = search.models_for(&assessment.findings);
                 let sites: Vec<Site> = assessment.sites.iter().cloned().chain(pending).collect();
-                (
-                    models,
-                    Belief::new(prior, models, possible, &sites, assessment.without_culprit),
-                )
+                let belief = Belief::new(prior, models, possible, &sites, assessment.without_culprit);
+                Outlook::noisy(belief, models, &running, search.settings.failing)
             }
-        };
-        Outlook::new(belief, models, &running, search.settings.failing)
+        }
     }
 }

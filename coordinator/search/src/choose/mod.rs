@@ -47,12 +47,15 @@ impl Search {
     /// Which of the running probes to cancel. Each comes with the share of a probe's time that it still needs.
     pub fn pointless(&self, assessment: &Assessment, running: &[(Node, f64)]) -> Vec<bool> {
         let nodes: Vec<Node> = running.iter().map(|(node, _)| *node).collect();
+        let is_requested = |node: Node| assessment.wants.iter().any(|request| request.node == node);
+        if nodes.iter().all(|&node| is_requested(node)) {
+            return vec![false; nodes.len()];
+        }
         let (rival, lens) = self.choose_with_lens(assessment, &Question::beside(&nodes));
         let rival_bits = rival.map_or(0.0, |choice| choice.bits);
         let least_bits = NO_BITS.max(WORTH_KEEPING * (1.0 - self.settings.confidence));
         let is_pointless = |(&(node, time_left), bits): (&(Node, f64), f64)| {
-            let is_requested = assessment.wants.iter().any(|request| request.node == node);
-            !is_requested && (bits < least_bits || bits * GIVE_WAY < rival_bits * time_left)
+            !is_requested(node) && (bits < least_bits || bits * GIVE_WAY < rival_bits * time_left)
         };
         let bits = self.bits_alone(assessment, &nodes, lens);
         running.iter().zip(bits).map(is_pointless).collect()

@@ -6,8 +6,13 @@ use crate::noise::{Model, entropy};
 use crate::prior::Prior;
 use crate::spans::Spans;
 
-/// The ways that running probes may turn out are thinned to this many.
-const MOST_FUTURES: usize = 72;
+/// The ways that running probes may turn out are thinned, the more so the more probes there are. With the limit on
+/// cells, that keeps the cost of a choice about the same on a hundred slots as on ten.
+const MOST_FUTURES: usize = 48;
+const FEWEST_FUTURES: usize = 12;
+const FUTURES_TIMES_PROBES: usize = 720;
+/// While probes are running, only the heaviest pairs of class and model are looked at.
+const MOST_CELLS: usize = 256;
 /// A future that is less likely than this is dropped.
 const LEAST_CHANCE: f64 = 1e-12;
 
@@ -16,8 +21,8 @@ pub(super) struct Future {
     pub chance: f64,
     /// For each class, and last for there being no culprit.
     pub masses: Vec<f64>,
-    /// For each of the same rows: the forecast at a commit that lacks the class, and at one that contains it.
-    forecasts: Vec<[Forecast; 2]>,
+    /// Each row that has a mass, with the forecast at a commit that lacks the class, and at one that contains it.
+    forecasts: Vec<(usize, [Forecast; 2])>,
 }
 
 /// What one row of the belief adds to the prediction of a result.
@@ -29,32 +34,41 @@ struct Forecast {
     noise: f64,
 }
 
-impl Forecast {
-    fn new(row: &[f64], models: &[Model], contains: bool) -> Self {
-        let mut forecast = Self::default();
-        for (weight, model) in row.iter().zip(models) {
-            forecast.new += weight * model.new[usize::from(contains)];
-            forecast.noise += weight * model.entropy[usize::from(contains)];
-        }
-        forecast
-    }
+/// One weight of the belief: a row under a model.
+#[derive(Clone, Copy)]
+struct Cell<'a> {
+    row: usize,
+    model: &'a Model,
 }
 
 impl Future {
-    fn new(chance: f64, weights: &[f64], models: &[Model]) -> Self {
-        let rows = || weights.chunks(models.len());
-        let forecasts = |row| [false, true].map(|contains| Forecast::new(row, models, contains));
+    /// `cells` are in the order of their rows.
+    fn new<'a>(chance: f64, rows: usize, cells: impl Iterator<Item = (Cell<'a>, f64)>) -> Self {
+        let mut masses = vec![0.0; rows];
+        let mut forecasts: Vec<(usize, [Forecast; 2])> = Vec::new();
+        for (Cell { row, model }, weight) in cells.filter(|&(_, weight)| weight > 0.0) {
+            masses[row] += weight;
+            if forecasts.last().is_none_or(|&(last, _)| last != row) {
+                forecasts.push((row, Default::default()));
+            }
+            let (_, of_row) = forecasts.last_mut().expect("it was just pushed");
+            for (contains, forecast) in of_row.iter_mut().enumerate() {
+                forecast.new += weight * model.new[contains];
+                forecast.noise += weight * model.entropy[contains];
+            }
+        }
         Self {
             chance,
-            masses: rows().map(|row| row.iter().sum()).collect(),
-            forecasts: rows().map(forecasts).collect(),
+            masses,
+            forecasts,
         }
     }
 
     /// What a result tells at a commit that contains these shares of the rows.
     fn bits(&self, shares: &[f64]) -> f64 {
         let (mut new, mut noise) = (0.0, 0.0);
-        for (share, [without, with]) in shares.iter().zip(&self.forecasts) {
+        for &(row, [without, with]) in &self.forecasts {
+            let share = shares[row];
             new += share * with.new + (1.0 - share) * without.new;
             noise += share * with.noise + (1.0 - share) * without.noise;
         }
@@ -71,24 +85,48 @@ pub(super) struct Outlook {
 }
 
 impl Outlook {
+    /// For a steady test. The running probes must be the belief's only sites, so each class is one future.
+    pub fn steady(belief: Belief, model: &Model) -> Self {
+        let rows = belief.weights.len();
+        let possible = belief
+            .weights
+            .iter()
+            .enumerate()
+            .filter(|(_, chance)| **chance > LEAST_CHANCE);
+        let future = |(row, &chance)| Future::new(chance, rows, std::iter::once((Cell { row, model }, 1.0)));
+        let futures = possible.map(future).collect();
+        Self::of(belief, futures, false)
+    }
+
     /// Each of `running` must be a site of the belief, so that a class lies wholly in it or out of it.
-    pub fn new(belief: Belief, models: &[Model], running: &[Spans], failing: Side) -> Self {
+    pub fn noisy(belief: Belief, models: &[Model], running: &[Spans], failing: Side) -> Self {
         let no_culprit_contained = failing == Side::New;
-        let mut futures = vec![(1.0, belief.weights.clone())];
+        let most_cells = if running.is_empty() { usize::MAX } else { MOST_CELLS };
+        let (cells, weights) = heaviest_cells(&belief, models, most_cells);
+        let most_futures = (FUTURES_TIMES_PROBES / running.len().max(1)).clamp(FEWEST_FUTURES, MOST_FUTURES);
+        let mut futures = vec![(1.0, weights)];
         for ancestors in running {
             let contained = belief.classes.iter().map(|class| ancestors.contains(class.member));
-            let mut new = Vec::with_capacity(belief.weights.len());
-            for contains in contained.chain([no_culprit_contained]) {
-                new.extend(models.iter().map(|model| model.new[usize::from(contains)]));
-            }
+            let contained: Vec<bool> = contained.chain([no_culprit_contained]).collect();
+            let new: Vec<f64> = cells
+                .iter()
+                .map(|cell| cell.model.new[usize::from(contained[cell.row])])
+                .collect();
             let old = new.iter().map(|new| 1.0 - new).collect();
-            futures = branch(&futures, &[old, new]);
+            futures = branch(&futures, &[old, new], most_futures);
         }
-        futures.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let summarise = |(chance, weights): (f64, Vec<f64>)| Future::new(chance, &weights, models);
+        let rows = belief.classes.len() + 1;
+        let summarise =
+            |(chance, weights): (f64, Vec<f64>)| Future::new(chance, rows, cells.iter().copied().zip(weights));
+        let futures = futures.into_iter().map(summarise).collect();
+        Self::of(belief, futures, no_culprit_contained)
+    }
+
+    fn of(belief: Belief, mut futures: Vec<Future>, no_culprit_contained: bool) -> Self {
+        futures.sort_by(|a, b| b.chance.total_cmp(&a.chance));
         Self {
             belief,
-            futures: futures.into_iter().map(summarise).collect(),
+            futures,
             no_culprit_contained,
         }
     }
@@ -111,6 +149,26 @@ impl Outlook {
     }
 }
 
+/// At most `most` cells, in order, with weights that sum to one.
+fn heaviest_cells<'a>(belief: &Belief, models: &'a [Model], most: usize) -> (Vec<Cell<'a>>, Vec<f64>) {
+    let weights = &belief.weights;
+    let mut places: Vec<usize> = (0..weights.len()).filter(|&place| weights[place] > 0.0).collect();
+    if places.len() > most {
+        places.select_nth_unstable_by(most, |&a, &b| weights[b].total_cmp(&weights[a]));
+        places.truncate(most);
+        places.sort_unstable();
+    }
+    let total: f64 = places.iter().map(|&place| weights[place]).sum();
+    let cell = |place: usize| Cell {
+        row: place / models.len(),
+        model: &models[place % models.len()],
+    };
+    places
+        .into_iter()
+        .map(|place| (cell(place), weights[place] / total))
+        .unzip()
+}
+
 /// A belief's weights after one more result, not yet multiplied out.
 struct Update<'a> {
     weights: &'a [f64],
@@ -130,7 +188,7 @@ impl Update<'_> {
 
 /// The futures after one more probe, each as its chance and its weights. `sides` has the likelihoods of the old
 /// side and of the new.
-fn branch(futures: &[(f64, Vec<f64>)], sides: &[Vec<f64>; 2]) -> Vec<(f64, Vec<f64>)> {
+fn branch(futures: &[(f64, Vec<f64>)], sides: &[Vec<f64>; 2], most: usize) -> Vec<(f64, Vec<f64>)> {
     let mut updates = Vec::with_capacity(2 * futures.len());
     for (chance, weights) in futures {
         for likelihoods in sides {
@@ -146,7 +204,7 @@ fn branch(futures: &[(f64, Vec<f64>)], sides: &[Vec<f64>; 2]) -> Vec<(f64, Vec<f
         }
     }
     // With many slots most of a coordinator's time is spent here, so only the futures that stay are worked out.
-    let kept = thin(updates).into_iter();
+    let kept = thin(updates, most).into_iter();
     kept.map(|(chance, update)| (chance, update.apply())).collect()
 }
 
@@ -162,19 +220,19 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 /// Keeps the likely futures, and lets evenly spaced ones stand for the rest.
-fn thin<T>(mut futures: Vec<(f64, T)>) -> Vec<(f64, T)> {
-    if futures.len() <= MOST_FUTURES {
+fn thin<T>(mut futures: Vec<(f64, T)>, most: usize) -> Vec<(f64, T)> {
+    if futures.len() <= most {
         return futures;
     }
     futures.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut rest: f64 = futures.iter().map(|(chance, _)| chance).sum();
     let mut kept = 0;
     // A future stays as it is while it has at least an even share of the chance that is left.
-    while kept + 1 < MOST_FUTURES && futures[kept].0 * (MOST_FUTURES - kept) as f64 >= rest {
+    while kept + 1 < most && futures[kept].0 * (most - kept) as f64 >= rest {
         rest -= futures[kept].0;
         kept += 1;
     }
-    let stride = rest / (MOST_FUTURES - kept) as f64;
+    let stride = rest / (most - kept) as f64;
     let mut passed = stride / 2.0;
     for (chance, future) in futures.split_off(kept) {
         passed += chance;

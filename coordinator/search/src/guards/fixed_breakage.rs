@@ -24,6 +24,10 @@ impl Guard for FixedBreakage {
             (false, true) => 3 * REPEATS,
             (false, false) => REPEATS,
         };
+        if is_flaky {
+            // A few results at each of many commits may all be noise, and would outvote the culprit's own.
+            tallies.retain(|_, tally| tally.total() >= needed);
+        }
         for (witness, broken) in disputes(case.graph, &filtered.possible, &tallies) {
             let failures: usize = broken.iter().map(|node| tallies[node].new).sum();
             let passes = witness.map_or(needed, |witness| tallies[&witness].old);
@@ -96,6 +100,20 @@ mod tests {
 
         let settled = filter(&fixed(3 * REPEATS, 3 * REPEATS).saw(9, Old, 1));
         assert_eq!(settled.findings.other_cause, [3]);
+    }
+
+    #[test]
+    fn with_a_flaky_test_one_failure_on_another_branch_does_not_retire_many() {
+        // Commits 0 and 1 are on two branches, which 2 merges.
+        let merge = || {
+            Fixture::new(&[vec![3], vec![3], vec![0, 1]])
+                .saw(3, Old, 9)
+                .saw(3, New, 1)
+        };
+        for (culprit, other) in [(0, 1), (1, 0)] {
+            let filtered = filter(&merge().saw(culprit, New, 3 * REPEATS).saw(other, New, 1));
+            assert_eq!(filtered.findings.other_cause, []);
+        }
     }
 
     #[test]

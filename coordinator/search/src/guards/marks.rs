@@ -22,8 +22,10 @@ impl Guard for Marks {
 
         let possible = &filtered.possible;
         // Only the old side can conflict. The new side below a mark may come from a foreign branch, so it stays.
+        // A test that may be flaky keeps such results as misses. Without them it would look steadier than it is.
         let clears_every_candidate = |seen: &Observation| {
-            seen.side() == Some(Side::Old)
+            case.settings.is_trusted()
+                && seen.side() == Some(Side::Old)
                 && seen.node < graph.tip()
                 && !possible.is_empty()
                 && !possible.exceeds(&graph.ancestors(seen.node))
@@ -46,7 +48,9 @@ mod tests {
     #[test]
     fn marks_narrow_the_range_and_outrank_observations() {
         let marked = Fixture::line(10).marked(2, Old).marked(5, New);
-        let filtered = filter(&marked.saw(1, New, 1).saw(2, New, 1).saw(3, Old, 1).saw(7, Old, 1));
+        let tested = marked.saw(1, New, 1).saw(2, New, 1).saw(3, Old, 1).saw(7, Old, 1);
+        assert_eq!(filter(&tested).at(7).count(), 1);
+        let filtered = filter(&tested.trusted());
         assert_eq!(filtered.possible, (3..=5).collect());
         assert_eq!(Vec::from_iter(filtered.by_commit().into_keys()), [1, 3]);
     }

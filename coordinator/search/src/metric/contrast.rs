@@ -88,7 +88,7 @@ fn typical_offset(groups: [&[f64]; 2], centres: [f64; 2], noise: Option<f64>) ->
 }
 
 /// Zero if there are no values.
-fn median(values: &[f64]) -> f64 {
+pub(super) fn median(values: &[f64]) -> f64 {
     if values.is_empty() {
         return 0.0;
     }

@@ -7,6 +7,8 @@
 
 mod calibrate;
 mod contrast;
+mod drift;
+mod gradual;
 mod scale;
 mod shifts;
 mod threshold;
@@ -17,8 +19,28 @@ use crate::evidence::Evidence;
 use crate::search::Search;
 use crate::state::{State, Trouble};
 use calibrate::{Calibration, calibrate};
+use drift::Drift;
 
 pub(crate) fn assess(search: &Search, evidence: &Evidence) -> Assessment {
+    let Some(drift) = Drift::of(search, evidence) else {
+        return assess_steady_machines(search, evidence);
+    };
+    let corrected = evidence.with_observations(drift.corrected.iter().flatten().copied());
+    let mut assessment = assess_steady_machines(search, &corrected);
+    if drift.is_in_doubt {
+        assessment.state = State::Open;
+    }
+    if assessment.state == State::Open {
+        assessment.wants.splice(0..0, drift.requests);
+    }
+    if !drift.workers.is_empty() {
+        assessment.findings.corrected = drift.corrected.iter().map(|&seen| seen?.number()).collect();
+    }
+    assessment.findings.drifting = drift.workers;
+    assessment
+}
+
+fn assess_steady_machines(search: &Search, evidence: &Evidence) -> Assessment {
     let Calibration { scale, requests } = calibrate(search, evidence);
     let mut assessment = match &scale {
         Some(scale) => undone::lasting_shift(search, evidence, scale),

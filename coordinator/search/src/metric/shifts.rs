@@ -1,6 +1,7 @@
 //! Finds the shifts of a number one after another, and names the largest.
 
 use super::contrast::Contrast;
+use super::gradual::{Survey, is_on_a_slope, survey};
 use super::scale::Scale;
 use super::threshold::assess_at;
 use crate::assessment::Assessment;
@@ -9,7 +10,7 @@ use crate::findings::Shift;
 use crate::node::Node;
 use crate::request::Request;
 use crate::search::Search;
-use crate::state::State;
+use crate::state::{State, Trouble};
 
 /// The most shifts that are looked for. A number that drifts has no end of them.
 const MOST_SHIFTS: usize = 8;
@@ -61,6 +62,9 @@ pub(super) fn largest_shift(search: &Search, evidence: &Evidence, scale: &Scale)
         }
 
         let boundary = match numbers.locate(across.middle(), &shifts) {
+            Attempt::Unfinished(assessment) if is_on_a_slope(evidence, scale, &assessment) => {
+                return numbers.survey(assessment);
+            }
             Attempt::Unfinished(assessment) => return assessment,
             Attempt::NothingNew => continue,
             Attempt::Located(shift, boundary) => {
@@ -171,6 +175,28 @@ impl<'a> Numbers<'a> {
             whole,
         };
         Attempt::Located(shift, boundary)
+    }
+
+    /// For a search that has run onto a slope: looks over the whole range for a single shift instead.
+    fn survey(&self, mut assessment: Assessment) -> Assessment {
+        let (profile, survey) = survey(&self.search.graph, self.evidence, self.scale, &assessment);
+        match survey {
+            Survey::Needs(requests) => {
+                assessment.wants = requests;
+                assessment.confirming = None;
+                return assessment;
+            }
+            Survey::Steep(threshold) => match self.locate(threshold, &[]) {
+                Attempt::Located(shift, _) => return self.name_largest(vec![shift], true),
+                Attempt::Unfinished(other) if !is_on_a_slope(self.evidence, self.scale, &other) => return other,
+                _ => {}
+            },
+            Survey::Gradual => {}
+        }
+        let numbers = profile.into_iter().map(|(node, reading)| (node, self.number(reading)));
+        assessment.findings.gradual = Some(numbers.collect());
+        assessment.state = State::Stuck(Trouble::Undecided);
+        assessment
     }
 
     /// The readings at the culprit's parents and at the culprit. None if either has none.
