@@ -1,5 +1,6 @@
 //! What the coordinator asks for. `proto/polysect/v1` describes each field in full.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use polysect_store::archive;
@@ -70,6 +71,8 @@ pub struct Settings {
     pub environment: String,
     /// The names of variables that no command may see.
     pub hidden: Vec<String>,
+    /// The commit of each pick, by the digest of its patch.
+    pub picks: BTreeMap<String, String>,
 
     /// The digest of the archive of carried files, or empty.
     pub carried: String,

@@ -43,6 +43,8 @@ pub struct Output {
     pub tail: String,
     /// A digest that is equal for errors that differ only in numbers and hashes.
     pub error: u64,
+    /// Empty unless a build failed, and said why.
+    pub first_error: String,
 }
 
 /// In the order in which a step goes through them.

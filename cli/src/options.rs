@@ -56,8 +56,8 @@ pub struct Options {
     #[arg(long, value_name = "RANGE=FILE", help_heading = "Steps")]
     #[serde(deserialize_with = "list")]
     pub patch: Vec<String>,
-    /// Apply commit FIX wherever BREAK is and FIX is not (repeats)
-    #[arg(long, value_name = "BREAK:FIX", help_heading = "Steps")]
+    /// Apply commit FIX wherever BREAK is and FIX is not; with no BREAK, wherever the build fails (repeats)
+    #[arg(long, value_name = "[BREAK:]FIX", help_heading = "Steps")]
     #[serde(deserialize_with = "list")]
     pub pick: Vec<String>,
     /// Do not look for build fixes unasked

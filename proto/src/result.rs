@@ -16,7 +16,7 @@ impl Status {
     pub fn to_json(&self) -> Value {
         let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
         let probe = |probe: &Probe| {
-            json!({
+            let mut object = json!({
                 "commit": probe.commit,
                 "verdict": probe.verdict().word(),
                 "source": probe.source,
@@ -26,7 +26,11 @@ impl Status {
                 "clean": probe.clean,
                 "value": probe.value,
                 "seconds": probe.duration_ms as f64 / 1000.0,
-            })
+            });
+            if !probe.error.is_empty() {
+                object["error"] = probe.error.as_str().into();
+            }
+            object
         };
         let shown = |item: &&Probe| item.counts && (item.has_verdict() || self.state() == State::Checked);
         json!({

@@ -3,6 +3,7 @@
 mod support;
 
 mod advice;
+mod builds;
 mod containers;
 mod dashboard;
 mod deploy;

@@ -1,7 +1,7 @@
 //! Known build fixes, and those that polysect finds by itself.
 
 use crate::support::history::{BUG, BUILD, JUDGE, Plan, library};
-use crate::support::json::{list, notes, text};
+use crate::support::json::{list, notes, probes, text};
 use crate::support::lab::Lab;
 use crate::support::shell::{quoted, read, sh};
 
@@ -54,6 +54,52 @@ fn picks_and_patches_apply_in_the_order_given() {
         .found(&history[7]);
     lab.run(&format!("--no-repair {patch} {pick} {}", steps(&lab)))
         .halted("patch-fails");
+}
+
+#[test]
+fn a_pick_follows_a_rename() {
+    let broken = library().replace("line 20\n", "syntax error\n");
+    let [moved, mended] = [&broken, &library()].map(|text| text.replace("line 18\n", "line eighteen\n"));
+    let changes = [
+        (4, ("library", &*broken)),
+        (7, BUG),
+        (10, ("library", "")),
+        (10, ("core", &*moved)),
+        (13, ("core", &*mended)),
+    ];
+    let (lab, history) = Lab::of(Plan::new().line(16, &changes));
+    let flags = format!("--no-repair --build '! grep -r \"syntax error\" *' {}", lab.test(JUDGE));
+    lab.run(&format!("--pick {}:{} {flags}", history[4], history[13]))
+        .found(&history[7]);
+}
+
+#[test]
+fn a_backport_is_recognised_even_after_its_line_has_changed() {
+    let [broken, reworded] = ["syntax error\n", "line twenty\n"].map(|text| library().replace("line 20\n", text));
+    let changes = [
+        (2, ("library", &*broken)),
+        (5, ("library", &*library())),
+        (7, ("library", &*reworded)),
+        (11, BUG),
+    ];
+    let mut plan = Plan::new().line(16, &changes);
+    let fix = plan.commit(&[3], &[("library", &library())]);
+    let (lab, history) = Lab::of(plan);
+    let pick = format!("--pick {}:{}", history[2], history[fix]);
+    lab.run(&format!("--no-repair --bad {} {pick} {}", history[16], steps(&lab)))
+        .found(&history[11]);
+}
+
+#[test]
+fn a_pick_with_no_break_goes_only_where_the_build_fails() {
+    let (lab, history) = Lab::of(Plan::unbuildable(10, 30, 17));
+    let result = lab
+        .run(&format!("--no-repair --pick {} {}", history[30], steps(&lab)))
+        .found(&history[17]);
+    for probe in probes(&result) {
+        let is_broken = (10..30).contains(&history.number(text(&probe["commit"])));
+        assert_eq!(list(&probe["patches"]).len(), usize::from(is_broken), "{probe}");
+    }
 }
 
 #[test]

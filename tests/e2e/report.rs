@@ -1,6 +1,6 @@
 //! `polysect report`.
 
-use crate::support::history::{BUILD, HOSTILE, JUDGE, Plan};
+use crate::support::history::{BUG, BUILD, HOSTILE, JUDGE, Plan};
 use crate::support::json::notes;
 use crate::support::lab::Lab;
 use crate::support::shell::quoted;
@@ -22,6 +22,8 @@ fn a_report_has_the_evidence_and_a_command_that_repeats_the_bisect() {
         .says("is **good**")
         .says("-syntax error")
         .says("` local `")
+        .says("-fine\n+broken")
+        .says("Time spent: ")
         .stdout;
     assert!(markdown.contains("````text\nit broke <b>\n```\n````") && !markdown.contains("secret"));
     let command = markdown
@@ -38,6 +40,7 @@ fn a_report_has_the_evidence_and_a_command_that_repeats_the_bisect() {
         .says(&history[7])
         .says("it broke &lt;b&gt;")
         .says("-syntax error")
+        .says("+broken")
         .stdout;
     assert!(
         ["<script", "<form", "href=\"/", "src=\"/", "http:"]
@@ -71,4 +74,14 @@ fn a_hostile_subject_stays_text_and_a_cosmetic_culprit_is_warned_of() {
             .stdout
             .contains("<img")
     );
+}
+
+#[test]
+fn a_diff_past_the_limit_is_cut_between_files() {
+    let large = "a line\n".repeat(100_000);
+    let changes = [(2, ("a", &*large)), (2, ("b", &*large)), (2, BUG)];
+    let (lab, history) = Lab::of(Plan::new().line(3, &changes));
+    lab.run(&lab.test(JUDGE)).says("a  +100000 -0").found(&history[2]);
+    let report = lab.call("report").says("+++ b/a").says("It changes 2 more files");
+    assert!(!report.stdout.contains("+++ b/b"));
 }

@@ -49,7 +49,7 @@ fn mistakes_are_refused_by_name_before_anything_runs() {
             format!("--patch good..main={}", lab.write("prose", "no patch\n")),
             "not a patch",
         ),
-        ("--pick main".to_owned(), "BREAK:FIX"),
+        ("--pick nowhere".to_owned(), "`nowhere` names no commit"),
         ("--skip=--all".to_owned(), "--all"),
         ("--exit 3=maybe".to_owned(), "3=maybe"),
         ("--timeout soon".to_owned(), "soon"),

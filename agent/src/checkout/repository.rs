@@ -87,6 +87,15 @@ impl Repository {
         Ok(merged)
     }
 
+    /// Applies a commit's change by a three-way merge, which follows renames. Returns whether it merged cleanly.
+    pub fn cherry_pick(&self, commit: &str) -> Result<bool, GitError> {
+        // git merges into the index, so that must have the earlier patches.
+        self.git(["add", "--update"]).bytes()?;
+        self.git(["-c", "rerere.enabled=false"])
+            .args(["cherry-pick", "--no-commit", "--mainline", "1", commit])
+            .succeeds()
+    }
+
     /// Whether `counts` is true for the absolute path of any untracked file.
     pub fn has_untracked(&self, counts: impl Fn(&Path) -> bool) -> Result<bool, GitError> {
         let untracked = self.git(["ls-files", "--others", "-z"]).bytes()?;

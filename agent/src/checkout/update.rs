@@ -281,7 +281,13 @@ impl Update<'_> {
             }
         }
         let may_be_present = overlay.kind == OverlayKind::Pick;
-        patch.apply(may_be_present)?;
+        match (
+            patch.apply(may_be_present),
+            self.lease.settings.picks.get(&overlay.content),
+        ) {
+            (Err(GitError::Refused(_)), Some(commit)) if repository.cherry_pick(commit)? => {}
+            (applied, _) => applied?,
+        }
         for link in patch.submodule_moves() {
             let folder = root.join(link.path);
             if folder.join(".git").is_dir() {

@@ -8,6 +8,7 @@ use std::path::Path;
 use polysect_store::limits::LOG_HALF;
 use polysect_store::scan::Scanner;
 
+use super::first_error;
 use crate::outcome::Output;
 use crate::process::{Sink, Stream};
 use crate::stop::FULL_DISK;
@@ -92,12 +93,8 @@ fn keep_last(kept: &mut VecDeque<u8>, data: &[u8], limit: usize) {
     kept.drain(..kept.len().saturating_sub(limit));
 }
 
-/// A digest of the first line that mentions an error, or else of the last line. It leaves out words with digits, since
-/// numbers and hashes differ from run to run.
+/// The key of the first line that mentions an error, or else of the last line.
 fn error_key(lines: &[&str]) -> u64 {
-    let first_error = lines.iter().find(|line| line.to_lowercase().contains("error"));
-    let line = first_error.or(lines.last()).unwrap_or(&"");
-    let words = line.split(|c: char| !c.is_alphanumeric());
-    let stable_words = words.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()));
-    u64::from_str_radix(&polysect_text::key(stable_words), 16).expect("a key is 16 hex digits")
+    let mention = lines.iter().find(|line| line.to_lowercase().contains("error"));
+    first_error::key(mention.or(lines.last()).unwrap_or(&""))
 }

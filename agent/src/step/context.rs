@@ -1,13 +1,14 @@
 //! The state of a running step, whether it runs in a checkout or on a rig.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
+use super::compiler_cache;
 use super::folder::StepFolder;
 use crate::agent::Agent;
 use crate::checkout::Checkout;
@@ -79,10 +80,17 @@ impl Step {
 
     /// Opens the log for a command of this phase.
     pub(super) fn capture(&self, phase: Phase) -> io::Result<Capture> {
-        if phase == Phase::Test {
-            Capture::new(&self.folder.test_log(), &self.lease.settings.patterns)
-        } else {
-            Capture::new(&self.folder.build_log(), &[])
+        let patterns = match phase {
+            Phase::Test => &self.lease.settings.patterns[..],
+            _ => &[],
+        };
+        Capture::new(&self.log(phase), patterns)
+    }
+
+    pub(super) fn log(&self, phase: Phase) -> PathBuf {
+        match phase {
+            Phase::Test => self.folder.test_log(),
+            _ => self.folder.build_log(),
         }
     }
 
@@ -100,7 +108,8 @@ impl Step {
 
     /// Runs a shell command on the agent's own machine, with `root` as its folder.
     pub(super) async fn run_locally(&self, phase: Phase, line: &str, root: &Path) -> io::Result<(Ending, Capture)> {
-        let variables = self.variables(&root.to_string_lossy(), &self.folder.out().to_string_lossy());
+        let mut variables = compiler_cache::variables(root, |name| std::env::var_os(name).is_some());
+        variables.extend(self.variables(&root.to_string_lossy(), &self.folder.out().to_string_lossy()));
         let command = ShellCommand {
             line,
             folder: root,

@@ -8,11 +8,15 @@ use std::time::Instant;
 use polysect_store::{archive, blocking, files, limits};
 
 use super::context::Step;
+use super::first_error;
 use crate::checkout::{Checkout, Update, pool};
 use crate::lease::Work;
 use crate::outcome::{End, FaultKind, Outcome, Phase};
 use crate::process::Ending;
 use crate::stop::Stop;
+
+/// A test that does its own building exits with this when the build fails.
+const SKIP_STATUS: u32 = 125;
 
 pub async fn run(step: &mut Step) -> Result<(), Stop> {
     check_out(step).await?;
@@ -122,8 +126,17 @@ async fn run_command(step: &mut Step, phase: Phase, line: String) -> Result<(), 
         return Ok(());
     }
     let root = checkout_of(step).root.clone();
+    let log_start = fs::metadata(step.log(phase)).map_or(0, |log| log.len());
     let (ending, capture) = step.run_locally(phase, &line, &root).await?;
     let complained = capture.finish(&mut step.outcome.output)?;
+    let failed_to_build = match ending {
+        Ending::Exit(status) if phase == Phase::Test => status == SKIP_STATUS,
+        Ending::Exit(status) => status != 0,
+        _ => false,
+    };
+    if failed_to_build {
+        record_first_error(step, phase, log_start, root.clone()).await?;
+    }
     let disks = [root, std::env::temp_dir()];
     let full_disk = disks.iter().find(|disk| files::is_disk_full(disk, complained));
     match (ending, full_disk) {
@@ -134,6 +147,15 @@ async fn run_command(step: &mut Step, phase: Phase, line: String) -> Result<(), 
         }
         _ => Err(ending.into()),
     }
+}
+
+async fn record_first_error(step: &mut Step, phase: Phase, log_start: u64, root: PathBuf) -> io::Result<()> {
+    let log = step.log(phase);
+    if let Some(error) = blocking(move || first_error::in_log(&log, log_start, &root)).await? {
+        step.outcome.output.error = first_error::key(&error);
+        step.outcome.output.first_error = error;
+    }
+    Ok(())
 }
 
 async fn upload_artifact(step: &mut Step) -> Result<(), Stop> {

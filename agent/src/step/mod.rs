@@ -1,7 +1,9 @@
 //! One lease's step, from fetching what it needs to its outcome.
 
 mod capture;
+mod compiler_cache;
 mod context;
+mod first_error;
 mod folder;
 mod local;
 mod on_rig;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use polysect_proto::{Commit, MetricStep, Probe, Revert, State, Status, Verdict, Work, short};
+use polysect_proto::{Commit, MetricStep, Phase, Probe, Revert, State, Status, Verdict, Work, short};
 use polysect_text::{count, duration, safe};
 
 use crate::facts;
@@ -116,6 +116,39 @@ pub fn assurance(status: &Status) -> String {
     };
     let runs = count(status.probes.iter().filter(is_test_run).count(), "run");
     format!("{verified}, {sure}, after {runs} in {}", duration(status.working_ms))
+}
+
+/// Such as `Time spent: 3m in 14 builds, 40s in 20 tests, 2s on checkouts and deployment.` Slots add up.
+pub fn time_spent(status: &Status) -> Option<String> {
+    let steps = || status.probes.iter().filter(|probe| facts::is_step(probe));
+    steps().next()?;
+    let total = |part: fn(&Probe) -> u64| steps().map(part).sum::<u64>();
+    let (build_ms, test_ms) = (total(|step| step.build_ms), total(|step| step.test_ms));
+    let other_ms = total(|step| step.duration_ms).saturating_sub(build_ms + test_ms);
+    let builds = steps().filter(|step| step.work() != Work::Test && step.phase() >= Phase::Setup);
+    let tests = steps().filter(|step| step.phase() == Phase::Test);
+
+    let mut parts = Vec::new();
+    if !status.spec().steps().build.is_empty() {
+        parts.push(format!("{} in {}", duration(build_ms), count(builds.count(), "build")));
+    } else if !status.spec().steps().setup.is_empty() {
+        parts.push(format!("{} in the setup", duration(build_ms)));
+    }
+    parts.push(format!("{} in {}", duration(test_ms), count(tests.count(), "test")));
+    parts.push(format!("{} on checkouts and deployment", duration(other_ms)));
+    Some(format!("Time spent: {}.", parts.join(", ")))
+}
+
+/// What the culprit's diff leaves out, if anything.
+pub fn rest_of_diff(culprit: &Commit) -> Option<String> {
+    let files = (culprit.file_count as usize).saturating_sub(culprit.line_counts.len());
+    let hash = short(&culprit.hash);
+    (files > 0).then(|| {
+        format!(
+            "It changes {}; `git show {hash}` shows them all.",
+            count(files, "more file")
+        )
+    })
 }
 
 /// What was found out about the culprit: how it shifts the number, and what reverting it does.

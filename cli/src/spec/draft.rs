@@ -72,6 +72,7 @@ impl Draft {
         };
         spec.fixes = fix_reader.all(options, &mut invocation.order)?;
         let steps = spec.steps.get_or_insert_default();
+        steps.picks = fixes::picked_commits(&spec.fixes);
         let scripts = carry::fill_in(steps, inputs, &ends.bad, &blobs)?;
         if !fleet {
             steps.environment = environment::digest();

@@ -1,5 +1,6 @@
 //! Known build fixes: `--patch` and `--pick`.
 
+use std::collections::BTreeMap;
 use std::iter::repeat_n;
 use std::path::Path;
 
@@ -81,12 +82,14 @@ impl Reader<'_> {
     }
 
     fn pick(&mut self, text: &str) -> Result<Fix> {
-        let Some((broken_by, fix)) = text.split_once(':') else {
-            return Err(usage(format!("--pick: `{text}` is not of the form BREAK:FIX")));
+        let (broken_by, fix) = match text.split_once(':') {
+            Some((broken_by, fix)) => (Some(self.resolver.commit("--pick", broken_by)?), fix),
+            None => (None, text),
         };
-        let broken_by = self.resolver.commit("--pick", broken_by)?;
         let fix = self.resolver.commit("--pick", fix)?;
-        if patches::is_ancestor(self.mirror, &fix, &broken_by)? {
+        if let Some(broken_by) = &broken_by
+            && patches::is_ancestor(self.mirror, &fix, broken_by)?
+        {
             return Err(usage(format!(
                 "--pick: in `{text}` the fix is no newer than the break; the order is BREAK:FIX"
             )));
@@ -99,13 +102,19 @@ impl Reader<'_> {
             )));
         }
 
-        // A backport that does not name its source is noticed later, when the pick is applied.
-        let backports = patches::backports(self.mirror, &fix, &broken_by, &self.tips)?;
+        // With no break, a commit that has a backport builds, and so does not need the pick.
+        let backports = match &broken_by {
+            Some(broken_by) => {
+                let since_the_break = [&self.tips[..], &[format!("^{broken_by}")]].concat();
+                patches::backports(self.mirror, &fix, &since_the_break)?
+            }
+            None => Vec::new(),
+        };
         let name = format!("the pick of {}", short(&fix));
         Ok(Fix {
             overlay: Some(self.overlay(Kind::Pick, name, &content)?),
             range: None,
-            broken_by,
+            broken_by: broken_by.unwrap_or_default(),
             fixed_by: [vec![fix], backports].concat(),
         })
     }
@@ -117,6 +126,12 @@ impl Reader<'_> {
             name,
         })
     }
+}
+
+/// The commit of each pick, by the digest of its patch.
+pub fn picked_commits(fixes: &[Fix]) -> BTreeMap<String, String> {
+    let picked = |fix: &Fix| Some((fix.overlay.as_ref()?.content.clone(), fix.fixed_by.first()?.clone()));
+    fixes.iter().filter_map(picked).collect()
 }
 
 /// For each `--patch` or `--pick` on the command line, whether it is a pick. `Options` has them in two lists.

@@ -24,6 +24,9 @@ pub fn describe(page: &mut String, session: &Session, status: &Status, culprit: 
     for finding in summary::findings(status) {
         put!(page, "\n{finding}");
     }
+    if let Some(time_spent) = summary::time_spent(status) {
+        put!(page, "\n{time_spent}");
+    }
     how_to_find_second_cause(page, session, status, culprit);
     how_to_enter_submodules(page, status, culprit);
     if !status.spec().find_fix {
@@ -41,8 +44,13 @@ fn commit(page: &mut String, status: &Status, culprit: &Commit) {
     put!(page, "{}\n", style(title).bold());
     put!(page, "  {}", line(&culprit.subject));
     put!(page, "  {}, {}", line(&culprit.author), summary::commit_date(culprit));
-    for file in culprit.files.iter().take(MOST_LISTED) {
-        put!(page, "    {}", line(file));
+    for (index, file) in culprit.files.iter().take(MOST_LISTED).enumerate() {
+        let lines = culprit
+            .line_counts
+            .get(index)
+            .filter(|lines| lines.added + lines.removed > 0);
+        let lines = lines.map(|lines| format!("  +{} -{}", lines.added, lines.removed));
+        put!(page, "    {}{}", line(file), lines.unwrap_or_default());
     }
     let more_files = (culprit.file_count as usize).saturating_sub(MOST_LISTED);
     if more_files > 0 {

@@ -1,7 +1,7 @@
 //! The Markdown report, for pasting into an issue.
 
 use polysect_client::invocation::command_to_repeat;
-use polysect_client::{facts, summary};
+use polysect_client::{broken, facts, summary};
 use polysect_proto::{Commit, Status, Verdict, short};
 use polysect_text::safe;
 
@@ -24,6 +24,11 @@ pub fn report(status: &Status, output: &str) -> String {
         let opinion = format!("{}\nTo mend it: {}", model.explanation, model.fix);
         paragraphs.push("In the model's opinion, which nothing has checked:".to_owned());
         paragraphs.push(block(&opinion, "text"));
+    }
+    if let Some(culprit) = status.culprit.as_ref().filter(|culprit| !culprit.diff.is_empty()) {
+        paragraphs.push("The culprit's diff:".to_owned());
+        paragraphs.push(block(&culprit.diff, "diff"));
+        paragraphs.extend(summary::rest_of_diff(culprit));
     }
     if !output.is_empty() {
         paragraphs.push("The end of the failure's output:".to_owned());
@@ -57,6 +62,14 @@ fn not_found(status: &Status) -> Vec<String> {
     paragraphs.push(list(
         candidates.map(|each| format!("{} {}", short(&each.hash), code(&each.subject))),
     ));
+    let stretches = broken::stretches(status);
+    for stretch in &stretches {
+        paragraphs.push(format!("{}:", stretch.title()));
+        paragraphs.push(block(stretch.error(), "text"));
+    }
+    if !stretches.is_empty() {
+        paragraphs.push(broken::REMEDY.to_owned());
+    }
     paragraphs
 }
 
@@ -77,6 +90,7 @@ fn method(status: &Status) -> Vec<String> {
     if !workers.is_empty() {
         paragraphs.push(format!("Run on {}.", workers.join(", ")));
     }
+    paragraphs.extend(summary::time_spent(status));
     paragraphs.push(format!("To repeat the bisect of these {} commits:", status.commits));
     paragraphs.push(block(&command_to_repeat(status), "sh"));
     paragraphs

@@ -22,6 +22,8 @@ pub struct Progress {
     /// The number and start time of each observation that has been printed.
     printed_observations: HashSet<(u32, u64)>,
     printed_notes: HashSet<String>,
+    /// The key of each build error that has been printed.
+    printed_errors: HashSet<u64>,
     waiting_for: String,
     /// The latest lead that has been printed.
     lead: String,
@@ -39,6 +41,7 @@ impl Progress {
             fleet,
             printed_observations: earlier.map(identity).collect(),
             printed_notes: HashSet::new(),
+            printed_errors: HashSet::new(),
             waiting_for: String::new(),
             lead: String::new(),
             working_ms: 0,
@@ -56,6 +59,7 @@ impl Progress {
             self.board.reset();
         }
         let mut news = self.new_observations(status);
+        news.extend(self.new_errors(status));
         news.extend(self.new_notes(status));
         news.extend(self.new_lead(status));
         news.extend(self.new_wait(status));
@@ -83,6 +87,16 @@ impl Progress {
             *last += &format!(", {} left", status.candidates_left);
         }
         lines
+    }
+
+    fn new_errors(&mut self, status: &Status) -> Vec<String> {
+        let failed = status
+            .probes
+            .iter()
+            .filter(|probe| probe.counts && !probe.error.is_empty());
+        let new = failed.filter(|probe| self.printed_errors.insert(probe.error_key));
+        new.map(|probe| format!("     {} fails with: {}", short(&probe.commit), line(&probe.error)))
+            .collect()
     }
 
     fn new_notes(&mut self, status: &Status) -> Vec<String> {

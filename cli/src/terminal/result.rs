@@ -1,7 +1,7 @@
 //! Prints a bisect's state or result, for people and for programs.
 
 use console::style;
-use polysect_client::{facts, summary};
+use polysect_client::{broken, facts, summary};
 use polysect_proto::{Halt, Probe, State, Status, Verdict, Work, short};
 use polysect_text::duration;
 use polysect_text::safe::line;
@@ -73,15 +73,20 @@ fn ambiguous(page: &mut String, session: &Session, status: &Status) {
     let title = format!("Untestable commits hide the answer. It is one of these {commits}:");
     put!(page, "{}", style(title).bold());
     candidates(page, status, false);
+    for stretch in broken::stretches(status) {
+        put!(page, "\n{}:\n  {}", stretch.title(), line(stretch.error()));
+    }
 
     let command = |words: &str| session.command(words, &status.id);
     let was_tried = |probe: &&Probe| {
         facts::is_step(probe) && probe.verdict() == Verdict::Skip && facts::is_candidate(status, &probe.commit)
     };
     if let Some(step) = status.probes.iter().find(was_tried) {
-        put!(page, "\nTo see why, and to go on with a fix for their build:");
+        put!(page, "\nTo see a whole log, and to go on with a fix for their build:");
         put!(page, "  {}", command(&format!("output {}", short(&step.commit))));
+        put!(page, "  {}", command("resume --pick FIX"));
         put!(page, "  {}", command("resume --patch RANGE=FILE"));
+        put!(page, "  {}", command("resume --build LINE"));
     } else {
         put!(page, "\nThey were skipped unbuilt. To have one tested:");
         put!(page, "  {}  # and leave it out of --skip", command("retry REV"));

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::spec::Overlay;
 
+/// With this status, a test says that its commit cannot be tested.
+pub const SKIP_STATUS: u32 = 125;
+
 /// The stages of a step, in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -92,6 +95,8 @@ pub struct Outcome {
     pub tail: String,
     /// Equal for failures that differ only in numbers and hashes.
     pub error: u64,
+    /// Empty unless a build failed, and said why.
+    pub first_error: String,
     /// Identifies the files of other commits that lay in the checkout. Zero if there were none.
     pub leftovers: u64,
     /// The digest of what a build step made.
@@ -148,6 +153,24 @@ impl Outcome {
     /// Whether the test itself ran to an end.
     pub fn is_tested(&self) -> bool {
         self.phase == Phase::Test && self.fault().is_none()
+    }
+
+    /// Whether the setup or the build failed, or a test that does its own building asked for a skip.
+    pub fn failed_to_build(&self) -> bool {
+        match (self.phase, self.status()) {
+            (Phase::Setup | Phase::Build, Some(status)) => !matches!(status, 0 | 255),
+            (Phase::Test, Some(status)) => status == SKIP_STATUS,
+            _ => false,
+        }
+    }
+
+    /// The line that says best why the build failed. Empty if it did not.
+    pub fn error_line(&self) -> &str {
+        if self.first_error.is_empty() && self.failed_to_build() {
+            self.tail.lines().next_back().unwrap_or_default()
+        } else {
+            &self.first_error
+        }
     }
 
     /// False for the empty pattern, which stands for none.

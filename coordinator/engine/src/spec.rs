@@ -161,6 +161,10 @@ pub enum FixScope {
         broken_by: CommitId,
         fixed_by: Vec<CommitId>,
     },
+    /// Those that contain none of `fixed_by`, and fail to build.
+    WhereBroken {
+        fixed_by: Vec<CommitId>,
+    },
 }
 
 /// A change that is applied to a commit before it is built.

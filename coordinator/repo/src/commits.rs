@@ -1,10 +1,10 @@
-//! What people want to know of a commit: its subject, author and files.
+//! What people want to know of a commit: its subject, author, files and diff.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use git2::{FileMode, Oid, Repository, Tree};
+use git2::{Diff, DiffOptions, FileMode, Oid, Patch, Repository, Tree};
 use polysect_engine::CommitId;
 use polysect_store::mirror::Mirror;
 
@@ -12,6 +12,8 @@ use crate::blame::Blame;
 use crate::objects;
 
 const MOST_FILES: usize = 200;
+/// For a commit's diff. A larger file counts as binary.
+const MOST_DIFF_BYTES: usize = 1 << 20;
 const SUBJECT_CHARS: usize = 400;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,6 +28,9 @@ pub struct Description {
     pub files: Vec<String>,
     pub file_count: u32,
     pub bumps: Vec<Bump>,
+    /// The diff of as many of `files` as fit, and the lines that it adds to and removes from each.
+    pub diff: String,
+    pub line_counts: Vec<(usize, usize)>,
 }
 
 /// A submodule that moves from one commit to another.
@@ -40,6 +45,7 @@ pub struct Commits {
     repository: Repository,
     objects: PathBuf,
     subjects: RefCell<HashMap<CommitId, String>>,
+    descriptions: RefCell<HashMap<CommitId, Description>>,
 }
 
 impl Commits {
@@ -49,6 +55,7 @@ impl Commits {
             repository: objects::open(&objects)?,
             objects,
             subjects: RefCell::default(),
+            descriptions: RefCell::default(),
         })
     }
 
@@ -68,6 +75,12 @@ impl Commits {
 
     /// As much as can be read: a partial clone may lack the trees.
     pub fn describe(&self, id: &CommitId) -> Description {
+        let mut descriptions = self.descriptions.borrow_mut();
+        let description = descriptions.entry(id.clone());
+        description.or_insert_with(|| self.read_description(id)).clone()
+    }
+
+    fn read_description(&self, id: &CommitId) -> Description {
         let mut description = Description {
             subject: self.subject(id),
             ..Description::default()
@@ -99,7 +112,11 @@ impl Commits {
             None => None,
         };
         let after = commit.tree()?;
-        let diff = self.repository.diff_tree_to_tree(before.as_ref(), Some(&after), None)?;
+        let mut options = DiffOptions::new();
+        options.max_size(MOST_DIFF_BYTES as i64);
+        let diff = self
+            .repository
+            .diff_tree_to_tree(before.as_ref(), Some(&after), Some(&mut options))?;
         description.file_count = diff.deltas().len() as u32;
         for delta in diff.deltas().take(MOST_FILES) {
             let old = delta.old_file();
@@ -115,8 +132,24 @@ impl Commits {
             }
             description.files.push(path);
         }
-        Ok(())
+        fill_diff(&diff, description)
     }
+}
+
+fn fill_diff(diff: &Diff, description: &mut Description) -> Result<(), git2::Error> {
+    for index in 0..description.files.len() {
+        let Some(mut patch) = Patch::from_diff(diff, index)? else {
+            break;
+        };
+        let of_file = text(&patch.to_buf()?);
+        if description.diff.len() + of_file.len() > MOST_DIFF_BYTES {
+            break;
+        }
+        let (_, added, removed) = patch.line_stats()?;
+        description.diff += &of_file;
+        description.line_counts.push((added, removed));
+    }
+    Ok(())
 }
 
 /// Asks the tree, because `DiffFile::mode` panics on a mode that it does not know.

@@ -252,14 +252,20 @@ impl Sets<'_> {
     fn in_scope(&self, scope: &FixScope) -> Result<Spans, GitError> {
         match scope {
             FixScope::Range(revisions) => self.listed(&revisions.words),
-            FixScope::Broken { broken_by, fixed_by } => {
-                let mut broken = self.containing(broken_by)?;
-                for fix in fixed_by {
-                    broken = broken.without(&self.containing(fix)?);
-                }
-                Ok(broken)
+            FixScope::Broken { broken_by, fixed_by } => self.lacking(self.containing(broken_by)?, fixed_by),
+            FixScope::WhereBroken { fixed_by } => {
+                let all = (0..self.nodes.hashes.len() as Node).collect();
+                self.lacking(all, fixed_by)
             }
         }
+    }
+
+    /// Those of the commits that contain none of the fixes.
+    fn lacking(&self, mut commits: Spans, fixes: &[CommitId]) -> Result<Spans, GitError> {
+        for fix in fixes {
+            commits = commits.without(&self.containing(fix)?);
+        }
+        Ok(commits)
     }
 
     /// The commit and its descendants.

@@ -135,7 +135,7 @@ fn try_to_split(graph: &Graph, candidates: &Spans, assessment: &mut Assessment) 
     let probably_untestable = |node: Node| assessment.testable.is_enclosed(node, candidates.len() / 2 + 1);
     let is_hidden =
         open.len() < candidates.len() && open.iter().all(|node| probably_untestable(node) || !divides(node));
-    if is_hidden && assessment.wants.is_empty() {
+    if (is_hidden || assessment.testable.hides_most_of(candidates)) && assessment.wants.is_empty() {
         assessment.hidden = Some(candidates.clone());
     }
 }

@@ -9,6 +9,8 @@ use crate::spans::Spans;
 
 /// After this many skips in a row a commit is untestable, even if it once gave a verdict.
 const SKIPS_IN_A_ROW: usize = 3;
+/// Fewer untestable commits than this may lie in a row by chance.
+const LEAST_IN_A_STRETCH: usize = 3;
 
 pub(crate) struct Testable {
     /// For each commit that was tried or marked, whether it is testable.
@@ -92,9 +94,38 @@ impl Testable {
         }
     }
 
+    /// Whether at least half of these commits lie in stretches where every commit that was tried is untestable.
+    pub fn hides_most_of(&self, commits: &Spans) -> bool {
+        let known: Vec<(&Node, &bool)> = self.known.range(..self.commits).collect();
+        let stretches = known
+            .split(|(_, testable)| **testable)
+            .filter(|stretch| stretch.len() >= LEAST_IN_A_STRETCH)
+            .map(|stretch| (*stretch[0].0, stretch[stretch.len() - 1].0 + 1));
+        let hidden = Spans::from_intervals(stretches.collect()).intersection(commits);
+        2 * hidden.len() >= commits.len()
+    }
+
     /// Whether the commit lies between two untestable ones that are at most `gap` apart.
     pub fn is_enclosed(&self, node: Node, gap: usize) -> bool {
         let [before, after] = self.neighbours(node);
         !before.testable && !after.testable && before.distance + after.distance <= gap as f64
     }
+}
+
+#[test]
+fn three_skips_in_a_row_hide_the_commits_between_them() {
+    use crate::evidence::Side;
+    use crate::fixture::Fixture;
+
+    let hides_most = |fixture: &Fixture| {
+        let case = fixture.case();
+        Testable::new(case.graph, case.evidence, &case.evidence.runs).hides_most_of(&(0..100).collect())
+    };
+    let two = || Fixture::line(100).skipped(20, 1).skipped(80, 1);
+    assert!(!hides_most(&two()));
+    assert!(hides_most(&two().skipped(50, 1)));
+    assert!(!hides_most(&two().skipped(50, 1).saw(60, Side::Old, 1)));
+    assert!(!hides_most(
+        &Fixture::line(100).skipped(20, 1).skipped(30, 1).skipped(40, 1)
+    ));
 }

@@ -64,7 +64,9 @@ fn mistake(spec: &Spec) -> Option<String> {
 fn hashes(spec: &Spec) -> impl Iterator<Item = &str> {
     let ends = [&spec.bad].into_iter().chain(&spec.good);
     let picks = spec.fixes.iter().filter(|fix| fix.range.is_none());
-    let of_picks = picks.flat_map(|fix| fix.fixed_by.iter().chain([&fix.broken_by]));
+    let breaks = picks.clone().map(|fix| &fix.broken_by).filter(|hash| !hash.is_empty());
+    let fixes = picks.flat_map(|fix| &fix.fixed_by);
+    let of_picks = breaks.chain(fixes).chain(spec.steps().picks.values());
     let commits = ends.chain(&spec.check).chain(&spec.source().shallow).chain(of_picks);
     let ranges = spec
         .skips

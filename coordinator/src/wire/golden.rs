@@ -77,6 +77,7 @@ fn spec() -> Spec {
             hidden: texts(&["SECRET"]),
             unasked: texts(&["x"]),
             picture: "a.png".into(),
+            picks: Default::default(),
         }),
         rules: Some(Rules {
             exits: [(3, 1), (4, 2), (5, 3), (6, 4)].into(),
@@ -141,6 +142,7 @@ fn events() -> Vec<(String, What)> {
         .into(),
         cut: true,
         tail: "tail".into(),
+        first_error: String::new(),
         error: 1,
         leftovers: 2,
         artifact: "artifact".into(),

@@ -75,6 +75,9 @@ fn revisions(revisions: &proto::Revisions) -> Revisions {
 fn fix(fix: &proto::Fix) -> Result<Fix, Unknown> {
     let scope = match &fix.range {
         Some(range) => FixScope::Range(revisions(range)),
+        None if fix.broken_by.is_empty() => FixScope::WhereBroken {
+            fixed_by: read_commits(&fix.fixed_by),
+        },
         None => FixScope::Broken {
             broken_by: fix.broken_by.as_str().into(),
             fixed_by: read_commits(&fix.fixed_by),

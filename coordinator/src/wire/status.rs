@@ -107,7 +107,13 @@ pub fn read_answer(status: &proto::Status, blobs: &Blobs) -> Option<EarlierAnswe
 
 /// A status as lists show it.
 pub fn summary(status: &proto::Status) -> proto::Status {
+    let without_diff = |culprit: proto::Commit| proto::Commit {
+        diff: String::new(),
+        line_counts: Vec::new(),
+        ..culprit
+    };
     proto::Status {
+        culprit: status.culprit.clone().map(without_diff),
         probes: Vec::new(),
         repairs: Vec::new(),
         candidates: Vec::new(),
@@ -119,6 +125,10 @@ pub fn summary(status: &proto::Status) -> proto::Status {
 fn describe(commit: &CommitId, commits: &Commits) -> proto::Commit {
     let description = commits.describe(commit);
     let bumps = description.bumps.into_iter();
+    let line_counts = |(added, removed): (usize, usize)| proto::LineCounts {
+        added: added as u32,
+        removed: removed as u32,
+    };
     proto::Commit {
         hash: commit.to_string(),
         subject: description.subject,
@@ -127,6 +137,8 @@ fn describe(commit: &CommitId, commits: &Commits) -> proto::Commit {
         parents: write_commits(&description.parents),
         files: description.files,
         file_count: description.file_count,
+        diff: description.diff,
+        line_counts: description.line_counts.into_iter().map(line_counts).collect(),
         bumps: bumps
             .map(|bump| proto::SubmoduleBump {
                 path: bump.path,
@@ -170,7 +182,7 @@ fn probe(probe: Probe, commits: &Commits) -> proto::Probe {
             number: number as u32,
             duration_ms,
             value,
-            ..step_probe(step)
+            ..step_probe(step, verdict)
         },
         ProbeSource::Person => proto::Probe {
             source: "human".to_owned(),
@@ -201,8 +213,9 @@ fn probe(probe: Probe, commits: &Commits) -> proto::Probe {
     }
 }
 
-fn step_probe(step: &Step) -> proto::Probe {
+fn step_probe(step: &Step, verdict: proto::Verdict) -> proto::Probe {
     let outcome = step.outcome.as_ref();
+    let skip = outcome.filter(|_| verdict == proto::Verdict::Skip);
     proto::Probe {
         source: "test".to_owned(),
         worker: step.lease.worker().to_string(),
@@ -218,6 +231,10 @@ fn step_probe(step: &Step) -> proto::Probe {
         },
         overlays: step.lease.overlays.iter().map(|overlay| overlay.name.clone()).collect(),
         kept: outcome.map(|outcome| outcome.kept.clone()).unwrap_or_default(),
+        error: skip.map_or("", |skip| skip.error_line()).to_owned(),
+        error_key: skip.map_or(0, |skip| skip.error),
+        build_ms: outcome.map_or(0, |outcome| outcome.build_ms),
+        test_ms: outcome.map_or(0, |outcome| outcome.test_ms),
         ..Default::default()
     }
 }

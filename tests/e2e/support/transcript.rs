@@ -11,6 +11,10 @@ use super::lab::Lab;
 const MASKS: &[(&str, &str)] = &[
     (r"(runs? in |, after )\d[\d.ms ]*[ms]\b", "${1}[time]"),
     (r"\(\d[\d.ms ]*[ms]\)", "([time])"),
+    (
+        r"\d[\d.ms ]*[ms]( in \d+ (build|test)| in the setup| on checkouts)",
+        "[time]${1}",
+    ),
     (r#""seconds": [\d.]+"#, r#""seconds": "[time]""#),
     (r"(127\.0\.0\.1(:| port ))\d+", "${1}[port]"),
     (r#"(Bisect |# polysect |--id |bisects/|"id": ")[0-9a-f]+\b"#, "${1}[id]"),

@@ -36,6 +36,9 @@ pub fn sections(status: &Status, live: bool, address: impl Fn(Picture) -> String
     let command = || html! { pre.wrap { (safe::text(&command_to_repeat(status))) } };
     html! {
         section #outcome class=(mood) { (outcome::section(status, live)) }
+        @if let Some(culprit) = &status.culprit {
+            (section("diff", "The culprit's diff", !culprit.diff.is_empty(), || outcome::diff(culprit)))
+        }
         (section("pictures", "Pictures", has_pictures, || gallery::section(status, live, address)))
         (section("range", "The range", !status.stretches.is_empty(), || range::chart(status)))
         (section("running", "Running now", any(|probe| probe.running), || evidence::running(status)))

@@ -37,6 +37,7 @@ pub fn patches(status: &Status) -> Markup {
                 ", on "
                 @match &fix.range {
                     Some(range) => code { (line(&range.text)) },
+                    None if fix.broken_by.is_empty() => "commits that do not build without it",
                     None => { "commits from " code { (short(&fix.broken_by)) } }
                 }
             }

@@ -1,12 +1,12 @@
 //! The first section: the bisect's state, and what it wants of a person.
 
 use maud::{Markup, html};
-use polysect_client::{facts, summary};
+use polysect_client::{broken, facts, summary};
 use polysect_proto::{Commit, Halt, State, Status, short};
 use polysect_text::count;
 use polysect_text::safe::{line, text};
 
-use crate::widgets::{Button, MARKS, badge, buttons, commit};
+use crate::widgets::{self, Button, MARKS, badge, buttons, commit};
 
 const MOST_FILES: usize = 12;
 const MOST_CANDIDATES: usize = 50;
@@ -38,6 +38,7 @@ pub fn section(status: &Status, live: bool) -> Markup {
         } @else {
             h2.big { "This bisect is " (status.state().word()) }
         }
+        (broken_stretches(status))
         @for sentence in summary::findings(status) { p { (sentence) } }
         @for sentence in summary::remarks(status) { p { (sentence) } }
         @for note in &status.notes { p.note { (line(&note.message)) } }
@@ -68,9 +69,28 @@ fn found(status: &Status, culprit: &Commit, live: bool) -> Markup {
             @for reason in model.explanation.lines() { p { (line(reason)) } }
             @if !model.fix.is_empty() { p { "To mend it: " (line(&model.fix)) } }
         }
+        @if let Some(time_spent) = summary::time_spent(status) { p.faint { (time_spent) } }
         @if live && facts::needs_a_person(status) {
             (buttons(&status.id, "model", &culprit.hash, &CONFIRM_OR_REJECT))
         }
+    }
+}
+
+fn broken_stretches(status: &Status) -> Markup {
+    let stretches = broken::stretches(status);
+    html! {
+        @for stretch in &stretches {
+            p { (stretch.title()) ":" }
+            pre.wrap { (line(stretch.error())) }
+        }
+        @if !stretches.is_empty() && status.state() != State::Running { p { (broken::REMEDY) } }
+    }
+}
+
+pub fn diff(culprit: &Commit) -> Markup {
+    html! {
+        (widgets::diff(&culprit.diff))
+        @if let Some(rest) = summary::rest_of_diff(culprit) { p.faint { (rest) } }
     }
 }
 

@@ -88,6 +88,14 @@ impl Conclusion {
             Progress::Done(result) => then(result),
         }
     }
+
+    /// Waits for a repair, and records it.
+    fn amending(repair: Progress<Option<Amendment>>, if_hopeless: impl FnOnce() -> Self) -> Self {
+        Self::awaiting(repair, |repair| match repair {
+            Some(amendment) => Self::after(Pending::Record(Event::Amendment(amendment))),
+            None => if_hopeless(),
+        })
+    }
 }
 
 /// All that a conclusion is drawn from.
@@ -212,6 +220,10 @@ impl Grounds<'_> {
                 self.repair(candidates, || self.control(candidates, || Conclusion::of(state)))
             }
             Graft { ref nodes, onto, merge } => self.graft(nodes, onto, merge),
+            Stuck(trouble @ Trouble::Untestable(end)) => {
+                let repair = Repair::new(self.case, self.lookups).advance_at_end(end);
+                Conclusion::amending(repair, || self.stuck(trouble))
+            }
             Stuck(trouble) => self.stuck(trouble),
         }
     }
@@ -300,13 +312,7 @@ impl Grounds<'_> {
     }
 
     fn repair(&self, group: &Spans, if_hopeless: impl FnOnce() -> Conclusion) -> Conclusion {
-        Conclusion::awaiting(
-            Repair::new(self.case, self.lookups).advance(group),
-            |repair| match repair {
-                Some(amendment) => Conclusion::after(Pending::Record(Event::Amendment(amendment))),
-                None => if_hopeless(),
-            },
-        )
+        Conclusion::amending(Repair::new(self.case, self.lookups).advance(group), if_hopeless)
     }
 
     fn control(&self, answer: &Spans, if_it_stands: impl FnOnce() -> Conclusion) -> Conclusion {

@@ -7,6 +7,7 @@ use polysect_search::{Node, Reduction, Spans, reduce};
 
 use super::lookups::{Diff, LookedUp, Lookup, Lookups};
 use super::progress::Progress;
+use super::stretch_end;
 use super::trial::Trial;
 use crate::case::Case;
 use crate::event::Amendment;
@@ -28,6 +29,7 @@ pub struct Repair<'a> {
 /// An untestable commit whose child is testable.
 struct Edge<'a> {
     broken: Node,
+    child: Node,
     /// From the broken commit to its child.
     diff: Diff,
     failure: &'a Outcome,
@@ -67,7 +69,36 @@ impl<'a> Repair<'a> {
                 }
             }
         }
-        Progress::Done(None)
+        self.find_edge(group)
+    }
+
+    /// The same for an older end. A test that skips it may simply not suit so old a commit, so the build must fail.
+    pub fn advance_at_end(&self, end: Node) -> Progress<Option<Amendment>> {
+        let tip = self.case.range.graph().tip();
+        match self.failures.get(&end) {
+            Some(failure) if end != tip && failure.phase <= Phase::Build => {
+                self.advance(&(0..=tip).chain([end]).collect())
+            }
+            _ => Progress::Done(None),
+        }
+    }
+
+    /// Looks for the end of the group's newest stretch.
+    fn find_edge(&self, group: &Spans) -> Progress<Option<Amendment>> {
+        let case = self.case;
+        let repairable = self
+            .failures
+            .iter()
+            .filter(|(_, failure)| failure.phase >= Phase::Setup);
+        let failed: Spans = repairable.map(|(&node, _)| node).collect();
+        let in_group = failed.intersection(group);
+        let Some(newest) = in_group.iter().max_by_key(|&node| case.range.position(node)) else {
+            return Progress::Done(None);
+        };
+        match &stretch_end::cuts(case, newest, &failed, &self.testable)[..] {
+            [] => Progress::Done(None),
+            cuts => Progress::Needs(cuts.iter().map(|&node| case.request(node)).collect()),
+        }
     }
 
     /// None unless a part of `fix` could repair commits of the group.
@@ -86,7 +117,8 @@ impl<'a> Repair<'a> {
         if self.case.ledger.decisions.amendments.iter().any(is_this) {
             return None;
         }
-        let before = group.intersection(&range.graph().ancestors(broken));
+        let older_ends: Spans = range.graph().ends().map(|(end, _)| end).collect();
+        let before = group.intersection(&range.graph().ancestors(broken).union(&older_ends));
         let commits = before
             .without(&self.testable)
             .without(&self.case.judged.overlays.barred);
@@ -99,6 +131,7 @@ impl<'a> Repair<'a> {
         let is_connected = commits.iter().any(has_same_error);
         is_connected.then_some(Edge {
             broken,
+            child: fix,
             diff,
             failure,
             commits,
@@ -114,7 +147,7 @@ impl<'a> Repair<'a> {
         };
         let is_named_in_error = |&part: &usize| {
             let name = paths[part].rsplit('/').next().unwrap_or_default();
-            edge.failure.tail.contains(name)
+            edge.failure.first_error.contains(name) || edge.failure.tail.contains(name)
         };
         let likely: Vec<usize> = (0..paths.len()).filter(is_named_in_error).collect();
         let works = |parts: &[usize]| {
@@ -160,8 +193,12 @@ impl<'a> Repair<'a> {
     }
 
     fn trial(&self, edge: &Edge, repair: Overlay) -> Trial<'a> {
-        let mut overlays = vec![repair];
-        overlays.extend(self.case.judged.overlays.at(edge.broken));
+        let layers = &self.case.judged.overlays;
+        let own = layers.at(edge.broken);
+        // The child may be testable only through a repair that needs a part of the child to apply.
+        let mut overlays = layers.at_any(&[edge.broken, edge.child]);
+        overlays.retain(|overlay| overlay.kind == OverlayKind::Repair || own.contains(overlay));
+        overlays.insert(0, repair);
         Trial::new(self.case, edge.broken, overlays)
     }
 }

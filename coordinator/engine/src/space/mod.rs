@@ -2,3 +2,4 @@
 
 pub mod overlays;
 pub mod range;
+mod where_broken;

@@ -3,10 +3,11 @@
 use polysect_search::{Node, Spans};
 
 use super::range::Range;
+use super::where_broken;
 use crate::event::Amendment;
 use crate::ids::CommitId;
-use crate::ledger::Ledger;
-use crate::spec::{Overlay, OverlayKind};
+use crate::ledger::{Ledger, Step};
+use crate::spec::{Fix, FixScope, Overlay, OverlayKind};
 
 #[derive(Default)]
 pub struct Overlays {
@@ -44,10 +45,7 @@ impl Overlays {
             overlays.add_amendment(amendment, ledger, range);
         }
         for (fix, commits) in ledger.spec.fixes.iter().zip(&range.fixes) {
-            overlays.layers.push(Layer {
-                overlay: fix.overlay.clone(),
-                commits: commits.clone(),
-            });
+            overlays.add_fix(fix, commits.clone(), ledger, range);
         }
         overlays.withdraw_distrusted(ledger, range);
         overlays
@@ -60,15 +58,30 @@ impl Overlays {
             let onto = range.node(&CommitId::from(overlay.content.as_str()));
             self.grafts.extend(onto.map(|onto| (commits.clone(), onto)));
         } else {
-            // Where a repair does not apply, the commit may build without it.
-            let refused = ledger.steps.iter().filter(|step| {
-                step.outcome
-                    .as_ref()
-                    .is_some_and(|outcome| outcome.failed_overlay.as_ref() == Some(&overlay))
-            });
-            commits = commits.without(&range.nodes(refused.map(|step| &step.lease.commit)));
+            commits = commits.without(&self.refusing(&overlay, ledger, range));
         }
         self.layers.push(Layer { overlay, commits });
+    }
+
+    fn add_fix(&mut self, fix: &Fix, mut commits: Spans, ledger: &Ledger, range: &Range) {
+        let overlay = fix.overlay.clone();
+        if matches!(fix.scope, FixScope::WhereBroken { .. }) {
+            let broken = commits.intersection(&where_broken::commits(ledger, range, &overlay));
+            commits = broken.without(&self.refusing(&overlay, ledger, range));
+        }
+        self.layers.push(Layer { overlay, commits });
+    }
+
+    /// The commits where the overlay does not apply on top of the layers so far. They may build without it. A later
+    /// repair goes below it, and may make it apply after all.
+    fn refusing(&self, overlay: &Overlay, ledger: &Ledger, range: &Range) -> Spans {
+        let refusal = |step: &Step| {
+            let failed = step.outcome.as_ref()?.failed_overlay.as_ref()?;
+            let below = step.lease.overlays.split(|other| other == overlay).next()?;
+            let node = range.node(&step.lease.commit)?;
+            (failed == overlay && same_tree(below, &self.at(node))).then_some(node)
+        };
+        ledger.steps.iter().filter_map(refusal).collect()
     }
 
     /// Only the ends keep a distrusted patch, since the user vouches for them.

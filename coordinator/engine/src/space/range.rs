@@ -7,7 +7,7 @@ use crate::spec::{Mark, Spec};
 
 pub struct Range {
     pub search: Search,
-    /// The commits that get each of the spec's fixes.
+    /// The commits that may get each of the spec's fixes.
     pub fixes: Vec<Spans>,
     /// The commits that `--skip` names.
     pub skipped: Spans,

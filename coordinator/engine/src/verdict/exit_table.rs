@@ -3,10 +3,9 @@
 use super::meaning::{Judgement, Reason, Verdict};
 use crate::event::Work;
 use crate::halt::QuestionKind;
-use crate::outcome::{End, FaultKind, Outcome, Phase};
+use crate::outcome::{End, FaultKind, Outcome, Phase, SKIP_STATUS};
 use crate::spec::{OverlayKind, Rule, Spec};
 
-const SKIP_STATUS: u32 = 125;
 /// 128 plus SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
 const CRASHES: [u32; 6] = [132, 133, 134, 135, 136, 139];
 const ASK: Verdict = Verdict::Question(QuestionKind::ExitCode);

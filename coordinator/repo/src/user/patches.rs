@@ -1,8 +1,10 @@
 //! The build fixes that the user knows of: patch files, and commits to pick.
 
+use polysect_engine::CommitId;
 use polysect_store::git::GitError;
 use polysect_store::mirror::Mirror;
 
+use crate::changes::Changes;
 use crate::diff::Line;
 
 /// Repairs a patch that Windows or an editor has given CRLF line ends, or no final newline.
@@ -51,19 +53,50 @@ pub fn of_commit(mirror: &Mirror, commit: &str) -> Vec<u8> {
         .unwrap_or_default()
 }
 
-/// The commits after `broken_by`, and up to `tips`, whose messages say that they are copies of `fix`.
-pub fn backports(mirror: &Mirror, fix: &str, broken_by: &str, tips: &[String]) -> Result<Vec<String>, GitError> {
+/// The copies of `fix` among the commits that `git rev-list` names for `range`: those whose messages say so, and
+/// those that change its files in the same way.
+pub fn backports(mirror: &Mirror, fix: &str, range: &[String]) -> Result<Vec<String>, GitError> {
     let phrases = [
         format!("--grep=cherry picked from commit {fix}"),
         format!("--grep=commit {fix} upstream"),
         format!("--grep=Upstream commit {fix}"),
     ];
-    mirror
-        .git(["rev-list", "--fixed-strings"])
-        .args(phrases)
-        .args(tips)
-        .args([format!("^{broken_by}")])
-        .lines()
+    let by_message = mirror.git(["rev-list", "--fixed-strings"]).args(phrases);
+    let mut copies = by_message.args(range).lines()?;
+    // A partial clone may lack the files. The pick itself then notices most copies.
+    let by_change = same_changes(mirror, fix, range).unwrap_or_default();
+    copies.extend(by_change.into_iter().filter(|copy| copy != fix));
+    copies.sort();
+    copies.dedup();
+    Ok(copies)
+}
+
+fn same_changes(mirror: &Mirror, fix: &str, range: &[String]) -> Result<Vec<String>, GitError> {
+    let fix_id = CommitId::from(fix);
+    let changes = Changes {
+        mirror,
+        from: None,
+        to: &fix_id,
+    };
+    let paths = changes.paths()?;
+    // A merge has none, and to git no paths would mean all of them.
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let in_paths = |words: &[&str], revisions: &[String]| {
+        let git = mirror.git(words).args(revisions).args(["--"]).args(&paths);
+        git.env("GIT_LITERAL_PATHSPECS", "1").unattended()
+    };
+    let mut commits = in_paths(&["rev-list", "--no-merges", "--full-history"], range).lines()?;
+    commits.push(fix.to_owned());
+    // No context, since the lines around a backport often differ.
+    let diffs = in_paths(&["diff-tree", "--stdin", "-p", "-U0", "--full-index"], &[]).lines_in(&commits);
+    let listing = mirror.git(["patch-id", "--stable"]).input(diffs.bytes()?).text()?;
+
+    let ids: Vec<(&str, &str)> = listing.lines().filter_map(|line| line.split_once(' ')).collect();
+    let of_fix = ids.iter().find(|(_, commit)| *commit == fix).map(|(id, _)| id);
+    let same = ids.iter().filter(|(id, _)| Some(id) == of_fix);
+    Ok(same.map(|(_, commit)| (*commit).to_owned()).collect())
 }
 
 #[test]
