@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::checkout::reuse::Reusable;
 use crate::config::Config;
 use crate::rig::{self, Rig};
 use crate::transfer::Transfers;
@@ -9,6 +10,7 @@ use crate::transfer::Transfers;
 pub struct Agent {
     pub config: Config,
     pub transfers: Transfers,
+    pub reusable: Reusable,
     rigs: Vec<Rig>,
 }
 
@@ -19,6 +21,7 @@ impl Agent {
         Ok(Self {
             config,
             transfers,
+            reusable: Reusable::default(),
             rigs,
         })
     }

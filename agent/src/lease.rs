@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use polysect_store::archive;
 
 /// The right to answer for one step, with everything needed to run it.
+#[derive(Clone)]
 pub struct Lease {
     pub id: u64,
     pub bisect: String,
@@ -26,6 +27,20 @@ pub struct Lease {
     pub rig: Option<String>,
     /// The bisect's leases whose checkouts must still be left as they are.
     pub held: Vec<u64>,
+    /// If versions are bisected, the one that the commit stands for.
+    pub version: String,
+    /// Whether a checkout that still has this very build may skip the build command.
+    pub may_reuse_build: bool,
+    /// The build that this one must be made over.
+    pub after: Option<Box<Lease>>,
+}
+
+/// The user's checkout, to build in.
+#[derive(Clone)]
+pub enum InPlace {
+    Itself(PathBuf),
+    /// Each slot sees a copy at this path.
+    Copies(PathBuf),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +53,7 @@ pub enum Work {
 }
 
 /// The repository.
+#[derive(Clone)]
 pub struct Source {
     /// The name of its mirror.
     pub key: String,
@@ -54,9 +70,13 @@ pub struct Source {
 }
 
 /// How a bisect builds and tests. An empty command is not run, and a timeout of zero is none.
+#[derive(Clone)]
 pub struct Settings {
     pub setup: String,
     pub build: String,
+    /// Replaces `build` for a ready-made build.
+    pub fetch: String,
+    pub in_place: Option<InPlace>,
     /// The test as the user wrote it.
     pub test: String,
     /// The test as it is run: it also keeps the test's picture.
@@ -89,6 +109,7 @@ pub struct Settings {
 }
 
 /// The commands for a rig, which run there before the test.
+#[derive(Clone)]
 pub struct RigSettings {
     pub health: String,
     pub install: String,
@@ -110,7 +131,7 @@ pub struct Overlay {
     pub name: String,
 }
 
-/// All but `Merge` are patches.
+/// All but `Merge` and `Prebuilt` are patches.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OverlayKind {
     Patch,
@@ -119,6 +140,7 @@ pub enum OverlayKind {
     Repair,
     Revert,
     Merge,
+    Prebuilt,
     /// A kind from a later version, with its number in the protocol.
     Unknown(i32),
 }
@@ -127,7 +149,25 @@ impl Lease {
     pub fn patches(&self) -> impl Iterator<Item = &Overlay> {
         self.overlays
             .iter()
-            .filter(|overlay| overlay.kind != OverlayKind::Merge)
+            .filter(|overlay| !matches!(overlay.kind, OverlayKind::Merge | OverlayKind::Prebuilt))
+    }
+
+    /// The command that makes the build, or fetches it.
+    pub fn build_line(&self) -> &str {
+        let is_prebuilt = self
+            .overlays
+            .iter()
+            .any(|overlay| overlay.kind == OverlayKind::Prebuilt);
+        if is_prebuilt {
+            &self.settings.fetch
+        } else {
+            &self.settings.build
+        }
+    }
+
+    /// An artifact is tested in one of our own checkouts, wherever it was built.
+    pub fn in_place(&self) -> Option<&InPlace> {
+        self.settings.in_place.as_ref().filter(|_| self.work != Work::Test)
     }
 
     pub fn merges(&self) -> impl Iterator<Item = &Overlay> {

@@ -6,6 +6,7 @@
 mod agent;
 mod checkout;
 mod config;
+pub mod in_place;
 mod lease;
 mod outcome;
 mod process;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use polysect_proto::{Picture, Reading};
 
 use crate::lease::Overlay;
+use serde::{Deserialize, Serialize};
 
 /// A step fills this in as it goes.
 #[derive(Default)]
@@ -20,6 +21,9 @@ pub struct Outcome {
     pub distance: Option<u32>,
     /// An id for the files of other commits that lay in the checkout; zero if there were none.
     pub leftovers: u64,
+    pub origin: Option<Origin>,
+    /// Whether the build command was skipped, since the checkout had this very build.
+    pub reused_build: bool,
     pub failed_overlay: Option<Overlay>,
     pub build_ms: u64,
     pub test_ms: u64,
@@ -30,6 +34,14 @@ pub struct Outcome {
     /// The files in `BISECT_OUT` that are uploaded.
     pub kept: Vec<String>,
     pub picture: Option<Picture>,
+}
+
+/// The build that a checkout held before another commit was built over it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Origin {
+    pub commit: String,
+    /// Whether it had no leftovers.
+    pub clean: bool,
 }
 
 /// A summary of what a command printed.

@@ -31,6 +31,14 @@ impl Stop {
         Self(End::Refusal(message.into()))
     }
 
+    /// For a failure that is not the commit's doing, even if git refused.
+    pub fn into_fault(self, what: &str) -> Self {
+        match self.0 {
+            End::Refusal(why) => Self::fault(FaultKind::Unspecified, format!("{what}: {why}")),
+            _ => self,
+        }
+    }
+
     pub fn is_fault(&self, kind: FaultKind) -> bool {
         matches!(&self.0, End::Fault(fault) if fault.kind == kind)
     }

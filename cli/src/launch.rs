@@ -7,6 +7,7 @@ use polysect_client::invocation::Invocation;
 use polysect_proto::{Empty, ResumeRequest, StartRequest, State, Status};
 use polysect_repo::user::location::{is_url, origin};
 
+use crate::in_place;
 use crate::inputs::Inputs;
 use crate::options::Options;
 use crate::rigs;
@@ -46,6 +47,9 @@ pub async fn start(session: &Session, draft: Draft) -> Result<Status> {
 ///
 /// Returns the new status, and the options to follow the bisect with.
 pub async fn resume(session: &Session, status: &Status, flags: Options) -> Result<(Status, Options)> {
+    if session.reach == Reach::Own {
+        in_place::recover_for(status)?;
+    }
     let mut invocation = Invocation::of(status);
     let first_origin = &status.spec().source().origin;
     let is_at_origin =

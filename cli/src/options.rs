@@ -35,6 +35,9 @@ pub struct Options {
     /// Start from a log of `git bisect` or of `polysect log`
     #[arg(long, value_name = "FILE", help_heading = "Range")]
     pub replay: Option<PathBuf>,
+    /// Bisect the lines of this file, oldest first, with no repository; steps see $BISECT_VERSION
+    #[arg(long, value_name = "FILE", help_heading = "Range")]
+    pub versions: Option<PathBuf>,
 
     /// Local slots [default: 1]; with a fleet, the most steps at once
     #[arg(short, long, value_name = "N", help_heading = "Steps")]
@@ -45,6 +48,15 @@ pub struct Options {
     /// Build the commit; a failure skips it
     #[arg(long, value_name = "LINE", help_heading = "Steps")]
     pub build: Option<String>,
+    /// Start from your own checkout, with its build and its uncommitted edits; with -j, from copies of it
+    #[arg(long, help_heading = "Steps", switch())]
+    pub in_place: Option<bool>,
+    /// The revisions that have ready-made builds, one on a line; they are tested first
+    #[arg(long, value_name = "FILE", help_heading = "Steps")]
+    pub prebuilt: Option<PathBuf>,
+    /// Get a ready-made build, in place of --build
+    #[arg(long, value_name = "LINE", help_heading = "Steps")]
+    pub fetch: Option<String>,
     /// The test: exit 0 is good, 125 skips, 1 to 127 is bad, and anything higher halts
     #[arg(long, value_name = "LINE", help_heading = "Steps")]
     pub test: Option<String>,
@@ -260,7 +272,13 @@ impl Options {
 
     /// Makes its paths absolute, so that they mean the same from any folder.
     pub fn anchor(mut self, base: &Path) -> Self {
-        for path in [&mut self.replay, &mut self.ssh_config].into_iter().flatten() {
+        let paths = [
+            &mut self.replay,
+            &mut self.ssh_config,
+            &mut self.prebuilt,
+            &mut self.versions,
+        ];
+        for path in paths.into_iter().flatten() {
             *path = anchored(base, &path);
         }
         for patch in &mut self.patch {

@@ -6,6 +6,8 @@ use anyhow::Result;
 use polysect_repo::user::Repo;
 use polysect_repo::user::location::{is_url, origin};
 
+use crate::lists;
+
 /// A URL is cloned the first time, and not fetched again.
 pub fn open(location: &str, state_dir: &Path) -> Result<Repo> {
     Ok(Repo::open(location, state_dir, false, announce_clone)?)
@@ -14,6 +16,11 @@ pub fn open(location: &str, state_dir: &Path) -> Result<Repo> {
 /// A URL's clone fetches what is new. With no location, it is the repository around the current folder.
 pub fn open_fresh(location: Option<&str>, state_dir: &Path) -> Result<Repo> {
     Ok(Repo::open(location.unwrap_or("."), state_dir, true, announce_clone)?)
+}
+
+/// The history that stands for the lines of a `--versions` file.
+pub fn of_versions(file: &Path, state_dir: &Path) -> Result<Repo> {
+    Ok(Repo::of_versions(file, lists::versions(file)?, state_dir)?)
 }
 
 fn announce_clone(url: &str) {

@@ -1,5 +1,6 @@
 //! A command's connection to a coordinator: a fleet's, a live local run's, or one in this process.
 
+use std::path::Path;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -187,7 +188,12 @@ impl Session {
         let all = self.list().await?;
         let here = settings::here()?;
 
-        let is_of_repository = |status: &&Status| wanted_origin.as_ref() == Some(&status.spec().source().origin);
+        let is_of_repository = |status: &&Status| {
+            let is_of_versions_here = self.place.repo.is_none()
+                && !status.spec().versions.is_empty()
+                && Invocation::of(status).folder == here;
+            is_of_versions_here || wanted_origin.as_ref() == Some(&status.spec().source().origin)
+        };
         let of_repository = all.iter().find(is_of_repository);
         if of_repository.is_some() || self.place.repo.is_some() {
             return Ok(of_repository.cloned());
@@ -201,6 +207,9 @@ impl Session {
     /// A bisect's repository: the one that it was started in if that is on this machine, or else the user's own clone.
     pub fn repo_of(&self, status: &Status) -> Result<Repo> {
         let stored = Invocation::of(status).repo;
+        if !status.spec().versions.is_empty() {
+            return repository::of_versions(Path::new(&stored), &self.state.0);
+        }
         let was_started_here = origin(&stored) == status.spec().source().origin;
         let location = match self.place.repo.as_deref() {
             // The stored URL has lost its password, which the given one may have.
@@ -213,6 +222,9 @@ impl Session {
 
     /// A whole hash if the repository is at hand. Otherwise the start of one will do for the coordinator.
     pub fn resolve(&self, status: &Status, revision: &str) -> Result<String> {
+        if let Some((hash, _)) = status.spec().versions.iter().find(|(_, version)| *version == revision) {
+            return Ok(hash.clone());
+        }
         let looks_like_a_hash = revision.len() >= 4 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
         match self.repo_of(status).and_then(|repo| Ok(repo.commit("REV", revision)?)) {
             Ok(hash) => Ok(hash),

@@ -4,6 +4,7 @@ mod connect;
 mod messages;
 mod result;
 mod token;
+mod versions;
 
 #[allow(clippy::large_enum_variant)]
 mod generated {

@@ -121,6 +121,16 @@ impl Status {
     }
 }
 
+impl crate::Repair {
+    /// Its name. An earlier coordinator gives none.
+    pub fn title(&self) -> String {
+        match self.name.as_str() {
+            "" => format!("a part of {}", short(&self.fix)),
+            name => name.to_owned(),
+        }
+    }
+}
+
 impl Verdict {
     pub fn bad_if(bad: bool) -> Self {
         if bad { Self::Bad } else { Self::Good }

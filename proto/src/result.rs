@@ -15,9 +15,10 @@ impl Probe {
 impl Status {
     pub fn to_json(&self) -> Value {
         let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+        let spec = self.spec();
         let probe = |probe: &Probe| {
             let mut object = json!({
-                "commit": probe.commit,
+                "commit": spec.name_of(&probe.commit),
                 "verdict": probe.verdict().word(),
                 "source": probe.source,
                 "worker": text(&probe.worker),
@@ -27,6 +28,9 @@ impl Status {
                 "value": probe.value,
                 "seconds": probe.duration_ms as f64 / 1000.0,
             });
+            if probe.prebuilt {
+                object["prebuilt"] = true.into();
+            }
             if !probe.error.is_empty() {
                 object["error"] = probe.error.as_str().into();
             }
@@ -36,15 +40,15 @@ impl Status {
         json!({
             "id": self.id,
             "state": self.state().word(),
-            "culprit": self.culprit.as_ref().map(|commit| &commit.hash),
-            "lead": self.lead.as_ref().map(|lead| &lead.hash),
-            "candidates": self.candidates.iter().map(|candidate| &candidate.hash).collect::<Vec<_>>(),
+            "culprit": self.culprit.as_ref().map(|commit| spec.name_of(&commit.hash)),
+            "lead": self.lead.as_ref().map(|lead| spec.name_of(&lead.hash)),
+            "candidates": self.candidates.iter().map(|candidate| spec.name_of(&candidate.hash)).collect::<Vec<_>>(),
             "confidence": self.confidence,
             "verified": self.verified,
             "halt": self.halt.as_ref().map(|halt| json!({
                 "reason": halt.reason,
-                "commit": text(&halt.commit),
-                "message": halt.message,
+                "commit": text(spec.name_of(&halt.commit)),
+                "message": spec.with_versions(&halt.message),
                 "worker": text(&halt.worker),
                 "checkout": text(&halt.folder),
                 "output": text(&halt.tail),
@@ -80,20 +84,24 @@ impl Status {
                 "explanation": text(&model.explanation),
                 "fix": text(&model.fix),
             })),
-            "notes": self.notes.iter().map(|note| json!({"kind": note.kind, "message": note.message})).collect::<Vec<_>>(),
+            "notes": self.notes.iter().map(|note| json!({
+                "kind": note.kind,
+                "message": spec.with_versions(&note.message),
+            })).collect::<Vec<_>>(),
             "seconds": self.working_ms as f64 / 1000.0,
         })
     }
 
     /// Where the bisect stands, in one line.
     pub fn headline(&self) -> String {
-        match (self.state(), &self.culprit, &self.halt) {
+        let headline = match (self.state(), &self.culprit, &self.halt) {
             (_, Some(culprit), _) => format!("found {} {}", short(&culprit.hash), culprit.subject),
             (_, _, Some(halt)) => format!("halted ({}): {}", halt.reason, halt.message),
             (State::Ambiguous, ..) => format!("ambiguous: one of {} commits", self.candidates_left),
             (State::Running, ..) if !self.waiting.is_empty() => format!("waiting: {}", self.waiting),
             (State::Running, ..) => format!("running: {} of {} commits left", self.candidates_left, self.commits),
             (state, ..) => state.word(),
-        }
+        };
+        self.spec().with_versions(&headline)
     }
 }

@@ -9,6 +9,8 @@ use polysect_store::files;
 use serde::{Deserialize, Serialize};
 
 use super::carried::Carried;
+use crate::lease::Lease;
+use crate::outcome::Origin;
 
 /// Paths are relative to the checkout's tree.
 #[derive(Default, Serialize, Deserialize)]
@@ -21,6 +23,11 @@ pub struct Contents {
     pub set_up: bool,
     /// The build identity of the last step that ran to its end here.
     pub built: String,
+    /// That step's commit.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub commit: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     /// Whether that step built ahead of a test, which then need not build again.
     pub prebuilt: bool,
     /// A random id for the untracked files that other commits left here; zero if there are none.
@@ -37,6 +44,25 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// Forgets the build, since the checkout is about to change. Returns how many commits it moves.
+    pub fn begin_move(&mut self, lease: &Lease) -> u32 {
+        let built = std::mem::take(&mut self.built);
+        let commit = std::mem::take(&mut self.commit);
+        let commits_apart = std::mem::replace(&mut self.position, lease.position).abs_diff(lease.position);
+        if built == lease.build_identity() {
+            return 0;
+        }
+        let clean = self.leftovers == 0;
+        self.origin = (!commit.is_empty()).then_some(Origin { commit, clean });
+        commits_apart.max(1)
+    }
+
+    /// Whether the lease's build, if it is made here now, is made over the one that it names.
+    pub fn follows(&self, lease: &Lease, after: &Lease) -> bool {
+        let was_made_so = self.origin.as_ref().is_some_and(|origin| origin.commit == after.commit);
+        self.built == after.build_identity() || (self.built == lease.build_identity() && was_made_so)
+    }
+
     pub fn path(folder: &Path) -> PathBuf {
         folder.join("contents.json")
     }

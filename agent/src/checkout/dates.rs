@@ -43,6 +43,14 @@ impl Snapshot {
     }
 }
 
+/// Makes a file newer than anything that was built. A link is left as it is.
+pub fn touch(path: &Path) -> io::Result<()> {
+    if path.is_symlink() {
+        return Ok(());
+    }
+    File::open(path)?.set_modified(SystemTime::now())
+}
+
 /// Makes a file older than any source, so that a build does not take it for up to date.
 pub fn backdate(path: &Path) -> io::Result<()> {
     File::open(path)?.set_modified(SystemTime::UNIX_EPOCH + EPOCH_TO_1990)

@@ -2,6 +2,7 @@
 //!
 //! It is written anew for each step, so that nothing that a script did to it outlives the step.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -11,6 +12,8 @@ use polysect_store::blobs::Blobs;
 use polysect_store::files;
 use polysect_store::git::setting;
 use polysect_store::mirror::Mirror;
+
+use crate::in_place::mount::Mount;
 
 /// The index is dealt with separately. Objects and LFS files that were fetched lazily are worth keeping.
 const KEPT: [&str; 3] = ["index", "objects", "lfs"];
@@ -28,6 +31,7 @@ pub struct GitDir<'a> {
     pub refs: &'a str,
     /// A submodule does not get the user's refs, settings, attributes and excludes.
     pub is_submodule: bool,
+    pub mount: Option<&'a Mount>,
 }
 
 impl GitDir<'_> {
@@ -57,7 +61,17 @@ impl GitDir<'_> {
     fn alternates(&self) -> Vec<u8> {
         let objects = self.mirror.path().join("objects");
         let inherited = fs::read(objects.join("info/alternates")).unwrap_or_default();
-        [objects.as_os_str().as_bytes(), b"\n", &inherited].concat()
+        let mut listing = [objects.as_os_str().as_bytes(), b"\n", &inherited].concat();
+        // The mount hides the folders that lie in the user's checkout.
+        for folder in inherited.split(|&byte| byte == b'\n').map(OsStr::from_bytes) {
+            if let Some(mount) = self.mount
+                && let Ok(inside) = Path::new(folder).strip_prefix(&mount.root)
+            {
+                listing.extend(mount.view().join(inside).as_os_str().as_bytes());
+                listing.push(b'\n');
+            }
+        }
+        listing
     }
 
     /// Does nothing if the mirror has no such file.

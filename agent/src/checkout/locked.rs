@@ -10,6 +10,8 @@ use polysect_store::files;
 
 use super::contents::Contents;
 use super::repository::Repository;
+use crate::in_place::UserRepository;
+use crate::in_place::mount::Mount;
 
 pub struct Checkout {
     /// Holds the tree, and our own files about it.
@@ -19,7 +21,17 @@ pub struct Checkout {
     /// The repository's top folder.
     pub root: PathBuf,
     pub contents: Contents,
+    pub owner: Owner,
     lock: File,
+}
+
+#[derive(Clone)]
+pub enum Owner {
+    Us,
+    /// It is ours, but commands see it at this path of the user's checkout.
+    UsSeenAt(PathBuf),
+    /// Its tree is its root, and must never be removed.
+    User(UserRepository),
 }
 
 /// Locks the checkout in `folder`. Returns None if someone else holds the lock.
@@ -29,19 +41,59 @@ pub fn try_lock(folder: &Path) -> io::Result<Option<File>> {
 
 impl Checkout {
     /// Makes the folder if need be. Returns None if the checkout is in use.
-    pub(super) fn try_open(folder: PathBuf, root_in_tree: &Path) -> io::Result<Option<Self>> {
+    pub(super) fn try_open(folder: PathBuf, root_in_tree: &Path, owner: Owner) -> io::Result<Option<Self>> {
         fs::create_dir_all(&folder)?;
         let Some(lock) = try_lock(&folder)? else {
             return Ok(None);
         };
-        let tree = fs::canonicalize(&folder)?.join("tree");
+        let folder = fs::canonicalize(folder)?;
+        let tree = folder.join("tree");
         Ok(Some(Self {
             contents: Contents::read(&folder),
             root: tree.join(root_in_tree),
             tree,
             folder,
+            owner,
             lock,
         }))
+    }
+
+    /// Waits while the checkout is being given back.
+    pub(super) fn of_user(user: UserRepository) -> io::Result<Self> {
+        let lock = user.step_lock()?;
+        lock.lock()?;
+        let contents = if user.is_borrowed() {
+            Contents::read(&user.saved())
+        } else {
+            Contents::default()
+        };
+        Ok(Self {
+            folder: user.saved(),
+            tree: user.root.clone(),
+            root: user.root.clone(),
+            contents,
+            owner: Owner::User(user),
+            lock,
+        })
+    }
+
+    /// The root, as commands see it.
+    pub fn seen_root(&self) -> &Path {
+        match &self.owner {
+            Owner::UsSeenAt(root) => root,
+            _ => &self.root,
+        }
+    }
+
+    pub fn mount(&self) -> Option<Mount> {
+        let Owner::UsSeenAt(root) = &self.owner else {
+            return None;
+        };
+        Some(Mount {
+            copy: self.root.clone(),
+            root: root.clone(),
+            folder: self.folder.clone(),
+        })
     }
 
     pub fn save(&self) -> io::Result<()> {
@@ -64,6 +116,10 @@ impl Checkout {
 
     /// Leaves an empty root.
     pub(super) fn wipe(&mut self) -> io::Result<()> {
+        assert!(
+            !matches!(self.owner, Owner::User(_)),
+            "the user's checkout is never wiped"
+        );
         self.contents = Contents::default();
         self.save()?;
         files::remove(&self.tree)?;

@@ -2,15 +2,19 @@
 
 mod carried;
 mod contents;
-mod dates;
+pub mod dates;
 mod git_dir;
 mod locked;
 mod patch;
 mod plain_diff;
 pub mod pool;
 mod repository;
+pub mod reuse;
+mod seed;
 pub mod submodule;
 mod update;
+mod update_in_place;
 
-pub use locked::Checkout;
+pub use locked::{Checkout, Owner};
 pub use update::Update;
+pub use update_in_place::UpdateInPlace;

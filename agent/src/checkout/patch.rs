@@ -10,6 +10,7 @@ use polysect_store::git::{Git, GitError, fields, is_hash};
 use super::plain_diff::{self, lines};
 use super::repository::Repository;
 use super::submodule::Link;
+use crate::lease::{Overlay, OverlayKind, Settings};
 
 pub struct Patch<'a> {
     text: Vec<u8>,
@@ -62,9 +63,20 @@ impl<'a> Patch<'a> {
         Ok(paths)
     }
 
+    /// A pick whose patch does not apply is cherry-picked.
+    pub fn apply_as(&self, overlay: &Overlay, settings: &Settings) -> Result<(), GitError> {
+        match (
+            self.apply(overlay.kind == OverlayKind::Pick),
+            settings.picks.get(&overlay.content),
+        ) {
+            (Err(GitError::Refused(_)), Some(commit)) if self.repository.cherry_pick(commit)? => Ok(()),
+            (applied, _) => applied,
+        }
+    }
+
     /// A commit that has the change already is left as it is. With `may_be_present`, that is checked first for a patch
     /// that only adds lines, since git could apply such a patch a second time.
-    pub fn apply(&self, may_be_present: bool) -> Result<(), GitError> {
+    fn apply(&self, may_be_present: bool) -> Result<(), GitError> {
         if may_be_present && !self.removes_lines() && self.is_present()? {
             return Ok(());
         }
@@ -88,7 +100,8 @@ impl<'a> Patch<'a> {
     fn apply_three_way(&self) -> Result<bool, GitError> {
         let update_index = self.repository.git(["update-index", "--add", "--remove", "--"]);
         update_index.args(&self.paths).succeeds()?;
-        let trial_index = self.repository.git_dir().join("trial-index");
+        let folder = tempfile::tempdir_in(self.repository.git_dir())?;
+        let trial_index = folder.path().join("index");
         std::fs::copy(self.repository.index(), &trial_index)?;
         let trial = self
             .git_apply(&["--3way", "--cached"])

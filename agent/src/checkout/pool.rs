@@ -13,7 +13,10 @@ use polysect_store::files;
 use polysect_text::key;
 
 use super::contents::Contents;
+use super::locked::Owner;
 use super::locked::{self, Checkout};
+use crate::in_place::UserRepository;
+use crate::lease::InPlace;
 use crate::lease::{Lease, Work};
 
 /// Lets one step of this process choose at a time.
@@ -22,8 +25,12 @@ static CHOOSING: Mutex<()> = Mutex::new(());
 /// Takes the free checkout that is nearest to the lease's commit, or a new one.
 pub(crate) fn take(state_dir: &Path, lease: &Lease) -> io::Result<Checkout> {
     let root_in_tree = lease.root_in_tree();
-    let way = way_of_building(lease);
-    let group_name = format!("{}-{}", lease.source.key, &way[..8]);
+    let (owner, suffix) = match lease.in_place() {
+        Some(InPlace::Itself(root)) => return Checkout::of_user(UserRepository::open(root).map_err(io::Error::other)?),
+        Some(InPlace::Copies(root)) => (Owner::UsSeenAt(root.clone()), copies_suffix(&lease.bisect)),
+        None => (Owner::Us, String::new()),
+    };
+    let group_name = format!("{}-{}{suffix}", lease.source.key, &way_of_building(lease)[..8]);
     let group = state_dir.join("checkouts").join(group_name);
     files::private_dir(&group)?;
 
@@ -33,7 +40,7 @@ pub(crate) fn take(state_dir: &Path, lease: &Lease) -> io::Result<Checkout> {
     let numbered = (1u32..).map(|number| group.join(number.to_string()));
     let new = numbered.filter(|folder| !folder.exists());
     for folder in existing.into_iter().chain(new) {
-        if let Some(mut checkout) = Checkout::try_open(folder, &root_in_tree)?
+        if let Some(mut checkout) = Checkout::try_open(folder, &root_in_tree, owner.clone())?
             && !is_held(&checkout.contents, lease, &identity)
         {
             checkout.contents.held = None;
@@ -41,6 +48,20 @@ pub(crate) fn take(state_dir: &Path, lease: &Lease) -> io::Result<Checkout> {
         }
     }
     unreachable!("there is no last number")
+}
+
+/// Each bisect copies the user's checkout anew, since that changes from day to day.
+fn copies_suffix(bisect: &str) -> String {
+    format!("-copies-{}", key([bisect]))
+}
+
+/// Removes the copies of the user's checkout that a bisect has made.
+pub fn remove_copies(state_dir: &Path, bisect: &str) -> io::Result<()> {
+    let groups = files::list(&state_dir.join("checkouts"));
+    let mut ours = groups
+        .iter()
+        .filter(|group| group.to_string_lossy().ends_with(&copies_suffix(bisect)));
+    ours.try_for_each(|group| files::remove(group))
 }
 
 /// A digest that is equal for steps that can share checkouts.
@@ -51,10 +72,10 @@ fn way_of_building(lease: &Lease) -> String {
     let tests_artifact = lease.work == Work::Test;
     let kind = if tests_artifact { "test" } else { "" };
     // If there is no build command, the test does the building.
-    let command = if settings.build.is_empty() || tests_artifact {
+    let command = if lease.build_line().is_empty() || tests_artifact {
         &settings.test
     } else {
-        &settings.build
+        lease.build_line()
     };
     key([settings.setup.as_str(), command, &root_in_tree.to_string_lossy(), kind])
 }
@@ -64,7 +85,10 @@ fn best_first(group: &Path, lease: &Lease, identity: &str) -> Vec<PathBuf> {
     let mut folders = files::list(group);
     folders.sort_by_cached_key(|folder| {
         let contents = Contents::read(folder);
-        let ready = contents.built == identity && (!lease.clean || contents.leftovers == 0);
+        let ready = match &lease.after {
+            Some(after) => contents.follows(lease, after),
+            None => contents.built == identity && (!lease.clean || contents.leftovers == 0),
+        };
         let distance = contents.position.abs_diff(lease.position);
         (!ready, !contents.intact, distance)
     });

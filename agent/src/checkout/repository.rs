@@ -15,13 +15,27 @@ use crate::stop::Stop;
 
 pub struct Repository {
     pub folder: PathBuf,
+    git_dir: PathBuf,
     /// Our own copy of the index. It lies outside the tree, since a script may change the one in `.git`.
     saved_index: PathBuf,
 }
 
 impl Repository {
     pub fn new(folder: PathBuf, saved_index: PathBuf) -> Self {
-        Self { folder, saved_index }
+        Self {
+            git_dir: folder.join(".git"),
+            folder,
+            saved_index,
+        }
+    }
+
+    /// For patching only: the user's `.git` is never written anew.
+    pub fn of_user(folder: PathBuf, git_dir: PathBuf) -> Self {
+        Self {
+            folder,
+            git_dir,
+            saved_index: PathBuf::new(),
+        }
     }
 
     pub fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Git {
@@ -32,7 +46,7 @@ impl Repository {
     }
 
     pub fn git_dir(&self) -> PathBuf {
-        self.folder.join(".git")
+        self.git_dir.clone()
     }
 
     pub fn index(&self) -> PathBuf {
@@ -54,6 +68,22 @@ impl Repository {
         }
         reset().bytes()?;
         Ok(())
+    }
+
+    /// Writes the `.git` folder for files that are there already, and leaves them as they are.
+    pub fn adopt(&self, git_dir: &GitDir) -> Result<(), Stop> {
+        git_dir.write(&self.git_dir)?;
+        self.git(["read-tree", git_dir.head]).bytes()?;
+        self.git(["update-index", "-q", "--refresh"]).succeeds()?;
+        Ok(self.save_index()?)
+    }
+
+    pub fn is_tracked(&self, path: &Path) -> Result<bool, GitError> {
+        let listed = self
+            .git(["--literal-pathspecs", "ls-files", "--"])
+            .args([path])
+            .bytes()?;
+        Ok(!listed.is_empty())
     }
 
     pub fn save_index(&self) -> io::Result<()> {
@@ -91,9 +121,15 @@ impl Repository {
     pub fn cherry_pick(&self, commit: &str) -> Result<bool, GitError> {
         // git merges into the index, so that must have the earlier patches.
         self.git(["add", "--update"]).bytes()?;
-        self.git(["-c", "rerere.enabled=false"])
-            .args(["cherry-pick", "--no-commit", "--mainline", "1", commit])
-            .succeeds()
+        let ours = self.git(["write-tree"]).text()?;
+        let pick = self.git(["-c", "rerere.enabled=false", "cherry-pick", "--no-commit"]);
+        let merged = pick.args(["--mainline", "1", commit]).succeeds()?;
+        if !merged {
+            self.git(["read-tree", "--reset", "-u", &ours]).bytes()?;
+        }
+        // It would be offered as the message of the user's next commit.
+        files::remove(&self.git_dir.join("MERGE_MSG"))?;
+        Ok(merged)
     }
 
     /// Whether `counts` is true for the absolute path of any untracked file.

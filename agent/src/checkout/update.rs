@@ -17,8 +17,10 @@ use super::dates::{self, Snapshot};
 use super::git_dir::GitDir;
 use super::locked::Checkout;
 use super::patch::Patch;
+use super::seed;
 use super::submodule;
-use crate::lease::{Lease, Overlay, OverlayKind};
+use crate::in_place::mount::Mount;
+use crate::lease::{Lease, Overlay};
 use crate::outcome::{End, FaultKind, Outcome, Phase};
 use crate::stop::Stop;
 
@@ -36,6 +38,19 @@ enum Attempt {
     Done,
     /// A patch does not apply, and would not apply to a fresh checkout either.
     PatchRefused(Stop),
+}
+
+/// For the root, at the lease's commit.
+fn git_dir<'a>(mirror: &'a Mirror, blobs: &'a Blobs, lease: &'a Lease, mount: Option<&'a Mount>) -> GitDir<'a> {
+    GitDir {
+        mirror,
+        blobs,
+        head: &lease.commit,
+        config: &lease.source.git_config,
+        refs: &lease.source.refs,
+        is_submodule: false,
+        mount,
+    }
 }
 
 impl Update<'_> {
@@ -62,19 +77,26 @@ impl Update<'_> {
 
     fn reuse_or_start_afresh(&mut self, outcome: &mut Outcome) -> Result<Attempt, Stop> {
         let contents = &self.checkout.contents;
-        let same_build = contents.built == self.lease.build_identity();
-        let is_clean = same_build && contents.leftovers == 0;
+        let is_clean = contents.built == self.lease.build_identity() && contents.leftovers == 0;
         if self.checkout.is_intact() && (is_clean || !self.lease.clean) {
-            let commits_apart = contents.position.abs_diff(self.lease.position);
-            outcome.distance = Some(if same_build { 0 } else { commits_apart.max(1) });
-            match self.attempt(!same_build, outcome) {
+            let distance = self.checkout.contents.begin_move(self.lease);
+            outcome.distance = Some(distance);
+            match self.attempt(distance > 0, outcome) {
                 Err(stop) if !stop.is_fault(FaultKind::DiskFull) => tracing::debug!("checking out afresh: {stop:?}"),
                 result => return result,
             }
         }
+
         outcome.distance = None;
         outcome.failed_overlay = None;
         self.checkout.wipe()?;
+        self.checkout.contents.position = self.lease.position;
+        if let Some(mount) = self.checkout.mount() {
+            let git_dir = git_dir(self.mirror, self.blobs, self.lease, Some(&mount));
+            seed::copy(self.checkout, &mount, &git_dir)
+                .map_err(|stop| stop.into_fault("your checkout cannot be copied"))?;
+            self.checkout.contents.leftovers = fastrand::u64(1..);
+        }
         self.attempt(false, outcome)
     }
 
@@ -111,10 +133,7 @@ impl Update<'_> {
 
     /// Records that the checkout is being changed.
     fn begin(&mut self) -> io::Result<()> {
-        let contents = &mut self.checkout.contents;
-        contents.intact = false;
-        contents.built.clear();
-        contents.position = self.lease.position;
+        self.checkout.contents.intact = false;
         self.checkout.save()
     }
 
@@ -225,13 +244,11 @@ impl Update<'_> {
     }
 
     fn check_out_repository(&self, folder: &Path, commit: &str) -> Result<(), Stop> {
+        let mount = self.checkout.mount();
         self.checkout.repository(folder).check_out(&GitDir {
-            mirror: self.mirror,
-            blobs: self.blobs,
             head: commit,
-            config: &self.lease.source.git_config,
-            refs: &self.lease.source.refs,
             is_submodule: folder != self.checkout.root,
+            ..git_dir(self.mirror, self.blobs, self.lease, mount.as_ref())
         })
     }
 
@@ -280,14 +297,7 @@ impl Update<'_> {
                 self.checkout.contents.written.push(written);
             }
         }
-        let may_be_present = overlay.kind == OverlayKind::Pick;
-        match (
-            patch.apply(may_be_present),
-            self.lease.settings.picks.get(&overlay.content),
-        ) {
-            (Err(GitError::Refused(_)), Some(commit)) if repository.cherry_pick(commit)? => {}
-            (applied, _) => applied?,
-        }
+        patch.apply_as(overlay, &self.lease.settings)?;
         for link in patch.submodule_moves() {
             let folder = root.join(link.path);
             if folder.join(".git").is_dir() {

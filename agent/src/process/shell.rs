@@ -1,5 +1,6 @@
 //! Running a shell command in a process group that is always ended.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -24,6 +25,8 @@ const DRAIN: Duration = Duration::from_millis(100);
 
 pub struct ShellCommand<'a> {
     pub line: &'a str,
+    /// A program with its arguments, to start the shell with. It may be empty.
+    pub wrapper: &'a [OsString],
     pub folder: &'a Path,
     pub variables: &'a [(&'static str, String)],
     /// The names of variables that the command must not inherit.
@@ -56,9 +59,10 @@ impl ShellCommand<'_> {
     }
 
     fn spawn(&self, group: Pid) -> io::Result<Child> {
-        let mut command = Command::new("sh");
+        let words = [self.wrapper, &["sh", "-c", "--", self.line].map(OsString::from)].concat();
+        let mut command = Command::new(&words[0]);
         command
-            .args(["-c", "--", self.line])
+            .args(&words[1..])
             .current_dir(self.folder)
             .env("PWD", self.folder)
             .process_group(group.as_raw());

@@ -12,6 +12,8 @@ use super::compiler_cache;
 use super::folder::StepFolder;
 use crate::agent::Agent;
 use crate::checkout::Checkout;
+use crate::checkout::Owner;
+use crate::in_place::mount::Mount;
 use crate::lease::Lease;
 use crate::outcome::{Outcome, Phase};
 use crate::process::{Ending, Limit, ShellCommand};
@@ -68,14 +70,18 @@ impl Step {
     }
 
     /// The environment variables that a command gets.
-    pub(super) fn variables(&self, root: &str, out: &str) -> [(&'static str, String); 4] {
+    pub(super) fn variables(&self, root: &str, out: &str) -> Vec<(&'static str, String)> {
         let worker = self.lease.rig.as_ref().unwrap_or(&self.agent.config.name);
-        [
+        let mut variables = vec![
             ("BISECT_COMMIT", self.lease.commit.clone()),
             ("BISECT_WORKER", worker.clone()),
             ("BISECT_ROOT", root.to_owned()),
             ("BISECT_OUT", out.to_owned()),
-        ]
+        ];
+        if !self.lease.version.is_empty() {
+            variables.push(("BISECT_VERSION", self.lease.version.clone()));
+        }
+        variables
     }
 
     /// Opens the log for a command of this phase.
@@ -108,16 +114,33 @@ impl Step {
 
     /// Runs a shell command on the agent's own machine, with `root` as its folder.
     pub(super) async fn run_locally(&self, phase: Phase, line: &str, root: &Path) -> io::Result<(Ending, Capture)> {
-        let mut variables = compiler_cache::variables(root, |name| std::env::var_os(name).is_some());
-        variables.extend(self.variables(&root.to_string_lossy(), &self.folder.out().to_string_lossy()));
+        let mut variables = self.variables(&root.to_string_lossy(), &self.folder.out().to_string_lossy());
+        // At the user's own path, the cache hits as it is.
+        if self
+            .checkout
+            .as_ref()
+            .is_some_and(|checkout| matches!(checkout.owner, Owner::Us))
+        {
+            variables.extend(compiler_cache::variables(root, |name| std::env::var_os(name).is_some()));
+        }
+        let mount = self.checkout.as_ref().and_then(Checkout::mount);
+        let wrapper = mount.as_ref().map(Mount::prepare).transpose()?;
         let command = ShellCommand {
             line,
+            wrapper: &wrapper.unwrap_or_default(),
             folder: root,
             variables: &variables,
             hidden: &self.lease.settings.hidden,
         };
         let mut capture = self.capture(phase)?;
         let ending = command.run(self.limit(phase), &mut capture).await?;
+        if matches!(ending, Ending::Exit(_)) && mount.is_some_and(|mount| !mount.has_started_command()) {
+            let why = self.folder.log_tail();
+            return Err(io::Error::other(format!(
+                "the copy of your checkout could not be mounted: {}",
+                why.trim()
+            )));
+        }
         Ok((ending, capture))
     }
 }

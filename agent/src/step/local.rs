@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Instant;
 
 use polysect_store::{archive, blocking, files, limits};
@@ -10,6 +11,8 @@ use polysect_store::{archive, blocking, files, limits};
 use super::context::Step;
 use super::first_error;
 use crate::checkout::{Checkout, Update, pool};
+use crate::checkout::{Owner, UpdateInPlace};
+use crate::lease::Lease;
 use crate::lease::Work;
 use crate::outcome::{End, FaultKind, Outcome, Phase};
 use crate::process::Ending;
@@ -19,15 +22,16 @@ use crate::stop::Stop;
 const SKIP_STATUS: u32 = 125;
 
 pub async fn run(step: &mut Step) -> Result<(), Stop> {
-    check_out(step).await?;
+    take_checkout(step).await?;
+    if let Some(after) = step.lease.after.clone() {
+        build_first(step, *after).await?;
+    }
+    update(step).await?;
+
     let work = step.lease.work;
-    let prebuilt = std::mem::take(&mut checkout_of(step).contents.prebuilt);
-    let already_built = prebuilt && step.outcome.distance == Some(0);
-    if work != Work::Test && !already_built {
-        let started = Instant::now();
-        let built = build(step).await;
-        step.outcome.build_ms = started.elapsed().as_millis() as u64;
-        built?;
+    step.outcome.reused_build = work != Work::Test && has_build(step).await;
+    if work != Work::Test && !step.outcome.reused_build {
+        build(step).await?;
     }
     let result = if work == Work::Build {
         upload_artifact(step).await
@@ -36,22 +40,62 @@ pub async fn run(step: &mut Step) -> Result<(), Stop> {
     };
     // A step that was cut short may have left half a file. It is not recorded, so its files will count as leftovers.
     if matches!(result, Ok(()) | Err(Stop(End::Exit(_)))) {
-        let built = step.lease.build_identity();
         let prebuilt = work == Work::Build && result.is_ok() && step.lease.settings.artifacts.is_empty();
-        let checkout = checkout_of(step);
-        checkout.contents.built = built;
-        checkout.contents.prebuilt = prebuilt;
-        checkout.save()?;
+        record_build(step, prebuilt)?;
     }
     result
+}
+
+fn record_build(step: &mut Step, prebuilt: bool) -> io::Result<()> {
+    let lease = step.lease.clone();
+    let checkout = checkout_of(step);
+    checkout.contents.built = lease.build_identity();
+    checkout.contents.commit.clone_from(&lease.commit);
+    checkout.contents.prebuilt = prebuilt;
+    checkout.save()
+}
+
+/// Makes the build that the lease's own must be made over, unless the checkout has it.
+async fn build_first(step: &mut Step, after: Lease) -> Result<(), Stop> {
+    let own = step.lease.clone();
+    if checkout_of(step).contents.follows(&own, &after) {
+        return Ok(());
+    }
+    step.lease = Arc::new(after);
+    let built = async {
+        update(step).await?;
+        build(step).await
+    };
+    let result = match built.await {
+        // Its failure says nothing about the lease's commit.
+        Ok(()) | Err(Stop(End::Exit(_) | End::TimeoutMs(_) | End::Refusal(_))) => Ok(record_build(step, false)?),
+        fault => fault,
+    };
+    step.lease = own;
+    result
+}
+
+/// Whether the checkout has this very build, made ahead of the test or for an earlier run of it.
+async fn has_build(step: &mut Step) -> bool {
+    let prebuilt = std::mem::take(&mut checkout_of(step).contents.prebuilt);
+    let (agent, tree) = (step.agent.clone(), checkout_of(step).tree.clone());
+    let may_repeat = step.lease.may_reuse_build && step.lease.work == Work::BuildAndTest;
+    step.outcome.distance == Some(0)
+        && (prebuilt || (may_repeat && blocking(move || agent.reusable.is_intact(&tree)).await))
 }
 
 fn checkout_of(step: &mut Step) -> &mut Checkout {
     step.checkout.as_mut().expect("checked out first")
 }
 
-/// Fetches what the lease needs, takes a checkout from the pool, and brings it to the commit.
-async fn check_out(step: &mut Step) -> Result<(), Stop> {
+async fn take_checkout(step: &mut Step) -> Result<(), Stop> {
+    let (agent, lease) = (step.agent.clone(), step.lease.clone());
+    step.checkout = Some(blocking(move || pool::take(&agent.config.state_dir, &lease)).await?);
+    Ok(())
+}
+
+/// Fetches what the lease needs, and brings the checkout to its commit.
+async fn update(step: &mut Step) -> Result<(), Stop> {
     let transfers = &step.agent.transfers;
     let lease = step.lease.clone();
     let mirror = step.or_cancel(transfers.mirror(lease.id, &lease.source)).await?;
@@ -62,25 +106,33 @@ async fn check_out(step: &mut Step) -> Result<(), Stop> {
     };
 
     let agent = step.agent.clone();
+    let mut checkout = step.checkout.take().expect("taken first");
+    let mut outcome = Outcome {
+        phase: Phase::Checkout,
+        folder: checkout.root.to_string_lossy().into_owned(),
+        build_ms: step.outcome.build_ms,
+        ..Outcome::default()
+    };
     let (checkout, outcome, updated) = blocking(move || {
-        let mut checkout = pool::take(&agent.config.state_dir, &lease)?;
-        // Nothing is recorded before the checkout, so the outcome starts here.
-        let mut outcome = Outcome {
-            phase: Phase::Checkout,
-            folder: checkout.root.to_string_lossy().into_owned(),
-            ..Outcome::default()
+        let blobs = &agent.transfers.blobs;
+        let updated = match checkout.owner.clone() {
+            Owner::User(user) => {
+                UpdateInPlace::new(&mut checkout, user, &lease, blobs).and_then(|update| update.run(&mut outcome))
+            }
+            _ => Update {
+                checkout: &mut checkout,
+                lease: &lease,
+                mirror: &mirror,
+                blobs,
+                artifact,
+            }
+            .run(&mut outcome),
         };
-        let update = Update {
-            checkout: &mut checkout,
-            lease: &lease,
-            mirror: &mirror,
-            blobs: &agent.transfers.blobs,
-            artifact,
-        };
-        let updated = update.run(&mut outcome);
-        io::Result::Ok((checkout, outcome, updated))
+        outcome.origin.clone_from(&checkout.contents.origin);
+        (checkout, outcome, updated)
     })
-    .await?;
+    .await;
+
     // The step keeps the checkout even if the update failed, so that it is cleaned up and can be held.
     step.outcome = outcome;
     step.checkout = Some(checkout);
@@ -100,13 +152,30 @@ async fn fetch_blobs(step: &Step) -> Result<(), Stop> {
 }
 
 async fn build(step: &mut Step) -> Result<(), Stop> {
+    let (agent, tree) = (step.agent.clone(), checkout_of(step).tree.clone());
+    agent.reusable.forget(&tree);
+    // With one slot, builds may well install into a place that all checkouts share.
+    if agent.config.slots == 1 {
+        agent.reusable.forget_all();
+    }
+
+    let started = Instant::now();
+    let built = set_up_and_build(step).await;
+    step.outcome.build_ms += started.elapsed().as_millis() as u64;
+    if built.is_ok() && step.lease.work == Work::BuildAndTest && !step.lease.build_line().is_empty() {
+        blocking(move || agent.reusable.record(&tree)).await;
+    }
+    built
+}
+
+async fn set_up_and_build(step: &mut Step) -> Result<(), Stop> {
     if !checkout_of(step).contents.set_up {
         run_command(step, Phase::Setup, step.lease.settings.setup.clone()).await?;
         let checkout = checkout_of(step);
         checkout.contents.set_up = true;
         checkout.save()?;
     }
-    run_command(step, Phase::Build, step.lease.settings.build.clone()).await
+    run_command(step, Phase::Build, step.lease.build_line().to_owned()).await
 }
 
 async fn test(step: &mut Step) -> Result<(), Stop> {
@@ -125,7 +194,7 @@ async fn run_command(step: &mut Step, phase: Phase, line: String) -> Result<(), 
     if line.is_empty() {
         return Ok(());
     }
-    let root = checkout_of(step).root.clone();
+    let root = checkout_of(step).seen_root().to_owned();
     let log_start = fs::metadata(step.log(phase)).map_or(0, |log| log.len());
     let (ending, capture) = step.run_locally(phase, &line, &root).await?;
     let complained = capture.finish(&mut step.outcome.output)?;
@@ -135,9 +204,9 @@ async fn run_command(step: &mut Step, phase: Phase, line: String) -> Result<(), 
         _ => false,
     };
     if failed_to_build {
-        record_first_error(step, phase, log_start, root.clone()).await?;
+        record_first_error(step, phase, log_start, root).await?;
     }
-    let disks = [root, std::env::temp_dir()];
+    let disks = [checkout_of(step).root.clone(), std::env::temp_dir()];
     let full_disk = disks.iter().find(|disk| files::is_disk_full(disk, complained));
     match (ending, full_disk) {
         (Ending::Exit(0), _) => Ok(()),
@@ -172,8 +241,8 @@ async fn upload_artifact(step: &mut Step) -> Result<(), Stop> {
 fn artifact_entries(step: &Step) -> Result<Vec<(PathBuf, PathBuf)>, Stop> {
     let checkout = step.checkout.as_ref().expect("checked out first");
     let find = |path: &String| {
-        let name = archive::place_in_tree(checkout.root_in_tree(), Path::new(path))?;
-        let file = checkout.tree.join(&name);
+        let name = archive::place_in_tree(&step.lease.root_in_tree(), Path::new(path))?;
+        let file = checkout.root.join(path);
         fs::symlink_metadata(&file).is_ok().then_some((file, name))
     };
     let mut entries = Vec::new();

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::context::Step;
 use super::{local, on_rig};
 use crate::checkout::Checkout;
+use crate::checkout::Owner;
 use crate::outcome::{End, FaultKind, Outcome, Phase};
 use crate::process::kill_strays;
 use crate::stop::Stop;
@@ -61,11 +62,16 @@ async fn clean_up(step: &Step, result: &Result<(), Stop>) {
     };
     let out = step.folder.out();
     let tree = checkout.tree.clone();
+    let seen_tree = checkout.mount().map_or(tree.clone(), |mount| mount.root);
+    let is_ours = !matches!(checkout.owner, Owner::User(_));
     let disk_full = result.as_ref().is_err_and(|stop| stop.is_fault(FaultKind::DiskFull));
     blocking(move || {
-        kill_strays(&out, &tree);
+        kill_strays(&out, &seen_tree);
         // The checkout may hold half-written files, and removing it frees the most space.
-        if disk_full && let Err(error) = files::remove(&tree) {
+        if disk_full
+            && is_ours
+            && let Err(error) = files::remove(&tree)
+        {
             tracing::warn!("{} could not be removed: {error}", tree.display());
         }
     })

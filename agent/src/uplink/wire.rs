@@ -3,7 +3,9 @@
 use polysect_proto as proto;
 
 use super::heartbeat::Heartbeat;
+use crate::lease::InPlace;
 use crate::lease::{Lease, Overlay, OverlayKind, RigSettings, Settings, Source, Work};
+use crate::outcome::Origin;
 use crate::outcome::{End, FaultKind, Outcome, Phase};
 
 impl From<proto::Lease> for Lease {
@@ -13,7 +15,7 @@ impl From<proto::Lease> for Lease {
             proto::Work::Build => Work::Build,
             proto::Work::Test => Work::Test,
         };
-        Self {
+        let own = Self {
             id: lease.id,
             bisect: lease.bisect,
             source: lease.source.unwrap_or_default().into(),
@@ -27,6 +29,19 @@ impl From<proto::Lease> for Lease {
             leftovers: lease.leftovers,
             rig: Some(lease.rig).filter(|host| !host.is_empty()),
             held: lease.held,
+            version: lease.version,
+            may_reuse_build: lease.may_reuse_build,
+            after: None,
+        };
+        let after = (!lease.after.is_empty()).then(|| Self {
+            commit: lease.after,
+            overlays: lease.after_overlays.into_iter().map(Overlay::from).collect(),
+            version: lease.after_version,
+            ..own.clone()
+        });
+        Self {
+            after: after.map(Box::new),
+            ..own
         }
     }
 }
@@ -52,6 +67,12 @@ impl From<proto::Steps> for Settings {
         Self {
             setup: steps.setup,
             build: steps.build,
+            fetch: steps.fetch,
+            in_place: match steps.in_place {
+                root if root.is_empty() => None,
+                root if steps.in_copies => Some(InPlace::Copies(root.into())),
+                root => Some(InPlace::Itself(root.into())),
+            },
             test: steps.test,
             test_line,
             build_timeout_ms: steps.build_timeout_ms,
@@ -87,6 +108,7 @@ impl From<proto::Overlay> for Overlay {
             Kind::Repair => OverlayKind::Repair,
             Kind::Revert => OverlayKind::Revert,
             Kind::Merge => OverlayKind::Merge,
+            Kind::Prebuilt => OverlayKind::Prebuilt,
             Kind::Unspecified => OverlayKind::Unknown(overlay.kind),
         };
         Self {
@@ -106,6 +128,7 @@ impl From<Overlay> for proto::Overlay {
             OverlayKind::Repair => Kind::Repair.into(),
             OverlayKind::Revert => Kind::Revert.into(),
             OverlayKind::Merge => Kind::Merge.into(),
+            OverlayKind::Prebuilt => Kind::Prebuilt.into(),
             OverlayKind::Unknown(number) => number,
         };
         Self {
@@ -127,6 +150,10 @@ impl From<Outcome> for proto::Outcome {
             error: outcome.output.error,
             first_error: outcome.output.first_error,
             leftovers: outcome.leftovers,
+            origin: outcome
+                .origin
+                .map(|Origin { commit, clean }| proto::Origin { commit, clean }),
+            reused_build: outcome.reused_build,
             artifact: outcome.artifact,
             failed_overlay: outcome.failed_overlay.map(Overlay::into),
             folder: outcome.folder,

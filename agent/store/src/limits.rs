@@ -8,6 +8,8 @@ pub const PATCH: u64 = 64 << 20;
 pub const CARRIED: u64 = 4 << 30;
 /// A file that is carried although the user did not name it.
 pub const CARRIED_UNASKED: u64 = 1 << 20;
+/// With `--in-place`: the user's untracked files that are not ignored. They are copied, to keep them safe.
+pub const UNTRACKED: u64 = 2 << 30;
 pub const ARTIFACT: u64 = 64 << 30;
 pub const PACK: u64 = 64 << 30;
 /// Of each command's output, this much of the start and as much of the end is kept.

@@ -36,6 +36,12 @@ pub fn searched_parents<'a>(status: &Status, culprit: &'a Commit) -> impl Iterat
     culprit.parents.iter().take(most)
 }
 
+/// Whether only the commits with ready-made builds can be tested.
+pub fn is_prebuilt_only(status: &Status) -> bool {
+    let steps = status.spec().steps();
+    steps.build.is_empty() && !steps.fetch.is_empty()
+}
+
 /// The steps that are under way.
 pub fn running(status: &Status) -> impl Iterator<Item = &Probe> {
     status.probes.iter().filter(|probe| probe.running)

@@ -47,12 +47,12 @@ pub fn command_to_repeat(status: &Status) -> String {
     let spec = status.spec();
     let mut words: Vec<String> = Vec::new();
     for end in &spec.good {
-        words.extend(["--good".into(), end.clone()]);
+        words.extend(["--good".into(), spec.name_of(end).into()]);
     }
     if spec.good.is_empty() {
         words.extend(["--good".into(), "auto".into()]);
     }
-    words.extend(["--bad".into(), spec.bad.clone()]);
+    words.extend(["--bad".into(), spec.name_of(&spec.bad).into()]);
 
     let has_test = !spec.steps().test.is_empty();
     for (key, setting) in Invocation::of(status).all {

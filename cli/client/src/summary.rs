@@ -72,6 +72,9 @@ pub fn evidence(status: &Status, hash: &str) -> (Verdict, String) {
     if workers != "local" {
         grounds += &format!(" on {workers}");
     }
+    if shown.prebuilt {
+        grounds += ", of its ready-made build";
+    }
     if !shown.overlays.is_empty() {
         grounds += &format!(", with {}", shown.overlays.join(" and "));
     }
@@ -80,15 +83,20 @@ pub fn evidence(status: &Status, hash: &str) -> (Verdict, String) {
 
 /// What the culprit is said to be.
 pub fn role(status: &Status) -> String {
-    let role = if status.spec().find_fix {
-        "the commit that mended the test"
+    let thing = if status.spec().versions.is_empty() {
+        "commit"
     } else {
-        "the first bad commit"
+        "version"
+    };
+    let role = if status.spec().find_fix {
+        format!("the {thing} that mended the test")
+    } else {
+        format!("the first bad {thing}")
     };
     if facts::rests_on_the_model(status) {
         format!("the model's choice for {role}")
     } else {
-        role.to_owned()
+        role
     }
 }
 
@@ -125,14 +133,27 @@ pub fn time_spent(status: &Status) -> Option<String> {
     let total = |part: fn(&Probe) -> u64| steps().map(part).sum::<u64>();
     let (build_ms, test_ms) = (total(|step| step.build_ms), total(|step| step.test_ms));
     let other_ms = total(|step| step.duration_ms).saturating_sub(build_ms + test_ms);
-    let builds = steps().filter(|step| step.work() != Work::Test && step.phase() >= Phase::Setup);
+    let made = steps().filter(|step| step.work() != Work::Test && step.phase() >= Phase::Setup && !step.reused_build);
+    let (downloads, builds): (Vec<&Probe>, Vec<&Probe>) = made.partition(|step| step.prebuilt);
+    let download_ms: u64 = downloads.iter().map(|step| step.build_ms).sum();
     let tests = steps().filter(|step| step.phase() == Phase::Test);
 
     let mut parts = Vec::new();
     if !status.spec().steps().build.is_empty() {
-        parts.push(format!("{} in {}", duration(build_ms), count(builds.count(), "build")));
-    } else if !status.spec().steps().setup.is_empty() {
+        parts.push(format!(
+            "{} in {}",
+            duration(build_ms - download_ms),
+            count(builds.len(), "build")
+        ));
+    } else if !status.spec().steps().setup.is_empty() && downloads.is_empty() {
         parts.push(format!("{} in the setup", duration(build_ms)));
+    }
+    if !downloads.is_empty() {
+        parts.push(format!(
+            "{} in {}",
+            duration(download_ms),
+            count(downloads.len(), "download")
+        ));
     }
     parts.push(format!("{} in {}", duration(test_ms), count(tests.count(), "test")));
     parts.push(format!("{} on checkouts and deployment", duration(other_ms)));

@@ -2,14 +2,23 @@
 
 use anyhow::Result;
 use polysect_proto::BisectId;
+use polysect_repo::user::Repo;
 use polysect_text::safe;
 
 use super::answer;
+use crate::in_place;
 use crate::place::Target;
 use crate::session::Session;
 
 pub async fn run(target: Target) -> Result<()> {
+    // First, since it must work even if the journal is lost.
+    if let Ok(Repo { root: Some(root), .. }) = Repo::find(target.place.repo.as_deref().unwrap_or(".")) {
+        in_place::recover(&root)?;
+    }
     let (session, status) = Session::find(&target).await?;
+    if !session.is_fleet() {
+        in_place::recover_for(&status)?;
+    }
     session.restore_mirror(&status);
     let request = BisectId { id: status.id.clone() };
     let cancelled = session.call(async |coordinator| coordinator.bisects().cancel(request.clone()).await);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use polysect_agent::pool;
 use polysect_client::{facts, summary};
 use polysect_proto::{State, Status, Work};
 use polysect_text::bytes;
@@ -12,6 +13,7 @@ use super::local_agent::LocalAgent;
 use super::prompt::{self, Asked};
 use super::updates;
 use crate::exit::Exit;
+use crate::in_place;
 use crate::options::Options;
 use crate::session::{Reach, Session};
 use crate::terminal::keyboard::{Keyboard, is_attended};
@@ -52,6 +54,8 @@ pub async fn to_the_end(session: &Session, status: Status, options: &Options) ->
 /// Returns the last status, or None after Ctrl-C.
 pub async fn follow(session: &Session, status: Status, options: &Options) -> Result<Option<Status>> {
     let resume = session.command("resume", &status.id);
+    let is_own = session.reach == Reach::Own;
+    let _checkout_lock = if is_own { in_place::lock(&status)? } else { None };
     let mut agent = match session.reach {
         Reach::Own => Some(LocalAgent::start(session, &status.id, options)?),
         Reach::Live | Reach::Fleet => None,
@@ -70,18 +74,23 @@ pub async fn follow(session: &Session, status: Status, options: &Options) -> Res
         () = interrupt::wait() => Ok(None),
         error = updates::receive(session, &sender) => Err(error),
         status = follower.run() => Ok(Some(status)),
+        () = in_place::give_back_at_halts(sender.subscribe()), if is_own => Ok(None),
         Some(ended) = agent_ended => ended.map(|()| None),
     };
     follower.progress.clear();
     let interrupted_at = follower.latest.borrow().clone();
     if let Some(agent) = agent {
         agent.stop().await;
+        in_place::give_back(&interrupted_at)?;
+        if !facts::is_unfinished(&interrupted_at) {
+            pool::remove_copies(&session.state.0, &interrupted_at.id)?;
+        }
     }
 
     if matches!(ended, Ok(None))
         && let Some(lead) = summary::lead(&interrupted_at)
     {
-        say!("\n{lead}.");
+        say!("\n{}.", interrupted_at.spec().with_versions(&lead));
     }
     match (&ended, session.reach) {
         (Ok(None), Reach::Own) => say!("\nInterrupted. To go on: {resume}"),

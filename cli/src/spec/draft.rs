@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use polysect_agent::in_place::UserRepository;
 use polysect_client::error::usage;
 use polysect_client::invocation::Invocation;
 use polysect_client::model_key;
@@ -16,6 +17,7 @@ use super::ends::{self, Ends, Purpose};
 use super::replay::{self, Replay};
 use super::revisions::Resolver;
 use super::{advice, carry, environment, fixes, rules};
+use super::{in_place, ready_made};
 use crate::inputs::Inputs;
 use crate::options::Options;
 use crate::values::millis;
@@ -37,6 +39,10 @@ pub struct Draft {
 impl Draft {
     pub fn new(inputs: &Inputs, purpose: Purpose, state_dir: &Path, fleet: bool) -> Result<Self> {
         let Inputs { repo, options, .. } = inputs;
+        if let Some(root) = &repo.root {
+            crate::in_place::refuse_if_borrowed(&UserRepository::open(root)?)?;
+        }
+        ready_made::check(inputs)?;
         let mut invocation = inputs.invocation.clone();
         let replay = match &options.replay {
             Some(path) => replay::read(path)?,
@@ -71,6 +77,9 @@ impl Draft {
             tips: ends.all(),
         };
         spec.fixes = fix_reader.all(options, &mut invocation.order)?;
+        if options.in_place == Some(true) {
+            in_place::fill_in(&mut spec, inputs, state_dir, &blobs)?;
+        }
         let steps = spec.steps.get_or_insert_default();
         steps.picks = fixes::picked_commits(&spec.fixes);
         let scripts = carry::fill_in(steps, inputs, &ends.bad, &blobs)?;
@@ -83,6 +92,7 @@ impl Draft {
         spec.webhook = webhook(options)?;
         let model_key = add_advice(&mut spec, inputs, &replay)?;
         add_limits(&mut spec, options)?;
+        ready_made::fill_in(&mut spec, inputs)?;
         spec.request = serde_json::to_string(&invocation)?;
         Ok(Self {
             spec,

@@ -35,10 +35,14 @@ pub fn finds_fix(options: &Options, replay: &Replay) -> Result<bool> {
 impl Ends {
     pub fn read(options: &Options, replay: &Replay, purpose: Purpose, resolver: &mut Resolver) -> Result<Self> {
         let find_fix = finds_fix(options, replay)?;
-        let (replayed_bad, replayed_good) = replay.ends(find_fix);
-        let bad = options.bad.clone().or(replayed_bad);
+        let (usual_bad, usual_good) = match resolver.repo.versions().first() {
+            Some((oldest, _)) if find_fix => (Some(oldest.clone()), Vec::new()),
+            Some((oldest, _)) => (None, vec![oldest.clone()]),
+            None => replay.ends(find_fix),
+        };
+        let bad = options.bad.clone().or(usual_bad);
         let mut good = if options.good.is_empty() {
-            replayed_good
+            usual_good
         } else {
             options.good.clone()
         };

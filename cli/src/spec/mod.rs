@@ -7,6 +7,8 @@ pub mod ends;
 mod environment;
 mod fixes;
 pub mod handover;
+mod in_place;
+mod ready_made;
 mod replay;
 mod revisions;
 mod rules;

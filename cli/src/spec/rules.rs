@@ -39,7 +39,12 @@ fn steps(options: &Options) -> Result<Steps> {
     let rig_wait = options.rig_wait.clone().or(Some(usual_rig_wait.to_owned()));
     Ok(Steps {
         setup: line(&options.setup),
-        build: line(&options.build),
+        // Every version is ready-made, so its fetch is its build.
+        build: match options.versions {
+            Some(_) => line(&options.build) + &line(&options.fetch),
+            None => line(&options.build),
+        },
+        fetch: line(&options.fetch.clone().filter(|_| options.versions.is_none())),
         test: line(&options.test),
         build_timeout_ms: millis("--build-timeout", &options.build_timeout)?,
         test_timeout_ms: millis("--timeout", &options.timeout)?,
@@ -162,6 +167,9 @@ fn check_machines(options: &Options, steps: &Steps, fleet: bool) -> Result<(), &
             "with a fleet, rigs belong to agents: give --ssh to `polysect agent`, and choose rigs with --test-on",
         );
     }
+    if fleet && options.in_place == Some(true) {
+        return Err("--in-place uses your own checkout, which a fleet's agents do not have; drop one of the two");
+    }
     if !fleet && options.detach {
         return Err("--detach needs a fleet to leave the bisect to; give --coordinator");
     }
@@ -176,7 +184,7 @@ fn check_machines(options: &Options, steps: &Steps, fleet: bool) -> Result<(), &
     let labels_differ =
         !options.build_on.is_empty() && !options.test_on.is_empty() && options.build_on != options.test_on;
     let tests_elsewhere = needs_rigs(options, steps) || labels_differ;
-    if tests_elsewhere && !steps.build.is_empty() && steps.artifacts.is_empty() {
+    if tests_elsewhere && !(steps.build.is_empty() && steps.fetch.is_empty()) && steps.artifacts.is_empty() {
         return Err("the test runs on another machine than the build, so name what it needs with --artifact");
     }
     Ok(())

@@ -29,7 +29,7 @@ pub fn describe(page: &mut String, session: &Session, status: &Status, culprit: 
     }
     how_to_find_second_cause(page, session, status, culprit);
     how_to_enter_submodules(page, status, culprit);
-    if !status.spec().find_fix {
+    if !status.spec().find_fix && status.spec().versions.is_empty() {
         put!(
             page,
             "\nFixes: {} (\"{}\")",
@@ -41,6 +41,9 @@ pub fn describe(page: &mut String, session: &Session, status: &Status, culprit: 
 
 fn commit(page: &mut String, status: &Status, culprit: &Commit) {
     let title = format!("{} is {}", culprit.hash, summary::role(status));
+    if !status.spec().versions.is_empty() {
+        return put!(page, "{}", style(title).bold());
+    }
     put!(page, "{}\n", style(title).bold());
     put!(page, "  {}", line(&culprit.subject));
     put!(page, "  {}, {}", line(&culprit.author), summary::commit_date(culprit));

@@ -77,8 +77,8 @@ fn not_found(status: &Status) -> Vec<String> {
 fn method(status: &Status) -> Vec<String> {
     let mut paragraphs = Vec::new();
     for repair in &status.repairs {
-        let (range, fix) = (code(&repair.range), short(&repair.fix));
-        paragraphs.push(format!("The commits {range} were made testable with a part of {fix}:"));
+        let (range, fix) = (code(&repair.range), repair.title());
+        paragraphs.push(format!("The commits {range} were made testable with {fix}:"));
         paragraphs.push(block(&String::from_utf8_lossy(&repair.patch), "diff"));
     }
     let overlays = status.spec().fixes.iter().filter_map(|fix| fix.overlay.as_ref());

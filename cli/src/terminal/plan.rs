@@ -39,7 +39,8 @@ pub fn print_carried(spec: &Spec) {
 fn print_range(status: &Status) {
     let spec = status.spec();
     let title = style(format!("Bisect {}:", status.id)).for_stderr().bold();
-    let commits = count(status.commits as usize, "commit");
+    let thing = if spec.versions.is_empty() { "commit" } else { "version" };
+    let commits = count(status.commits as usize, thing);
     let name = line(&spec.source().name);
     let sought = if spec.find_fix { ", for the fix" } else { "" };
     let good = if spec.good.is_empty() {
@@ -47,10 +48,8 @@ fn print_range(status: &Status) {
     } else {
         spec.good.iter().map(|hash| short(hash)).collect::<Vec<_>>().join(", ")
     };
-    say!(
-        "{title} {commits} of {name}{sought}: good {good}, bad {}",
-        short(&spec.bad)
-    );
+    let ends = spec.with_versions(&format!("good {good}, bad {}", short(&spec.bad)));
+    say!("{title} {commits} of {name}{sought}: {ends}");
 }
 
 fn estimate(status: &Status, options: &Options, fleet: bool) -> String {
@@ -91,7 +90,12 @@ fn rounds(status: &Status, slots: usize) -> usize {
     // Each round cuts the range into one part more than there are slots.
     let searching = f64::from(status.commits.max(2)).ln() / (slots + 1.0).ln();
     // The ends are tested too, and the proof repeats the results at the culprit and its parent.
-    let other_runs = spec.good.len()
+    let good_ends = if spec.steps().build.is_empty() {
+        spec.good.len()
+    } else {
+        0
+    };
+    let other_runs = good_ends
         + if spec.deterministic {
             1
         } else {

@@ -15,6 +15,8 @@ use super::print::verdict;
 /// The terminal's lines that running steps may not take up.
 const RESERVED_LINES: usize = 7;
 
+const SLOW_BUILD_MS: u64 = 10_000;
+
 pub struct Progress {
     /// Hidden unless stderr is a terminal.
     board: ProgressBar,
@@ -64,7 +66,8 @@ impl Progress {
         news.extend(self.new_lead(status));
         news.extend(self.new_wait(status));
         if !news.is_empty() {
-            self.board.suspend(|| say!("{}", news.join("\n")));
+            self.board
+                .suspend(|| say!("{}", status.spec().with_versions(&news.join("\n"))));
         }
         if !self.board.is_hidden() {
             self.draw_board(status);
@@ -90,10 +93,7 @@ impl Progress {
     }
 
     fn new_errors(&mut self, status: &Status) -> Vec<String> {
-        let failed = status
-            .probes
-            .iter()
-            .filter(|probe| probe.counts && !probe.error.is_empty());
+        let failed = status.probes.iter().filter(|probe| !probe.error.is_empty());
         let new = failed.filter(|probe| self.printed_errors.insert(probe.error_key));
         new.map(|probe| format!("     {} fails with: {}", short(&probe.commit), line(&probe.error)))
             .collect()
@@ -111,6 +111,12 @@ impl Progress {
         }
         if status.flaky.is_some() {
             lines.push("note: the test is flaky, so results are repeated until the answer is sure".to_owned());
+        }
+        if !self.fleet && could_start_warm(status) {
+            lines.push(
+                "hint: the first build was slow; if your checkout is built already, --in-place starts from that"
+                    .to_owned(),
+            );
         }
         if status.state() == State::Halted && self.board.is_hidden() {
             lines.push(line(&status.headline()));
@@ -163,9 +169,19 @@ impl Progress {
         }
 
         let width = usize::from(width).saturating_sub(1);
-        let fitted: Vec<_> = lines.iter().map(|line| truncate_str(line, width, "…")).collect();
+        let fit = |line: &String| truncate_str(&status.spec().with_versions(line), width, "…").into_owned();
+        let fitted: Vec<String> = lines.iter().map(fit).collect();
         self.board.set_message(fitted.join("\n"));
     }
+}
+
+fn could_start_warm(status: &Status) -> bool {
+    let spec = status.spec();
+    let is_slow = |step: &Probe| step.build_ms >= SLOW_BUILD_MS;
+    spec.steps().in_place.is_empty()
+        && spec.versions.is_empty()
+        && spec.prebuilt.is_empty()
+        && status.probes.first().is_some_and(is_slow)
 }
 
 /// False for `polysect check`.
@@ -181,8 +197,10 @@ fn identity(probe: &Probe) -> (u32, u64) {
 fn title(probe: &Probe) -> String {
     let subject = line(&probe.subject);
     let mut title = format!("{} {}", short(&probe.commit), truncate_str(&subject, 50, "…"));
-    if !probe.overlays.is_empty() {
-        title += &format!(" + {}", line(&probe.overlays.join(" + ")));
+    match probe.overlays.len() {
+        0 => {}
+        1 | 2 => title += &format!(" + {}", line(&probe.overlays.join(" + "))),
+        many => title += &format!(" + {many} patches"),
     }
     title
 }
@@ -191,6 +209,9 @@ fn observation(probe: &Probe) -> String {
     let mut details = Vec::new();
     if !matches!(&*probe.reason, "the test exited with 0" | "the test exited with 1") {
         details.push(line(probe.reason.lines().next().unwrap_or_default()));
+    }
+    if probe.prebuilt {
+        details.push("ready-made".to_owned());
     }
     let worker = line(&probe.worker);
     if !matches!(&*worker, "" | "local") {

@@ -19,6 +19,7 @@ pub fn print(session: &Session, status: &Status) {
     let mut page = String::new();
     state(&mut page, session, status);
     remarks(&mut page, status, &repair_flags);
+    let page = status.spec().with_versions(&page);
     if !session.place.json {
         return out!("\n{}", page.trim_end());
     }
@@ -70,7 +71,12 @@ fn state(page: &mut String, session: &Session, status: &Status) {
 
 fn ambiguous(page: &mut String, session: &Session, status: &Status) {
     let commits = status.candidates.len();
-    let title = format!("Untestable commits hide the answer. It is one of these {commits}:");
+    let cause = if facts::is_prebuilt_only(status) {
+        "No ready-made build narrows it further"
+    } else {
+        "Untestable commits hide the answer"
+    };
+    let title = format!("{cause}. It is one of these {commits}:");
     put!(page, "{}", style(title).bold());
     candidates(page, status, false);
     for stretch in broken::stretches(status) {
@@ -81,11 +87,16 @@ fn ambiguous(page: &mut String, session: &Session, status: &Status) {
     let was_tried = |probe: &&Probe| {
         facts::is_step(probe) && probe.verdict() == Verdict::Skip && facts::is_candidate(status, &probe.commit)
     };
-    if let Some(step) = status.probes.iter().find(was_tried) {
+    if facts::is_prebuilt_only(status) {
+        put!(page, "\nTo build the rest from source:");
+        put!(page, "  {}", command("resume --build LINE"));
+    } else if let Some(step) = status.probes.iter().find(was_tried) {
         put!(page, "\nTo see a whole log, and to go on with a fix for their build:");
         put!(page, "  {}", command(&format!("output {}", short(&step.commit))));
-        put!(page, "  {}", command("resume --pick FIX"));
-        put!(page, "  {}", command("resume --patch RANGE=FILE"));
+        if status.spec().versions.is_empty() {
+            put!(page, "  {}", command("resume --pick FIX"));
+            put!(page, "  {}", command("resume --patch RANGE=FILE"));
+        }
         put!(page, "  {}", command("resume --build LINE"));
     } else {
         put!(page, "\nThey were skipped unbuilt. To have one tested:");
@@ -154,10 +165,10 @@ fn remarks(page: &mut String, status: &Status, repair_flags: &[String]) {
         put!(page, "\n{remark}");
     }
     for (repair, flag) in status.repairs.iter().zip(repair_flags) {
-        let source = format!("{} ({})", short(&repair.fix), line(&repair.files.join(", ")));
+        let source = format!("{} ({})", repair.title(), line(&repair.files.join(", ")));
         put!(
             page,
-            "\nTo make commits testable, they got a part of {source}. To do the same yourself:"
+            "\nTo make commits testable, they got {source}. To do the same yourself:"
         );
         put!(page, "  {}", line(flag));
     }

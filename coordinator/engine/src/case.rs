@@ -2,7 +2,10 @@
 
 use polysect_search::{Evidence, Node, Seen, Side, Spans, WorkerId};
 
+use crate::event::{Turn, Work};
+use crate::ids::CommitId;
 use crate::ledger::{Ledger, Step};
+use crate::outcome::Origin;
 use crate::outcome::Outcome;
 use crate::request::Request;
 use crate::roster::Roster;
@@ -26,12 +29,13 @@ pub struct Observation<'a> {
     /// It had other overlays than its commit gets now.
     pub is_trial: bool,
     leftovers: u64,
+    can_clean: bool,
 }
 
 impl Observation<'_> {
-    /// Whether the checkout held no files of other commits.
+    /// Whether the checkout held no files of other commits, or else cannot be cleaned.
     pub fn is_clean(&self) -> bool {
-        self.leftovers == 0
+        self.leftovers == 0 || !self.can_clean
     }
 }
 
@@ -73,6 +77,7 @@ impl<'a> Case<'a> {
             },
             is_trial: judged.is_trial,
             leftovers: judged.leftovers,
+            can_clean: !self.spec.steps.in_place,
         })
     }
 
@@ -134,6 +139,32 @@ impl<'a> Case<'a> {
         Request::once(node, self.judged.overlays.at(node))
     }
 
+    /// What the commit's latest build of this artifact was made over. Only builds that ended `before` count.
+    pub fn origin_of_artifact(self, commit: &CommitId, artifact: &str, before: Turn) -> Option<&'a Origin> {
+        let earlier = self
+            .ledger
+            .steps
+            .iter()
+            .filter(|step| step.lease.commit == *commit && step.reported < before);
+        let mut builds = earlier.filter_map(Step::built);
+        builds.rfind(|built| built.artifact == artifact)?.origin.as_ref()
+    }
+
+    fn origin(self, seen: &Observation) -> Option<polysect_search::Origin> {
+        let lease = &seen.step.lease;
+        let origin = match lease.work {
+            Work::Test if self.spec.steps.in_place => {
+                self.origin_of_artifact(&lease.commit, &lease.artifact, seen.step.leased)?
+            }
+            Work::Test => return None,
+            _ => seen.outcome.origin.as_ref()?,
+        };
+        Some(polysect_search::Origin {
+            node: self.range.node(&origin.commit)?,
+            clean: origin.clean,
+        })
+    }
+
     /// The marks and observations that the search is to weigh.
     pub fn evidence(self) -> Evidence {
         let overlays = &self.judged.overlays;
@@ -150,6 +181,10 @@ impl<'a> Case<'a> {
                 None => evidence.unanswered.push(node),
             }
         }
+        let incremental = self.observations().filter(|seen| seen.leftovers != 0);
+        evidence.origins = incremental
+            .filter_map(|seen| Some((seen.leftovers, self.origin(&seen)?)))
+            .collect();
         evidence
             .runs
             .extend(self.weighed().map(|(observation, seen)| polysect_search::Observation {

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use crate::event::{Dated, Lease, Turn};
+use crate::ids::CommitId;
 use crate::ids::{AdviceId, BisectId, CallId, LeaseId, StreamId, Time, WorkerName};
 use crate::inquiries::lookups::Lookup;
 use crate::opinion::{HintRequest, ModelQuestion};
 use crate::reply::Reply;
+use crate::spec::Overlay;
 use crate::spec::{Channel, Spec};
 use crate::stored_build::StoredBuild;
 
@@ -104,6 +106,16 @@ pub struct Assignment {
     pub position: u32,
     /// The bisect's leases whose checkouts must still be held.
     pub held: Vec<LeaseId>,
+    pub reuse: Reuse,
+}
+
+/// What a step does with the builds that are in its agent's checkouts.
+#[derive(Clone, Debug)]
+pub struct Reuse {
+    /// If one is this very build, it may be tested as it is.
+    pub same_build: bool,
+    /// The build must be made over one of this commit, with these overlays.
+    pub after: Option<(CommitId, Vec<Overlay>)>,
 }
 
 #[derive(Debug)]

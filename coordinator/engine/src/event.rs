@@ -6,6 +6,7 @@ use crate::halt::Halted;
 use crate::ids::{CommitId, LeaseId, Time, WorkerName};
 use crate::opinion::{Hint, Opinion};
 use crate::outcome::{Outcome, Readings};
+use crate::spec::OverlayKind;
 use crate::spec::{Channel, Mark, Overlay, Spec};
 
 /// An event's place in its bisect, from zero.
@@ -74,6 +75,12 @@ impl Lease {
         self.rig.as_ref().unwrap_or(&self.agent)
     }
 
+    pub fn is_prebuilt(&self) -> bool {
+        self.overlays
+            .iter()
+            .any(|overlay| overlay.kind == OverlayKind::Prebuilt)
+    }
+
     /// Whether it runs no test.
     pub fn is_build(&self) -> bool {
         self.work == Work::Build
@@ -117,9 +124,17 @@ pub struct Amendment {
     pub overlay: Overlay,
     /// The commits that get it.
     pub commits: Vec<CommitId>,
-    /// The commit that a repair was taken from, or the merge that brings the branch in.
+    /// The commit that a repair was taken from or made for, or the merge that brings the branch in.
     pub origin: CommitId,
-    /// For a repair: the parent that `origin` was compared with, and the files that the repair changes.
+    /// For a repair that was taken from `origin`: the parent that it was compared with.
     pub parent: Option<CommitId>,
+    /// The files that a repair changes.
     pub files: Vec<String>,
+}
+
+impl Amendment {
+    /// Whether it is a repair that only turns a warning off.
+    pub fn is_silencing(&self) -> bool {
+        self.overlay.kind == OverlayKind::Repair && self.parent.is_none()
+    }
 }

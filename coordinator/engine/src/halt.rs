@@ -34,6 +34,8 @@ pub enum Halt {
         bad: Option<Median>,
     },
     SameFailureRate,
+    /// In the user's tree, two builds of the halt's commit behave differently.
+    StaleBuild,
     /// These workers give one result at every commit, and no other is left.
     WorkersDisagree(Vec<WorkerName>),
     Contradiction,

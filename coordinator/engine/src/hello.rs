@@ -26,16 +26,19 @@ pub enum Capability {
     Artifacts,
     /// Report the picture that a test has drawn.
     Pictures,
+    /// Fetch a ready-made build, and tell steps their version.
+    Prebuilt,
 }
 
 impl Capability {
-    pub const ALL: [Self; 3] = [Self::Steps, Self::Artifacts, Self::Pictures];
+    pub const ALL: [Self; 4] = [Self::Steps, Self::Artifacts, Self::Pictures, Self::Prebuilt];
 
     pub fn word(self) -> &'static str {
         match self {
             Self::Steps => "steps",
             Self::Artifacts => "artifacts",
             Self::Pictures => "pictures",
+            Self::Prebuilt => "prebuilt",
         }
     }
 
@@ -44,6 +47,7 @@ impl Capability {
             Self::Steps => true,
             Self::Artifacts => spec.may_use_rigs() || spec.may_build_ahead(),
             Self::Pictures => !spec.steps.picture.is_empty(),
+            Self::Prebuilt => spec.has_versions || !spec.steps.fetch.is_empty(),
         }
     }
 }

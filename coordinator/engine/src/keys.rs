@@ -38,7 +38,7 @@ impl Keys {
 
 fn build_key(spec: &Spec) -> String {
     let steps = &spec.steps;
-    key([
+    let key = key([
         &spec.source.key,
         // Paths in an artifact start with it, and two clones may differ in it.
         &spec.source.checkout_path,
@@ -48,7 +48,9 @@ fn build_key(spec: &Spec) -> String {
         &key(&steps.artifacts),
         &key(&steps.scripts),
         &key(&spec.placement.build_on),
-    ])
+    ]);
+    // What is built in the user's tree depends on that tree.
+    if steps.in_place { key + "-in-place" } else { key }
 }
 
 fn test_key(spec: &Spec) -> String {

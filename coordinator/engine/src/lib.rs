@@ -45,7 +45,7 @@ pub use halt::*;
 pub use hello::*;
 pub use ids::*;
 pub use input::*;
-pub use inquiries::lookups::{Diff, LookedUp, Lookup};
+pub use inquiries::lookups::{Diff, LookedUp, Lookup, Warning};
 pub use inquiries::revert::RevertResult;
 pub use keys::Keys;
 pub use ledger::{Ledger, Step, StepList};

@@ -7,6 +7,13 @@ use crate::spec::Mark;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
     StaleBuild,
+    /// The answer rests on builds in the user's tree.
+    NeverClean,
+    /// These ends have no ready-made build, and there is no build command.
+    EndsUntested(Vec<CommitId>),
+    PrebuiltDistrusted,
+    /// This repair is all that makes the first candidate testable, and comes from the second.
+    RepairUnchecked(String),
     /// The worker gives this result at every commit.
     OneSidedWorker {
         worker: WorkerName,

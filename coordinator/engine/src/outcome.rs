@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::ids::CommitId;
 use crate::spec::Overlay;
 
 /// With this status, a test says that its commit cannot be tested.
@@ -83,6 +84,13 @@ pub struct Picture {
     pub cells: Vec<[u16; 4]>,
 }
 
+/// The build that a checkout held before another commit was built over it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub commit: CommitId,
+    pub clean: bool,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     /// The last phase that was reached.
@@ -99,6 +107,9 @@ pub struct Outcome {
     pub first_error: String,
     /// Identifies the files of other commits that lay in the checkout. Zero if there were none.
     pub leftovers: u64,
+    pub origin: Option<Origin>,
+    /// The build command was not run, since the checkout had this very build.
+    pub reused_build: bool,
     /// The digest of what a build step made.
     pub artifact: String,
     pub failed_overlay: Option<Overlay>,

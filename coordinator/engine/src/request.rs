@@ -12,6 +12,8 @@ pub struct Request {
     pub node: Node,
     pub overlays: Vec<Overlay>,
     pub clean: bool,
+    /// The build must be made over a build of this commit.
+    pub after: Option<Node>,
     /// The workers that may test it. Empty means any.
     pub on: Vec<WorkerId>,
     pub not_built_on: Option<WorkerId>,
@@ -30,6 +32,7 @@ impl Request {
             node,
             overlays,
             clean: false,
+            after: None,
             on: Vec::new(),
             not_built_on: None,
             times: 1,

@@ -34,6 +34,10 @@ pub struct Spec {
     pub symptom: String,
     pub suspects: Vec<Suspect>,
     pub model: Option<Model>,
+    /// The commits that have ready-made builds.
+    pub prebuilt: Vec<CommitId>,
+    /// The commits only stand for versions.
+    pub has_versions: bool,
     /// The whole spec as the client sent it, with the fields that only agents and clients read. The engine passes
     /// it on unread.
     pub encoded: Arc<[u8]>,
@@ -79,6 +83,11 @@ impl Spec {
         !self.steps.test.is_empty()
     }
 
+    /// Whether commits without a ready-made build cannot be tested.
+    pub fn is_prebuilt_only(&self) -> bool {
+        !self.steps.fetch.is_empty() && self.steps.build.is_empty()
+    }
+
     /// Whether this is `polysect check`.
     pub fn is_check(&self) -> bool {
         !self.check.is_empty()
@@ -91,7 +100,7 @@ impl Spec {
 
     /// Whether builds may be made during a halt.
     pub fn may_build_ahead(&self) -> bool {
-        self.placement.attended && !self.steps.build.is_empty()
+        self.placement.attended && !self.steps.build.is_empty() && !self.steps.in_place
     }
 
     /// The symptom, or else the test that shows it.
@@ -155,6 +164,7 @@ pub struct Fix {
 /// The commits that get a fix.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FixScope {
+    Everywhere,
     Range(Revisions),
     /// Those that contain `broken_by`, and none of `fixed_by`.
     Broken {
@@ -183,6 +193,8 @@ pub enum OverlayKind {
     Repair,
     Revert,
     Merge,
+    /// No change: the build is fetched.
+    Prebuilt,
 }
 
 /// An empty command or pattern is not used.
@@ -190,6 +202,9 @@ pub enum OverlayKind {
 pub struct Steps {
     pub setup: String,
     pub build: String,
+    pub fetch: String,
+    /// Builds start from the user's own tree, so none can be clean.
+    pub in_place: bool,
     pub test: String,
     pub build_timeout_ms: Option<u64>,
     pub test_timeout_ms: Option<u64>,

@@ -9,5 +9,6 @@ mod objects;
 pub mod parts;
 pub mod range;
 pub mod roles;
+pub mod silencing;
 pub mod undoing;
 pub mod user;

@@ -250,13 +250,12 @@ impl Sets<'_> {
     }
 
     fn in_scope(&self, scope: &FixScope) -> Result<Spans, GitError> {
+        let all = || (0..self.nodes.hashes.len() as Node).collect();
         match scope {
             FixScope::Range(revisions) => self.listed(&revisions.words),
             FixScope::Broken { broken_by, fixed_by } => self.lacking(self.containing(broken_by)?, fixed_by),
-            FixScope::WhereBroken { fixed_by } => {
-                let all = (0..self.nodes.hashes.len() as Node).collect();
-                self.lacking(all, fixed_by)
-            }
+            FixScope::WhereBroken { fixed_by } => self.lacking(all(), fixed_by),
+            FixScope::Everywhere => Ok(all()),
         }
     }
 

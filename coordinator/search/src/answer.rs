@@ -50,12 +50,16 @@ impl<'a> Answer<'a> {
             sides.retain(|(node, _)| tested.contains_key(node) || graph.role(*node).is_some());
             sides.truncate(MOST_CHECKED);
         }
-        let check = |(node, expected)| BoundaryCommit {
+        let across = |side: Side| -> Vec<Node> {
+            let others = sides.iter().filter(|(_, other)| *other != side);
+            others.map(|(node, _)| *node).collect()
+        };
+        let check = |&(node, expected)| BoundaryCommit {
             node,
             expected,
-            shown: records.shows(node, expected),
+            shown: records.shows_opposite(node, expected, &across(expected)),
         };
-        let boundary = sides.into_iter().map(check).collect();
+        let boundary = sides.iter().map(check).collect();
         Self {
             records,
             candidates,

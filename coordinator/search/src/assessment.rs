@@ -35,6 +35,7 @@ pub struct Assessment {
     /// See [`Belief::new`].
     pub(crate) without_culprit: Option<Side>,
     pub(crate) marked: Spans,
+    pub(crate) can_clean: bool,
     pub(crate) testable: Testable,
     /// A testable commit that divides the likeliest class.
     pub(crate) splitter: Option<Node>,

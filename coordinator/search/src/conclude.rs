@@ -11,6 +11,7 @@ use crate::node::Node;
 use crate::partition::Site;
 use crate::proof::{Proof, prove};
 use crate::record::Records;
+use crate::request::Request;
 use crate::search::Search;
 use crate::spans::Spans;
 use crate::state::{State, Trouble};
@@ -71,9 +72,24 @@ pub(crate) fn conclude(
         requests.extend(repeats);
         runs_left = runs_left.max(runs);
     }
+    if let Some(latest) = filtered.observations.last()
+        && case.builds.one_slot
+        && case.builds.repeat_in_blocks
+        && assessment.findings.flaky.is_none()
+    {
+        cheapest_first(&mut requests, latest.node);
+    }
     assessment.wants.extend(requests);
     assessment.confirming = culprit.map(|culprit| (culprit, runs_left.max(1)));
     State::Open
+}
+
+/// First the repeats of the commit that is `built`, then the flip that starts from it.
+fn cheapest_first(requests: &mut [Request], built: Node) {
+    requests.sort_by_key(|request| {
+        let is_repeat = request.node == built && !request.clean && request.after.is_none();
+        (!is_repeat, request.after != Some(built))
+    });
 }
 
 /// The leading class and its proof so far. None if no class is likely enough.

@@ -68,6 +68,13 @@ impl Observation {
     }
 }
 
+/// The build that a checkout held just before another commit was built over it.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub node: Node,
+    pub clean: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     /// Oldest first.
@@ -82,6 +89,8 @@ pub struct Evidence {
     pub grafts: Vec<(Spans, Node)>,
     /// The workers that can run a test now.
     pub workers: Vec<WorkerId>,
+    /// By the `leftovers` of the runs, as far as they are known.
+    pub origins: BTreeMap<u64, Origin>,
 }
 
 impl Evidence {
@@ -94,6 +103,7 @@ impl Evidence {
             unanswered: self.unanswered.clone(),
             grafts: self.grafts.clone(),
             workers: self.workers.clone(),
+            origins: self.origins.clone(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::builds::{Builds, StaleCheck};
 use crate::evidence::{Evidence, Observation, WorkerId};
 use crate::findings::Findings;
 use crate::graph::Graph;
@@ -17,6 +18,7 @@ use crate::tally::Tally;
 pub(crate) struct Case<'a> {
     pub graph: &'a Graph,
     pub settings: &'a Settings,
+    pub builds: &'a Builds,
     pub evidence: &'a Evidence,
 }
 
@@ -25,8 +27,13 @@ impl<'a> Case<'a> {
         Self {
             graph: &search.graph,
             settings: &search.settings,
+            builds: &search.builds,
             evidence,
         }
+    }
+
+    pub fn can_clean(&self) -> bool {
+        self.builds.stale_check != StaleCheck::Flip
     }
 }
 

@@ -1,6 +1,7 @@
 //! Small histories and evidence for unit tests.
 
 use crate::answer::{Answer, Objection};
+use crate::evidence::Origin;
 use crate::evidence::{Evidence, Observation, Seen, Side, WorkerId};
 use crate::filtered::{Case, Filtered};
 use crate::graph::{Graph, Role};
@@ -63,6 +64,13 @@ impl Fixture {
     /// Sets the leftovers of the observations that follow.
     pub fn leftovers(self, leftovers: u64) -> Self {
         Self { leftovers, ..self }
+    }
+
+    /// The observations that follow are of a new build, made over one of `node`.
+    pub fn built_over(mut self, node: Node, clean: bool) -> Self {
+        let leftovers = 100 + self.evidence.origins.len() as u64;
+        self.evidence.origins.insert(leftovers, Origin { node, clean });
+        self.leftovers(leftovers)
     }
 
     pub fn saw(self, node: Node, side: Side, times: usize) -> Self {

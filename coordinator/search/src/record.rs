@@ -6,6 +6,7 @@ use crate::filtered::{Case, Filtered};
 use crate::node::Node;
 use crate::request::Request;
 use crate::search::Search;
+use crate::sound_builds::SoundBuilds;
 use crate::tally::Tally;
 
 /// The log odds at which a commit's own observations settle its side: 20 to 1.
@@ -37,6 +38,11 @@ impl<'a> Records<'a> {
     }
 
     pub fn shows(&self, node: Node, side: Side) -> Shown {
+        self.shows_opposite(node, side, &[])
+    }
+
+    /// `across` are the commits on the other side of the boundary.
+    pub fn shows_opposite(&self, node: Node, side: Side, across: &[Node]) -> Shown {
         let compare = |seen: Side| if seen == side { Shown::Yes } else { Shown::Opposite };
         if let Some(&marked) = self.case.evidence.marks.get(&node) {
             return compare(marked);
@@ -52,13 +58,25 @@ impl<'a> Records<'a> {
         if self.case.settings.is_trusted() {
             return tally.only().map_or(Shown::NotYet(Request::once(node)), compare);
         }
-        self.shows_despite_noise(node, side, tally)
+        let can_be_built = |other: &Node| self.assessment.may_test(*other);
+        let across: Vec<Node> = across.iter().copied().filter(can_be_built).collect();
+        let builds = SoundBuilds {
+            case: self.case,
+            filtered: self.filtered,
+            node,
+            side,
+            across: &across,
+            is_flaky: self.assessment.findings.flaky.is_some(),
+        };
+        self.shows_despite_noise(&builds, tally)
     }
 
-    /// The side must come from a clean build, on a worker that has also shown the other side.
-    fn shows_despite_noise(&self, node: Node, side: Side, tally: Tally) -> Shown {
+    /// The side must come from a sound build, on a worker that has also shown the other side.
+    fn shows_despite_noise(&self, builds: &SoundBuilds, tally: Tally) -> Shown {
+        let (node, side) = (builds.node, builds.side);
+        let sound = builds.runs();
         let odds = self.log_odds(tally, side);
-        if odds <= -2.0 * SETTLED && self.filtered.clean_at(node).next().is_some() {
+        if odds <= -2.0 * SETTLED && !sound.is_empty() {
             return Shown::Opposite;
         }
         // The belief says nothing about commits outside the range, so their own observations must settle them.
@@ -68,28 +86,27 @@ impl<'a> Records<'a> {
         let able = self.workers_that_showed(side.other());
         let confirms =
             |seen: &Observation| seen.side() == Some(side) && (able.is_empty() || able.contains(&seen.worker));
-        if odds >= needed && self.filtered.clean_at(node).any(confirms) && self.has_enough_clean(node, side) {
+        if odds >= needed && sound.iter().copied().any(confirms) && self.are_enough(&sound, side) {
             return Shown::Yes;
         }
-        Shown::NotYet(self.next_request(node, side, able))
+        Shown::NotYet(self.next_request(builds, able))
     }
 
-    /// With a flaky test, one clean run would not expose a stale build. So the clean runs must suffice alone.
-    fn has_enough_clean(&self, node: Node, side: Side) -> bool {
-        let clean = || self.filtered.clean_at(node);
+    /// With a flaky test, one sound run would not expose a stale build. So the sound runs must suffice alone.
+    fn are_enough(&self, sound: &[&Observation], side: Side) -> bool {
         self.assessment.findings.flaky.is_none()
-            || self.log_odds(Tally::of(clean()), side) >= SETTLED
+            || self.log_odds(Tally::of(sound.iter().copied()), side) >= SETTLED
             || self.filtered.observations.iter().all(Observation::is_clean)
-            || clean().count() >= 2 * self.case.settings.patience
+            || sound.len() >= 2 * self.case.settings.patience
     }
 
-    fn next_request(&self, node: Node, side: Side, mut able: Vec<WorkerId>) -> Request {
+    fn next_request(&self, builds: &SoundBuilds, mut able: Vec<WorkerId>) -> Request {
         able.retain(|worker| self.case.evidence.workers.contains(worker));
         let mut observations = self.filtered.observations.iter();
-        match observations.rfind(|seen| seen.side() == Some(side.other())) {
+        match observations.rfind(|seen| seen.side() == Some(builds.side.other())) {
             // Every worker that showed the other side has left, so one of the others must show it first.
             Some(seen) if able.is_empty() && !self.is_closed(seen.node) => Request::once(seen.node),
-            _ => Request::once(node).clean_if(true).on(able),
+            _ => builds.request().on(able),
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Request {
     pub on: Vec<WorkerId>,
     /// How many such runs are of use at once.
     pub times: usize,
+    /// The build must be made over a build of this commit.
+    pub after: Option<Node>,
 }
 
 impl Request {
@@ -23,11 +25,16 @@ impl Request {
             clean: false,
             on: Vec::new(),
             times: 1,
+            after: None,
         }
     }
 
     pub(crate) fn clean_if(self, clean: bool) -> Self {
         Self { clean, ..self }
+    }
+
+    pub(crate) fn after(self, after: Option<Node>) -> Self {
+        Self { after, ..self }
     }
 
     pub(crate) fn on(self, on: Vec<WorkerId>) -> Self {

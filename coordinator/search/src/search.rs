@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::builds::Builds;
 use crate::findings::Findings;
 use crate::graph::Graph;
 use crate::noise::{Model, models};
@@ -23,7 +24,7 @@ pub struct Search {
     /// With no older end: the prior until some commit shows the old side.
     recent: Option<Arc<Prior>>,
     pub(crate) metric: bool,
-    pub(crate) builds_are_costly: bool,
+    pub(crate) builds: Builds,
 }
 
 impl Search {
@@ -41,7 +42,7 @@ impl Search {
             graph,
             settings,
             metric,
-            builds_are_costly: false,
+            builds: Builds::default(),
         }
     }
 
@@ -53,9 +54,8 @@ impl Search {
         self.settings.patience = patience;
     }
 
-    /// Says that a change of commit costs more than a run, so that repeats are made in blocks.
-    pub fn set_builds_are_costly(&mut self, costly: bool) {
-        self.builds_are_costly = costly;
+    pub fn set_builds(&mut self, builds: Builds) {
+        self.builds = builds;
     }
 
     /// Says where to look first. `advice` has a weight for each commit in the range, and sums to one. It gets the

@@ -79,6 +79,7 @@ fn weigh(search: &Search, evidence: &Evidence, filtered: &Filtered) -> Assessmen
         marked: evidence.marks.keys().copied().collect(),
         testable: Testable::new(graph, evidence, &filtered.observations),
         splitter: None,
+        can_clean: Case::new(search, evidence).can_clean(),
         confirming: None,
     }
 }

@@ -34,6 +34,8 @@ pub enum Trouble {
     Misbehaves(Node),
     /// An end cannot be tested.
     Untestable(Node),
+    /// Two builds of this commit behave differently, and the tree cannot be cleaned.
+    StaleBuild(Node),
     /// The ends fail equally often, or give the same number.
     EndsAlike,
     /// No available worker can show both sides.

@@ -2,6 +2,7 @@
 
 use polysect_engine::{Diff, LookedUp, Lookup};
 use polysect_repo::parts::Parts;
+use polysect_repo::silencing;
 use polysect_repo::undoing;
 use polysect_store::blobs::Blobs;
 use polysect_store::mirror::Mirror;
@@ -12,12 +13,13 @@ const CONTEXT_OF_A_WHOLE: u32 = 3;
 
 pub fn answer(lookup: &Lookup, mirror: &Mirror, patches: &Blobs) -> LookedUp {
     let parts = |diff: &Diff, context| Parts::between(mirror, &diff.from, &diff.to, context);
-    let store = |patch: Vec<u8>| {
+    let put = |patch: Vec<u8>| {
         let stored = patches
             .put(&patch)
             .inspect_err(|error| tracing::warn!("a patch was not stored: {error}"));
-        stored.ok().map(LookedUp::Patch)
+        stored.ok()
     };
+    let store = |patch| put(patch).map(LookedUp::Patch);
     let answer = match lookup {
         Lookup::Parts(diff) => parts(diff, CONTEXT_OF_PARTS).map(|parts| LookedUp::Parts(parts.paths())),
         Lookup::PatchOfParts(diff, chosen) => {
@@ -29,6 +31,12 @@ pub fn answer(lookup: &Lookup, mirror: &Mirror, patches: &Blobs) -> LookedUp {
                 undoing.inspect_err(|error| tracing::debug!("no reverts of {commit} were looked for: {error}"));
             undoing.ok().map(LookedUp::Commits)
         }
+        Lookup::Silencing(commit, warning) => silencing::patch(mirror, commit, warning).and_then(|(file, patch)| {
+            Some(LookedUp::PatchOfFile {
+                digest: put(patch)?,
+                file,
+            })
+        }),
         Lookup::Patch(diff) => parts(diff, CONTEXT_OF_A_WHOLE).and_then(|parts| {
             let all: Vec<usize> = (0..parts.paths().len()).collect();
             store(parts.patch(&all))

@@ -67,7 +67,11 @@ fn hashes(spec: &Spec) -> impl Iterator<Item = &str> {
     let breaks = picks.clone().map(|fix| &fix.broken_by).filter(|hash| !hash.is_empty());
     let fixes = picks.flat_map(|fix| &fix.fixed_by);
     let of_picks = breaks.chain(fixes).chain(spec.steps().picks.values());
-    let commits = ends.chain(&spec.check).chain(&spec.source().shallow).chain(of_picks);
+    let commits = ends
+        .chain(&spec.check)
+        .chain(&spec.prebuilt)
+        .chain(&spec.source().shallow)
+        .chain(of_picks);
     let ranges = spec
         .skips
         .iter()

@@ -71,7 +71,14 @@ pub fn write_message(message: ToAgent) -> proto::ToAgent {
 }
 
 fn write_assignment(assignment: Assignment) -> proto::Lease {
-    let proto::Spec { source, steps, .. } = spec::write(&assignment.spec);
+    let proto::Spec {
+        source,
+        steps,
+        versions,
+        ..
+    } = spec::write(&assignment.spec);
+    let version = |commit: &str| versions.get(commit).cloned().unwrap_or_default();
+    let (after, after_overlays) = assignment.reuse.after.unwrap_or_default();
     let lease = assignment.lease;
     proto::Lease {
         id: lease.id.0,
@@ -86,6 +93,11 @@ fn write_assignment(assignment: Assignment) -> proto::Lease {
         leftovers: assignment.leftovers,
         rig: write_optional(lease.rig.as_ref()),
         position: assignment.position,
+        may_reuse_build: assignment.reuse.same_build,
+        after: after.to_string(),
+        after_overlays: after_overlays.iter().map(write_overlay).collect(),
+        version: version(lease.commit.as_str()),
+        after_version: version(after.as_str()),
         held: assignment.held.iter().map(|lease| lease.0).collect(),
     }
 }

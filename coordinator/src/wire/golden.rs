@@ -77,7 +77,7 @@ fn spec() -> Spec {
             hidden: texts(&["SECRET"]),
             unasked: texts(&["x"]),
             picture: "a.png".into(),
-            picks: Default::default(),
+            ..Steps::default()
         }),
         rules: Some(Rules {
             exits: [(3, 1), (4, 2), (5, 3), (6, 4)].into(),
@@ -125,6 +125,7 @@ fn spec() -> Spec {
             max_tokens: 12,
             timeout_ms: 13,
         }),
+        ..Spec::default()
     }
 }
 
@@ -143,6 +144,8 @@ fn events() -> Vec<(String, What)> {
         cut: true,
         tail: "tail".into(),
         first_error: String::new(),
+        origin: None,
+        reused_build: false,
         error: 1,
         leftovers: 2,
         artifact: "artifact".into(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use polysect_engine::Origin;
 use polysect_engine::{End, Fault, FaultKind, LeaseId, Outcome, Phase, Picture, Reading, Readings, Report};
 use polysect_proto as proto;
 use polysect_proto::outcome::End as WireEnd;
@@ -46,6 +47,11 @@ pub fn read_report(report: proto::Report) -> Report {
         readings: read_readings(outcome.readings),
         cut: outcome.cut,
         tail: outcome.tail,
+        origin: outcome.origin.map(|origin| Origin {
+            commit: origin.commit.into(),
+            clean: origin.clean,
+        }),
+        reused_build: outcome.reused_build,
         first_error: outcome.first_error,
         error: outcome.error,
         leftovers: outcome.leftovers,
@@ -72,6 +78,11 @@ pub fn write_report(report: &Report) -> proto::Report {
         readings: write_readings(&outcome.readings),
         cut: outcome.cut,
         tail: outcome.tail.clone(),
+        origin: outcome.origin.as_ref().map(|origin| proto::Origin {
+            commit: origin.commit.to_string(),
+            clean: origin.clean,
+        }),
+        reused_build: outcome.reused_build,
         first_error: outcome.first_error.clone(),
         error: outcome.error,
         leftovers: outcome.leftovers,

@@ -45,6 +45,8 @@ pub fn read(spec: &proto::Spec) -> Result<Arc<Spec>, Unknown> {
         symptom: spec.symptom.clone(),
         suspects: spec.suspects.iter().map(suspect).collect(),
         model: spec.model.clone().map(read_model),
+        prebuilt: read_commits(&spec.prebuilt),
+        has_versions: !spec.versions.is_empty(),
         encoded: spec.encode_to_vec().into(),
     }))
 }
@@ -74,6 +76,7 @@ fn revisions(revisions: &proto::Revisions) -> Revisions {
 
 fn fix(fix: &proto::Fix) -> Result<Fix, Unknown> {
     let scope = match &fix.range {
+        Some(range) if range.words.is_empty() => FixScope::Everywhere,
         Some(range) => FixScope::Range(revisions(range)),
         None if fix.broken_by.is_empty() => FixScope::WhereBroken {
             fixed_by: read_commits(&fix.fixed_by),
@@ -93,6 +96,8 @@ fn steps(steps: proto::Steps) -> Steps {
     Steps {
         setup: steps.setup,
         build: steps.build,
+        fetch: steps.fetch,
+        in_place: !steps.in_place.is_empty(),
         test: steps.test,
         build_timeout_ms: nonzero(steps.build_timeout_ms),
         test_timeout_ms: nonzero(steps.test_timeout_ms),

@@ -1,5 +1,6 @@
 //! A bisect's status, completed with what the repository and the stored patches say.
 
+use polysect_engine::OverlayKind;
 use polysect_engine::{
     CommitId, Culprit, EarlierAnswer, ModelReport, Note, Probe, ProbeSource, RevertResult, StateKind, Status, Step,
     UsedRepair, Verdict,
@@ -215,6 +216,11 @@ fn probe(probe: Probe, commits: &Commits) -> proto::Probe {
 
 fn step_probe(step: &Step, verdict: proto::Verdict) -> proto::Probe {
     let outcome = step.outcome.as_ref();
+    let patches = step
+        .lease
+        .overlays
+        .iter()
+        .filter(|overlay| overlay.kind != OverlayKind::Prebuilt);
     let skip = outcome.filter(|_| verdict == proto::Verdict::Skip);
     proto::Probe {
         source: "test".to_owned(),
@@ -229,7 +235,9 @@ fn step_probe(step: &Step, verdict: proto::Verdict) -> proto::Probe {
         } else {
             String::new()
         },
-        overlays: step.lease.overlays.iter().map(|overlay| overlay.name.clone()).collect(),
+        overlays: patches.map(|overlay| overlay.name.clone()).collect(),
+        prebuilt: step.lease.is_prebuilt(),
+        reused_build: outcome.is_some_and(|outcome| outcome.reused_build),
         kept: outcome.map(|outcome| outcome.kept.clone()).unwrap_or_default(),
         error: skip.map_or("", |skip| skip.error_line()).to_owned(),
         error_key: skip.map_or(0, |skip| skip.error),
@@ -250,6 +258,7 @@ fn repair(UsedRepair { amendment, range }: UsedRepair, blobs: &Blobs) -> proto::
         range,
         patch: patch(&amendment.overlay.content, blobs),
         files: amendment.files.clone(),
+        name: amendment.overlay.name.clone(),
     }
 }
 

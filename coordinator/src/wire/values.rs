@@ -78,6 +78,7 @@ const OVERLAY_KINDS: Table<OverlayKind, proto::overlay::Kind> = Table {
         (OverlayKind::Repair, proto::overlay::Kind::Repair),
         (OverlayKind::Revert, proto::overlay::Kind::Revert),
         (OverlayKind::Merge, proto::overlay::Kind::Merge),
+        (OverlayKind::Prebuilt, proto::overlay::Kind::Prebuilt),
     ],
 };
 

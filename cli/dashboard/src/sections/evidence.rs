@@ -44,8 +44,7 @@ pub fn patches(status: &Status) -> Markup {
         }
         @for repair in &status.repairs {
             p {
-                "To make " code { (repair.range) } " testable, polysect applied this part of "
-                code { (short(&repair.fix)) } ":"
+                "To make " code { (repair.range) } " testable, they got " (repair.title()) ":"
             }
             (diff(&String::from_utf8_lossy(&repair.patch)))
         }

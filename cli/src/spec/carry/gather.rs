@@ -158,7 +158,10 @@ impl<'a> Gatherer<'a> {
     }
 
     fn warn_of_absolute_paths(&self, text: &str) {
-        let Some(root) = &self.repo.root else { return };
+        let is_in_place = self.invocation.all.get("in_place").and_then(|flag| flag.as_bool()) == Some(true);
+        let Some(root) = self.repo.root.as_ref().filter(|_| !is_in_place) else {
+            return;
+        };
         let root = root.to_string_lossy();
         if text.contains(&format!("{root}/")) {
             let word = text.split_whitespace().find(|word| word.contains(&*root));

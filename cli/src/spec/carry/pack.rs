@@ -30,7 +30,7 @@ pub fn fill_in(steps: &mut Steps, inputs: &Inputs, bad: &str, blobs: &Blobs) -> 
         gatherer.add_named(text)?;
     }
     let named: BTreeSet<PathBuf> = gatherer.carried.keys().cloned().collect();
-    let for_build = gatherer.follow(&[&steps.setup, &steps.build]);
+    let for_build = gatherer.follow(&[&steps.setup, &steps.build, &steps.fetch]);
     let for_test = gatherer.follow(&[
         &steps.test,
         &steps.install,
@@ -39,7 +39,7 @@ pub fn fill_in(steps: &mut Steps, inputs: &Inputs, bad: &str, blobs: &Blobs) -> 
         &steps.rig_health,
         &steps.rig_reset,
     ]);
-    if steps.setup.is_empty() && steps.build.is_empty() {
+    if steps.setup.is_empty() && steps.build.is_empty() && steps.fetch.is_empty() {
         gatherer.check_program(&steps.test)?;
     }
 

@@ -12,11 +12,13 @@ use crate::guards::guard::Requests;
 use crate::halt::{Halt, Halted};
 use crate::ids::Time;
 use crate::inquiries::control::Control;
+use crate::inquiries::control::Finding;
 use crate::inquiries::lookups::{Lookup, Lookups};
 use crate::inquiries::other_failure::{Likeness, OtherFailure};
 use crate::inquiries::progress::Progress;
 use crate::inquiries::repair::Repair;
 use crate::inquiries::revert::{Revert, RevertResult};
+use crate::inquiries::silence;
 use crate::inquiries::undone;
 use crate::inquiries::witness::Witnesses;
 use crate::note::Note;
@@ -120,10 +122,12 @@ impl Grounds<'_> {
             Conclusion::of(state.unwrap_or_else(|| troubles::halt(case, self.assessment, Trouble::Undecided).into()))
         } else if let Some(question) = self.questions.needed(case, self.assessment) {
             Conclusion::of(question.halt(case))
-        } else if !self.guards.blocking.is_empty() {
-            Conclusion::needs(self.guards.blocking.clone())
         } else {
-            self.with_guards(self.search())
+            let silencing = silence::advance(case, self.assessment, self.lookups);
+            Conclusion::amending(silencing, || match &self.guards.blocking[..] {
+                [] => self.with_guards(self.search()),
+                blocking => Conclusion::needs(blocking.to_vec()),
+            })
         };
         conclusion.one_at_a_time = self.guards.one_at_a_time || conclusion.requests.iter().any(|request| request.alone);
         if conclusion.is_open()
@@ -256,6 +260,7 @@ impl Grounds<'_> {
         };
         let of_search = self.assessment.wants.iter().map(|request| Request {
             clean: request.clean,
+            after: request.after,
             on: request.on.clone(),
             times: request.times,
             ..self.case.request(request.node)
@@ -318,9 +323,16 @@ impl Grounds<'_> {
     fn control(&self, answer: &Spans, if_it_stands: impl FnOnce() -> Conclusion) -> Conclusion {
         Conclusion::awaiting(
             Control::new(self.case, self.assessment, answer).advance(),
-            |suspect| match suspect {
-                Some(patch) => Conclusion::after(Pending::Record(Event::Distrusted(patch.content))),
-                None => if_it_stands(),
+            |finding| match finding {
+                Finding::Stands => if_it_stands(),
+                Finding::Distrust(patch) => Conclusion::after(Pending::Record(Event::Distrusted(patch.content))),
+                Finding::OrTheRepair { name, origin } => Conclusion {
+                    note: Some(Note::RepairUnchecked(name)),
+                    ..Conclusion::of(State::Ambiguous {
+                        candidates: answer.union(&Spans::from_iter([origin])),
+                        confidence: self.case.spec.confidence,
+                    })
+                },
             },
         )
     }

@@ -1,6 +1,7 @@
 //! One bisect: from its events to its state, and to the runs that it needs.
 
 pub mod budget;
+mod builds;
 pub mod conclusion;
 pub mod earlier;
 pub mod health;

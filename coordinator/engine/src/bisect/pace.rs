@@ -51,7 +51,8 @@ impl Pace {
     pub fn of(ledger: &Ledger) -> Self {
         let builds = || {
             finished(ledger)
-                .filter(|(step, _)| step.lease.work != Work::Test)
+                .filter(|(step, outcome)| step.lease.work != Work::Test && !outcome.reused_build)
+                .filter(|(step, _)| !step.lease.is_prebuilt())
                 .take(4 * RECENT_STEPS)
         };
         let tests = finished(ledger)
@@ -86,9 +87,9 @@ impl Pace {
         FLOOR_MS + self.test_ms + build.max(0.0)
     }
 
-    /// Whether a change of commit costs more than a run of the test.
-    pub fn builds_are_costly(&self) -> bool {
-        self.build_ms > FLOOR_MS.max(self.test_ms)
+    /// Whether a build is so quick beside the test that saving one is not worth anything.
+    pub fn builds_are_negligible(&self) -> bool {
+        self.test_ms > FLOOR_MS.max(4.0 * self.build_ms)
     }
 
     pub fn distance_matters(&self) -> bool {

@@ -18,7 +18,8 @@ pub struct Shelf {
 impl Shelf {
     pub fn set_borrowed(&mut self, spec: &Spec, builds: Vec<StoredBuild>) {
         // A check is meant to try the build, and another bisect's build is of use only as an artifact.
-        let may_borrow = !spec.is_check() && spec.steps.has_artifacts();
+        // The user's tree may have been configured anew since an earlier build in it.
+        let may_borrow = !spec.is_check() && spec.steps.has_artifacts() && !spec.steps.in_place;
         self.borrowed = if may_borrow { builds } else { Vec::new() };
     }
 

@@ -28,6 +28,7 @@ pub fn halt(case: Case, assessment: &Assessment, trouble: Trouble) -> Halted {
             }
             .at(place(case, node))
         }
+        Trouble::StaleBuild(node) => Halt::StaleBuild.at(place(case, node)),
         Trouble::EndsAlike => ends_alike(case),
         Trouble::WorkersDisagree => {
             let one_sided = assessment.findings.one_sided.iter();

@@ -3,6 +3,7 @@
 
 use polysect_search::Assessment;
 
+use super::builds;
 use super::conclusion::{Conclusion, Grounds};
 use super::pace::Pace;
 use super::questions::Questions;
@@ -40,9 +41,7 @@ impl View {
 
         let pace = Pace::of(ledger);
         range.search.set_patience(pace.patience());
-        range
-            .search
-            .set_builds_are_costly(pace.builds_are_costly() && !ledger.spec.steps.has_artifacts());
+        range.search.set_builds(builds::of(ledger, &pace));
         if let Some(steering) = prior.update(Case::new(ledger, range, roster, &judged)) {
             range.search.advise(&steering.weights, steering.share);
         }

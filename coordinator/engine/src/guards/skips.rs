@@ -120,7 +120,14 @@ impl<'a> Skips<'a> {
         let unknown = checked.filter(|skip| !known.contains(&skip.outcome.error) && !self.has_worked(skip));
         let check = |skip: &Observation| {
             if self.clean_successes.any_after(skip) {
-                Some(self.clean_run(skip.node))
+                let is_seen_from_clean = self
+                    .all
+                    .iter()
+                    .any(|other| other.outcome.error == skip.outcome.error && other.is_clean());
+                Some(Request {
+                    clean: !is_seen_from_clean,
+                    ..self.case.request(skip.node)
+                })
             } else {
                 self.control()
             }

@@ -29,7 +29,7 @@ impl<'a> Successes<'a> {
     /// Whether a step went through the phase where `skip` failed, from start to end after it and before `turn`.
     pub fn any_between(&self, skip: &Observation, turn: Turn) -> bool {
         let has_that_phase = |seen: &&Observation| match seen.step.lease.work {
-            Work::Both => true,
+            Work::Both => skip.outcome.phase > Phase::Build || !seen.outcome.reused_build,
             Work::Build => skip.outcome.phase <= Phase::Build,
             Work::Test => skip.outcome.phase > Phase::Build,
         };

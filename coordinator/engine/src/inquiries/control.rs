@@ -26,6 +26,18 @@ struct Boundary {
     suspects: Vec<Overlay>,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Finding {
+    Stands,
+    /// This patch could not be cleared.
+    Distrust(Overlay),
+    /// No control can be built. The change is either the answer's own or this repair's, which comes from `origin`.
+    OrTheRepair {
+        name: String,
+        origin: Node,
+    },
+}
+
 enum Comparison {
     /// The answer holds so far. With the runs that are still needed.
     Holds(Vec<Request>),
@@ -81,8 +93,7 @@ impl<'a> Control<'a> {
         }
     }
 
-    /// Done with the patch that could not be cleared, or None if the answer stands.
-    pub fn advance(&self) -> Progress<Option<Overlay>> {
+    pub fn advance(&self) -> Progress<Finding> {
         let mut requests = Vec::new();
         for boundary in &self.boundaries {
             let comparison = match self.compare(boundary, true) {
@@ -91,14 +102,57 @@ impl<'a> Control<'a> {
             };
             match comparison {
                 Comparison::Holds(needed) => requests.extend(needed),
-                _ => return Progress::Done(Some(boundary.suspects[0].clone())),
+                Comparison::Refuted => return Progress::Done(Finding::Distrust(boundary.suspects[0].clone())),
+                Comparison::Untestable => {
+                    let suspects = boundary.suspects.iter();
+                    let unchecked: Vec<&Overlay> = suspects
+                        .filter(|suspect| !self.is_cleared_elsewhere(boundary, suspect))
+                        .collect();
+                    if let Some(finding) = self.without_control(boundary, &unchecked) {
+                        return Progress::Done(finding);
+                    }
+                }
             }
         }
         if requests.is_empty() {
-            Progress::Done(None)
+            Progress::Done(Finding::Stands)
         } else {
             Progress::Needs(requests)
         }
+    }
+
+    /// Whether another commit with this patch has shown the side that the patch is suspected of ruling out.
+    fn is_cleared_elsewhere(&self, boundary: &Boundary, suspect: &Overlay) -> bool {
+        let ruled_out = if gets(self.case, boundary.after, suspect) {
+            Side::Old
+        } else {
+            Side::New
+        };
+        let shown = |side: Side| {
+            let runs = self
+                .case
+                .observations()
+                .filter(|seen| seen.step.lease.overlays.contains(suspect));
+            runs.filter(|seen| seen.side == Some(side)).count()
+        };
+        // Ready-made builds may have a bug of their own, and a flaky test shows both sides anyway.
+        suspect.kind != OverlayKind::Prebuilt && self.assessment.findings.flaky.is_none() && shown(ruled_out) > 0
+    }
+
+    /// None if nothing is left `unchecked`.
+    fn without_control(&self, boundary: &Boundary, unchecked: &[&Overlay]) -> Option<Finding> {
+        let suspect = *unchecked.first()?;
+        let mut amendments = self.case.ledger.decisions.amendments.iter();
+        let repair = amendments.find(|repair| repair.overlay == *suspect && !repair.is_silencing());
+        let is_only_cause =
+            unchecked.len() == 1 && self.boundaries.len() == 1 && gets(self.case, boundary.after, suspect);
+        Some(match repair.and_then(|repair| self.case.range.node(&repair.origin)) {
+            Some(origin) if is_only_cause => Finding::OrTheRepair {
+                name: suspect.name.clone(),
+                origin,
+            },
+            _ => Finding::Distrust(suspect.clone()),
+        })
     }
 
     /// Runs both sides with all suspect patches, or both without.
@@ -107,8 +161,9 @@ impl<'a> Control<'a> {
         let mut testable = true;
         for (node, expected) in [(boundary.before, Side::Old), (boundary.after, Side::New)] {
             let applies = |overlay: &&Overlay| {
+                // A ready-made build cannot be had for the other commit, so both are built from source.
                 if boundary.suspects.contains(overlay) {
-                    with_suspects
+                    with_suspects && overlay.kind != OverlayKind::Prebuilt
                 } else {
                     gets(self.case, node, overlay)
                 }
@@ -150,7 +205,7 @@ mod tests {
                     nodes.push(requests[0].node);
                     scene.serve(&requests[0], run(&requests[0]));
                 }
-                progress => return (nodes, progress == Progress::Done(None)),
+                progress => return (nodes, progress == Progress::Done(Finding::Stands)),
             }
         }
     }

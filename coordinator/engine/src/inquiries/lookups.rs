@@ -11,6 +11,15 @@ pub struct Diff {
     pub to: CommitId,
 }
 
+/// A compiler's warning that stopped a build.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Warning {
+    /// As the compiler names it.
+    pub file: String,
+    /// Such as `-Wformat`.
+    pub flag: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Lookup {
     /// Cut the diff into parts that apply by themselves. The answer is [`LookedUp::Parts`].
@@ -19,6 +28,8 @@ pub enum Lookup {
     PatchOfParts(Diff, Vec<usize>),
     /// Store a patch of the whole diff. The answer is [`LookedUp::Patch`].
     Patch(Diff),
+    /// Store a patch that turns the warning off at this commit. The answer is [`LookedUp::PatchOfFile`].
+    Silencing(CommitId, Warning),
     /// Find those of the `later` commits that undo lines of `commit`. The answer is [`LookedUp::Commits`].
     Undoing { commit: CommitId, later: Vec<CommitId> },
 }
@@ -29,6 +40,10 @@ pub enum LookedUp {
     Parts(Vec<String>),
     /// The digest of the stored patch.
     Patch(String),
+    PatchOfFile {
+        digest: String,
+        file: String,
+    },
     Commits(Vec<CommitId>),
     /// The diff is empty, too large, or cannot be read or stored.
     Nothing,

@@ -6,6 +6,7 @@ pub mod other_failure;
 pub mod progress;
 pub mod repair;
 pub mod revert;
+pub mod silence;
 mod stretch_end;
 mod trial;
 pub mod undone;

@@ -45,6 +45,7 @@ impl<'a> Repair<'a> {
         for seen in case
             .observations()
             .filter(|seen| seen.verdict == Verdict::Skip && !testable.contains(seen.node))
+            .filter(|seen| !seen.step.lease.is_prebuilt())
         {
             failures.entry(seen.node).or_insert(seen.outcome);
         }
@@ -58,7 +59,8 @@ impl<'a> Repair<'a> {
 
     /// Works towards a repair of the untestable commits in `group`. Done with None if there is no hope of one.
     pub fn advance(&self, group: &Spans) -> Progress<Option<Amendment>> {
-        if self.case.spec.no_repair || self.case.ledger.decisions.amendments.len() >= MOST_REPAIRS {
+        let amendments = self.case.ledger.decisions.amendments.iter();
+        if self.case.spec.no_repair || amendments.filter(|done| !done.is_silencing()).count() >= MOST_REPAIRS {
             return Progress::Done(None);
         }
         for fix in self.testable.iter().rev() {

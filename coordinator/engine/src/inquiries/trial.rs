@@ -5,6 +5,7 @@ use polysect_search::{Assessment, Node, Side, WorkerId};
 use crate::case::{Case, Observation};
 use crate::request::Request;
 use crate::space::overlays::same_tree;
+use crate::spec::OverlayKind;
 use crate::spec::{Mark, Overlay};
 use crate::verdict::meaning::Verdict;
 
@@ -21,7 +22,14 @@ pub enum TrialResult {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(case: Case<'a>, node: Node, overlays: Vec<Overlay>) -> Self {
+    pub fn new(case: Case<'a>, node: Node, mut overlays: Vec<Overlay>) -> Self {
+        // These show only in a build from source.
+        if overlays
+            .iter()
+            .any(|overlay| matches!(overlay.kind, OverlayKind::Repair | OverlayKind::Revert))
+        {
+            overlays.retain(|overlay| overlay.kind != OverlayKind::Prebuilt);
+        }
         Self { case, node, overlays }
     }
 

@@ -44,7 +44,8 @@ fn next_commit(inventory: &Inventory) -> Option<Node> {
         .chain(inventory.built_ahead())
         .collect();
     let is_new = |node: Node| case.is_untried(node) && !prepared.contains(&node);
-    let end = case.range.ends().find(|&end| is_new(end));
+    let wanted = inventory.bisect.assessment().wants.iter().map(|request| request.node);
+    let end = wanted.filter(|&node| case.range.is_end(node)).find(|&end| is_new(end));
     if end.is_some() || prepared.len() >= MOST_BUILDS {
         return end;
     }

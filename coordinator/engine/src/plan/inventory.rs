@@ -6,6 +6,8 @@ use polysect_search::Node;
 
 use crate::bisect::loaded::Bisect;
 use crate::case::Case;
+use crate::case::Observation;
+use crate::event::Turn;
 use crate::ids::WorkerName;
 use crate::ledger::Step;
 use crate::request::Request;
@@ -83,7 +85,8 @@ impl<'a> Inventory<'a> {
     }
 
     pub fn must_be_clean(&self, request: &Request) -> bool {
-        !self.case.spec.deterministic && (request.clean || self.bisect.assessment().findings.clean_only)
+        let spec = self.case.spec;
+        !spec.deterministic && !spec.steps.in_place && (request.clean || self.bisect.assessment().findings.clean_only)
     }
 
     /// `on` is as in a request.
@@ -111,6 +114,19 @@ impl<'a> Inventory<'a> {
             .count()
     }
 
+    /// Whether the request only repeats a test, so that a checkout that still has the build may skip building.
+    pub fn may_reuse_build(&self, request: &Request) -> bool {
+        let is_same = |seen: Observation| {
+            seen.node == request.node
+                && seen.verdict.is_result()
+                && same_tree(&seen.step.lease.overlays, &request.overlays)
+        };
+        // Steps that disturb each other may build into a shared place.
+        !self.bisect.view.conclusion.one_at_a_time
+            && request.built_after.is_none()
+            && self.case.ended_steps().any(is_same)
+    }
+
     pub fn running_build(&self, request: &Request) -> Option<&'a Step> {
         self.steps_for(request).find(|step| step.lease.is_build())
     }
@@ -127,7 +143,14 @@ impl<'a> Inventory<'a> {
                 .any(|seen| seen.step.built().is_some())
         });
         let is_clean_enough = build.leftovers == 0 || !self.must_be_clean(request);
-        (is_clean_enough && is_new_enough).then_some(build)
+        let has_right_origin = request.after.is_none_or(|after| {
+            let range = self.case.range;
+            let origin = self
+                .case
+                .origin_of_artifact(&range.commit(request.node), &build.artifact, Turn::MAX);
+            origin.is_some_and(|origin| origin.commit == range.commit(after))
+        });
+        (is_clean_enough && is_new_enough && has_right_origin).then_some(build)
     }
 
     /// The builds under way that are no trials.

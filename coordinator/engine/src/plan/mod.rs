@@ -3,6 +3,7 @@
 pub mod ahead;
 pub mod inventory;
 pub mod next;
+mod prebuilt;
 mod probes;
 pub mod steps;
 pub mod unwanted;

@@ -3,6 +3,7 @@
 use polysect_search::{Choice, Node, Question};
 
 use super::ahead;
+use super::prebuilt::Discount;
 use super::steps::{Openings, PlannedStep, most_steps};
 use super::worker::Worker;
 use crate::bisect::pace::{Pace, Timing};
@@ -26,6 +27,7 @@ pub fn next(openings: &Openings, now: Time) -> Option<PlannedStep> {
 struct Chooser<'a> {
     openings: &'a Openings<'a>,
     pace: Pace,
+    discount: Discount<'a>,
     testers: Vec<&'a Worker<'a>>,
     free_slots: usize,
     /// The commits that are being tested, or that a free tester is waiting for.
@@ -46,6 +48,7 @@ impl<'a> Chooser<'a> {
         Self {
             openings,
             pace: Pace::of(inventory.case.ledger),
+            discount: Discount::new(&inventory.case.judged.overlays.prebuilt, inventory.bisect.assessment()),
             free_slots: testers
                 .iter()
                 .map(|worker| worker.free)
@@ -61,11 +64,17 @@ impl<'a> Chooser<'a> {
 
     fn choose(&self, question: &Question) -> Option<Choice> {
         let inventory = &self.openings.inventory;
+        let discount = &self.discount;
+        let question = Question {
+            at_hand: &[question.at_hand, &discount.worth_a_look].concat(),
+            cost: &|node| discount.of(node) * (question.cost)(node),
+            ..*question
+        };
         inventory
             .case
             .range
             .search
-            .choose(inventory.bisect.assessment(), question)
+            .choose(inventory.bisect.assessment(), &question)
     }
 
     /// A commit near one of the worker's checkouts builds sooner.

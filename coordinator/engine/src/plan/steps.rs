@@ -5,6 +5,7 @@ use polysect_search::Node;
 use super::inventory::Inventory;
 use super::worker::Worker;
 use crate::bisect::budget;
+use crate::effects::Reuse;
 use crate::event::{Lease, Work};
 use crate::ids::LeaseId;
 use crate::ledger::Ledger;
@@ -20,6 +21,7 @@ pub struct PlannedStep {
     pub node: Node,
     /// For the test of an artifact: the leftovers that it was built on.
     pub leftovers: u64,
+    pub reuse: Reuse,
 }
 
 pub fn most_steps(spec: &Spec) -> usize {
@@ -118,6 +120,12 @@ impl<'a> Openings<'a> {
             lease,
             node: request.node,
             leftovers: build.map_or(0, |build| build.leftovers),
+            reuse: Reuse {
+                same_build: self.inventory.may_reuse_build(request),
+                after: request
+                    .after
+                    .map(|after| (case.range.commit(after), case.judged.overlays.at(after))),
+            },
         }
     }
 }

@@ -124,6 +124,7 @@ impl Sharing<'_> {
             mut lease,
             node,
             leftovers,
+            reuse,
         } = step;
         lease.id = self.lease_ids.make();
         self.entries.by_lease.insert(lease.id, id.clone());
@@ -141,6 +142,7 @@ impl Sharing<'_> {
             leftovers,
             position: bisect.case().range.position(node),
             held: ahead::held(bisect),
+            reuse,
         };
         self.fleet.send(&agent, ToAgent::Lease(assignment.into()), self.effects);
     }

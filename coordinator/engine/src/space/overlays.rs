@@ -2,18 +2,23 @@
 
 use polysect_search::{Node, Spans};
 
+use super::prebuilt;
 use super::range::Range;
+use super::stacks;
 use super::where_broken;
 use crate::event::Amendment;
 use crate::ids::CommitId;
 use crate::ledger::{Ledger, Step};
+use crate::spec::Spec;
 use crate::spec::{Fix, FixScope, Overlay, OverlayKind};
 
 #[derive(Default)]
 pub struct Overlays {
     /// In the order of applying.
     layers: Vec<Layer>,
-    /// Commits that only build with a patch that may change the test's result.
+    /// Commits whose builds are fetched.
+    pub prebuilt: Spans,
+    /// Commits that cannot be built, or only with a patch that may change the test's result.
     pub barred: Spans,
     /// Branches that are tested merged with another commit, each with that commit.
     pub grafts: Vec<(Spans, Node)>,
@@ -39,15 +44,28 @@ pub fn tree_key(overlays: &[Overlay]) -> String {
 
 impl Overlays {
     pub fn of(ledger: &Ledger, range: &Range) -> Self {
-        let mut overlays = Self::default();
+        let mut overlays = Self {
+            prebuilt: prebuilt::usable(ledger, range),
+            ..Self::default()
+        };
         // A later repair was cut from commits without the earlier ones, so it is applied first.
         for amendment in ledger.decisions.amendments.iter().rev() {
             overlays.add_amendment(amendment, ledger, range);
+        }
+        for (stack, commits) in stacks::refused(ledger, range) {
+            for layer in overlays
+                .layers
+                .iter_mut()
+                .filter(|layer| stack.contains(&&layer.overlay))
+            {
+                layer.commits = layer.commits.without(&commits);
+            }
         }
         for (fix, commits) in ledger.spec.fixes.iter().zip(&range.fixes) {
             overlays.add_fix(fix, commits.clone(), ledger, range);
         }
         overlays.withdraw_distrusted(ledger, range);
+        overlays.add_prebuilt(&ledger.spec, range);
         overlays
     }
 
@@ -57,8 +75,11 @@ impl Overlays {
         if overlay.kind == OverlayKind::Merge {
             let onto = range.node(&CommitId::from(overlay.content.as_str()));
             self.grafts.extend(onto.map(|onto| (commits.clone(), onto)));
+            self.prebuilt = self.prebuilt.without(&commits);
         } else {
-            commits = commits.without(&self.refusing(&overlay, ledger, range));
+            commits = commits
+                .without(&self.refusing(&overlay, ledger, range))
+                .without(&self.prebuilt);
         }
         self.layers.push(Layer { overlay, commits });
     }
@@ -70,6 +91,20 @@ impl Overlays {
             commits = broken.without(&self.refusing(&overlay, ledger, range));
         }
         self.layers.push(Layer { overlay, commits });
+    }
+
+    fn add_prebuilt(&mut self, spec: &Spec, range: &Range) {
+        if spec.is_prebuilt_only() {
+            let graph = range.graph();
+            let outside = (0..=graph.tip()).flat_map(|node| graph.parents(node)).copied();
+            let all: Spans = (0..=graph.tip()).chain(outside).chain(range.ends()).collect();
+            self.barred = all;
+        }
+        self.barred = self.barred.without(&self.prebuilt);
+        self.layers.push(Layer {
+            overlay: prebuilt::overlay(spec),
+            commits: self.prebuilt.clone(),
+        });
     }
 
     /// The commits where the overlay does not apply on top of the layers so far. They may build without it. A later

@@ -13,6 +13,8 @@ pub struct Range {
     pub skipped: Spans,
     /// The commits that `--path` names.
     pub touching: Spans,
+    /// The commits that have ready-made builds.
+    pub prebuilt: Spans,
     hashes: Hashes,
 }
 
@@ -31,13 +33,16 @@ impl Range {
             confidence: spec.confidence,
             ..Settings::default()
         };
-        Self {
+        let mut range = Self {
             search: Search::new(graph, settings, metric),
             fixes: vec![Spans::default(); spec.fixes.len()],
             skipped: Spans::default(),
             touching: Spans::default(),
+            prebuilt: Spans::default(),
             hashes: Hashes::new(hashes, hash_len),
-        }
+        };
+        range.prebuilt = range.nodes(&spec.prebuilt);
+        range
     }
 
     pub fn graph(&self) -> &Graph {

@@ -6,13 +6,16 @@ use crate::advice::transcript::Transcript;
 use crate::bisect::loaded::Bisect;
 use crate::case::Case;
 use crate::note::Note;
+use crate::space::prebuilt;
 use crate::spec::OverlayKind;
+use crate::state::State;
 
 pub fn all(bisect: &Bisect) -> Vec<Note> {
     let mut notes = bisect.view.guard_notes.clone();
     notes.extend(bisect.view.conclusion.note.clone());
     notes.extend(of_search(bisect));
     notes.extend(of_patches(bisect.case()));
+    notes.extend(of_builds(bisect));
     notes.extend(unanswered(bisect));
     notes.extend(of_model(bisect));
     notes.extend(
@@ -99,6 +102,27 @@ fn of_patches(case: Case) -> Vec<Note> {
             merge: graft.origin.clone(),
             onto: graft.overlay.content.as_str().into(),
         });
+    }
+    notes
+}
+
+fn of_builds(bisect: &Bisect) -> Vec<Note> {
+    let case = bisect.case();
+    let mut notes = Vec::new();
+    if case.spec.steps.in_place
+        && !case.spec.deterministic
+        && matches!(bisect.state(), State::Found { verified: true, .. })
+    {
+        notes.push(Note::NeverClean);
+    }
+    if prebuilt::is_distrusted(case.ledger) {
+        notes.push(Note::PrebuiltDistrusted);
+    }
+    let untested = case
+        .range
+        .commits(prebuilt::vouched_ends(case.spec, case.range).map(|(end, _)| end));
+    if !untested.is_empty() {
+        notes.push(Note::EndsUntested(untested));
     }
     notes
 }

@@ -31,7 +31,11 @@ pub(super) fn used(case: Case<'_>) -> Vec<UsedRepair<'_>> {
 
 fn range(case: Case, amendment: &Amendment) -> String {
     let abbreviate = |commit: &CommitId| commit.as_str().chars().take(DIGITS).collect::<String>();
-    let newest = amendment.parent.as_ref().map(abbreviate).unwrap_or_default();
+    let (newer_end, _) = case.spec.ends();
+    let newest = abbreviate(amendment.parent.as_ref().unwrap_or(newer_end));
+    if amendment.is_silencing() {
+        return newest;
+    }
     let below = case
         .range
         .graph()

@@ -12,6 +12,7 @@ use crate::ledger::{Ledger, Step};
 use crate::outcome::Phase;
 use crate::roster::Roster;
 use crate::space::overlays::{Overlays, same_tree};
+use crate::space::prebuilt;
 use crate::space::range::Range;
 use crate::spec::Mark;
 
@@ -47,6 +48,8 @@ impl Judged {
             overlays: Overlays::of(ledger, range),
             ..Self::default()
         };
+        let vouched = prebuilt::vouched_ends(&ledger.spec, range);
+        judged.marks.extend(vouched.map(|(end, mark)| (end, Some(mark))));
         judged.read_answers(ledger, range);
         let table = judged.exit_table(ledger, range);
         let judge = |step: &Step| {

@@ -28,6 +28,7 @@ impl Halt {
             Self::WorkersDisagree(_) => "workers-disagree",
             Self::Contradiction | Self::SecondBoundary { .. } | Self::ModelUndecided(_) => "undecided",
             Self::Gradual(_) => "gradual",
+            Self::StaleBuild => "stale-build",
             Self::Outage(_) => "outage",
             Self::CommitMissing => "commit-missing",
             Self::ModelStopped(ModelTrouble::Fails(_)) => "model-fails",
@@ -102,6 +103,10 @@ impl Halted {
                 "for {}, even {commit}, which had worked, could not be tested. \
                  Mend what its output complains of, then resume",
                 duration(*lasted)
+            ),
+            Halt::StaleBuild => format!(
+                "{commit} always passes or always fails, depending on what was built before it. The build may lack \
+                 a dependency. Resume with `--in-place=no`, or with a --build that cleans first"
             ),
             Halt::CommitMissing => format!(
                 "{commit} is no longer in the repository; it may have been pruned after a rebase. \

@@ -13,6 +13,10 @@ impl Note {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::StaleBuild => "stale-build",
+            Self::NeverClean => "in-place",
+            Self::EndsUntested(_) => "end-untested",
+            Self::PrebuiltDistrusted => "prebuilt-distrusted",
+            Self::RepairUnchecked(_) => "repair-unchecked",
             Self::OneSidedWorker { .. } | Self::DoubtedWorker(_) => "workers-disagree",
             Self::OtherCause { .. } | Self::OtherShift(_) => "other-cause",
             Self::CosmeticCulprit => "cosmetic-culprit",
@@ -43,6 +47,20 @@ impl Note {
                     always.verb()
                 )
             }
+            Self::NeverClean => "your tree cannot be cleaned, so no build was clean. To rule out a stale one, the two \
+                sides of the answer were each built over the other"
+                .to_owned(),
+            Self::EndsUntested(ends) => format!(
+                "there is no ready-made build of {}, so your word for it was taken",
+                first_few(ends)
+            ),
+            Self::PrebuiltDistrusted => "a build from source did not confirm the ready-made one, so only builds from \
+                source count. To bisect the ready-made builds alone, resume with `--build ''`"
+                .to_owned(),
+            Self::RepairUnchecked(repair) => format!(
+                "the test fails from the first commit that needs {repair}, which does not apply earlier. \
+                 So that part may be the cause instead"
+            ),
             Self::DoubtedWorker(worker) => format!("{worker} contradicted another worker; its results were not used"),
             Self::OtherCause { commits, behave } => {
                 format!(

@@ -22,7 +22,10 @@ pub fn of_step(case: Case, index: usize) -> String {
     let (Some(judged), Some(outcome)) = (case.judged.steps.get(index), &case.ledger.steps[index].outcome) else {
         return String::new();
     };
-    let reason = explain(judged.judgement.reason, outcome, &case.spec.steps.picture);
+    let mut reason = explain(judged.judgement.reason, outcome, &case.spec.steps.picture);
+    if case.ledger.steps[index].lease.is_prebuilt() && outcome.phase == Phase::Build {
+        reason = reason.replacen("the build", "--fetch", 1);
+    }
     if judged.worker_at_fault {
         reason + ", unlike on another worker"
     } else {

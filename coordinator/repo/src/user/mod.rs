@@ -10,6 +10,7 @@ pub mod paths;
 pub mod refs;
 mod repo;
 pub mod settings;
+mod versions;
 
 pub use error::UserRepoError;
 pub use repo::Repo;

@@ -21,6 +21,7 @@ pub struct Repo {
     pub(super) git_dir: PathBuf,
     /// The git folder that all its work trees share.
     pub(super) common_dir: PathBuf,
+    pub(super) versions: Vec<(String, String)>,
 }
 
 impl Repo {
@@ -61,6 +62,7 @@ impl Repo {
             root: root.map(PathBuf::from),
             git_dir: git_dir.into(),
             common_dir: common_dir.into(),
+            versions: Vec::new(),
         })
     }
 
@@ -112,7 +114,7 @@ impl Repo {
 
     /// The name of its mirror, and of its clone if it has one.
     pub fn key(&self) -> String {
-        if is_url(&self.location) {
+        if is_url(&self.location) || !self.versions.is_empty() {
             key([origin(&self.location)])
         } else {
             key([self.common_dir.as_os_str().as_bytes()])
@@ -139,6 +141,9 @@ impl Repo {
     /// The whole hash of a commit. An error starts with `flag`.
     pub fn commit(&self, flag: &str, revision: &str) -> Result<String> {
         self.resolve(revision).ok_or_else(|| {
+            if !self.versions.is_empty() {
+                return Invalid(format!("{flag}: `{revision}` is not a line of {}", self.name()));
+            }
             let hint = if self.shallow().is_empty() {
                 "check the name, or fetch it"
             } else {
@@ -147,6 +152,16 @@ impl Repo {
             let name = self.name();
             Invalid(format!("{flag}: `{revision}` names no commit in {name}; {hint}"))
         })
+    }
+
+    /// The whole hash of each revision that names a commit.
+    pub fn commits(&self, revisions: &[&str]) -> Result<Vec<Option<String>>> {
+        let questions = revisions.iter().map(|revision| format!("{revision}^{{commit}}"));
+        let check = self
+            .git(["cat-file", "--batch-check=%(objectname)"])
+            .env("GIT_NO_LAZY_FETCH", "1");
+        let answers = check.lines_in(questions).lines()?.into_iter();
+        Ok(answers.map(|answer| is_hash(&answer).then_some(answer)).collect())
     }
 
     /// A range as `git rev-list` takes it, in whole hashes. An error starts with `flag`.
@@ -165,6 +180,9 @@ impl Repo {
     }
 
     pub(super) fn resolve(&self, revision: &str) -> Option<String> {
+        if let Some(hash) = self.hash_of_version(revision) {
+            return Some(hash);
+        }
         let verify = |name: &str| {
             self.git(["rev-parse", "--verify", "--quiet", "--end-of-options", name])
                 .env("GIT_NO_LAZY_FETCH", "1")
@@ -181,6 +199,9 @@ impl Repo {
     }
 
     fn resolve_range(&self, text: &str) -> Option<Vec<String>> {
+        if let Some(range) = self.range_of_versions(text) {
+            return Some(range);
+        }
         let words: Vec<&str> = text.split_whitespace().collect();
         let is_flag = |word: &&str| word.starts_with('-') && *word != "--not";
         if words.is_empty() || words.iter().any(is_flag) {

@@ -9,7 +9,8 @@ pub(super) struct AlikeEnds;
 
 impl Guard for AlikeEnds {
     fn reassess(&self, evidence: &Evidence, first: &Assessment, assess: Assess) -> Option<Assessment> {
-        if first.state != State::Stuck(Trouble::EndsAlike) || evidence.runs.iter().all(Observation::is_clean) {
+        let may_be_stale = first.can_clean && !evidence.runs.iter().all(Observation::is_clean);
+        if first.state != State::Stuck(Trouble::EndsAlike) || !may_be_stale {
             return None;
         }
         let clean = evidence.runs.iter().copied().filter(Observation::is_clean);

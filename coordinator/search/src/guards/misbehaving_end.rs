@@ -1,4 +1,4 @@
-//! An end or a merge base that does not behave as the user said. Each must show its side before any answer stands.
+//! An end or a merge base that does not behave as the user said. Each must show its side, or be vouched for.
 
 use super::guard::Guard;
 use crate::evidence::{Side, WorkerId};
@@ -8,7 +8,11 @@ use crate::node::Node;
 use crate::request::Request;
 use crate::settings::Settings;
 use crate::state::Trouble;
+use crate::tally::{any_mixed, commits_where};
 use crate::testable::Testable;
+
+/// If none of so many commits has passed, the passing end is tested after all.
+const TRIED_WITHOUT_A_PASS: usize = 5;
 
 pub(super) struct MisbehavingEnd;
 
@@ -20,6 +24,7 @@ impl Guard for MisbehavingEnd {
                 Some(&marked) if marked == side => {}
                 Some(_) => return Err(Trouble::Misbehaves(node)),
                 None if filtered.tally_at(node).has(side) => {}
+                None if is_put_off(case, filtered, node, side) => {}
                 None if testable.closed.contains(node) => {
                     let is_dispensable = case.graph.role(node) == Some(Role::MergeBase);
                     if !is_dispensable && !filtered.is_requested(node) {
@@ -31,6 +36,23 @@ impl Guard for MisbehavingEnd {
         }
         Ok(requests)
     }
+}
+
+/// The passing end is the costliest build, and a pass further in makes it needless.
+fn is_put_off(case: Case, filtered: &Filtered, end: Node, side: Side) -> bool {
+    let graph = case.graph;
+    let is_passing_end = side != case.settings.failing && graph.role(end) != Some(Role::MergeBase);
+    let tallies = filtered.by_commit();
+    if !case.builds.put_off_passing_end || !is_passing_end || filtered.at(end).next().is_some() || any_mixed(&tallies) {
+        return false;
+    }
+    let mut passed = commits_where(&tallies, |tally| tally.has(side));
+    passed.extend(case.evidence.marked(side));
+    if passed.is_empty() {
+        return filtered.observations.len() + case.evidence.marks.len() < TRIED_WITHOUT_A_PASS;
+    }
+    let after_end = graph.descendants(&[end]);
+    end == graph.tip() || passed.iter().any(|&node| after_end[node as usize])
 }
 
 /// Each end with its side. The failing end comes first, because crashes and timeouts are judged by it.
@@ -45,7 +67,7 @@ fn ends(case: Case) -> Vec<(Node, Side)> {
 fn next_try(case: Case, filtered: &Filtered, node: Node, side: Side) -> Option<Request> {
     let done = filtered.tally_at(node).total();
     let allowed = tries_allowed(case.settings, side);
-    let only_incremental = done > 0 && filtered.clean_at(node).next().is_none();
+    let only_incremental = case.can_clean() && done > 0 && filtered.clean_at(node).next().is_none();
     let request = Request::once(node).clean_if(only_incremental);
     if done < allowed {
         return Some(request.times(done.clamp(1, allowed - done)));
@@ -114,6 +136,19 @@ mod tests {
         let elsewhere = Request::once(END).on(vec![WorkerId(1)]);
         assert_eq!(check(&failing_end(0).worker(1)), Ok(vec![elsewhere]));
         assert_eq!(check(&failing_end(7)), Ok(vec![Request::once(END).clean_if(true)]));
+    }
+
+    #[test]
+    fn the_passing_end_is_put_off_while_a_pass_may_vouch_for_it() {
+        let failures = |count: Node| {
+            let mut fixture = Fixture::line(10);
+            fixture.search.builds.put_off_passing_end = true;
+            (0..count).fold(fixture, |fixture, back| fixture.saw(TIP - back, New, 1))
+        };
+        assert_eq!(check(&failures(4)), Ok(Vec::new()));
+        assert_eq!(check(&failures(5)), Ok(vec![Request::once(END)]));
+        assert_eq!(check(&failures(5).saw(2, Old, 1)), Ok(Vec::new()));
+        assert_eq!(check(&failures(5).saw(TIP, Old, 1)), Ok(vec![Request::once(END)]));
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod marks;
 mod misbehaving_end;
 mod one_sided_worker;
 mod stale_build;
+mod stale_in_place;
 mod superseded;
 mod unproven_boundary;
 
@@ -34,6 +35,7 @@ impl Guards {
             Box::new(superseded::Superseded),
             Box::new(one_sided_worker::OneSidedWorker::default()),
             Box::new(stale_build::StaleBuild::default()),
+            Box::new(stale_in_place::StaleInPlace),
             Box::new(fixed_breakage::FixedBreakage),
             Box::new(misbehaving_end::MisbehavingEnd),
             Box::new(contradicted_boundary::ContradictedBoundary),

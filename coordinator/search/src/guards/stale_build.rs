@@ -21,7 +21,7 @@ pub(super) struct StaleBuild {
 
 impl Guard for StaleBuild {
     fn filter(&mut self, case: Case, filtered: &mut Filtered) {
-        if case.settings.is_trusted() {
+        if case.settings.is_trusted() || !case.can_clean() {
             return;
         }
         self.compare_results(filtered);

@@ -42,6 +42,12 @@ impl<'a> Turns<'a> {
     }
 }
 
+/// Blocks are planned by this and not by turns, since a commit that is ahead must get no more runs.
+pub(super) fn least_run(commits: &[Node], so_far: impl Iterator<Item = Node> + Clone) -> Node {
+    let runs = |commit: &&Node| so_far.clone().filter(|node| node == *commit).count();
+    *commits.iter().min_by_key(runs).expect("a proof repeats some commit")
+}
+
 /// For when each change of commit costs a build: the same runs in blocks, starting with the commit that is built. One
 /// run of the `culprit` is kept for the end, so that its failures lie on both sides of the passes.
 pub(super) fn in_blocks(runs: &mut [Node], built: Option<Node>, culprit: Node) {

@@ -73,9 +73,16 @@ impl Planner<'_> {
     pub fn plan(&self, mut contest: Contest, commits: &[Node]) -> (Vec<Request>, usize) {
         let is_open = |contest: &Contest| contest.confidence() < self.search.settings.confidence;
         let mut turns = Turns::new(commits, self.recent.iter().map(|seen| seen.node));
+        // A flaky test may miss in spells, so it pays for the builds.
+        let in_blocks = self.search.builds.repeat_in_blocks && self.assessment.findings.flaky.is_none();
         let mut next = Vec::new();
         while next.len() < RUNS_REQUESTED && is_open(&contest) {
-            let node = turns.next();
+            let node = if in_blocks {
+                let so_far = self.recent.iter().map(|seen| seen.node).chain(next.iter().copied());
+                order::least_run(commits, so_far)
+            } else {
+                turns.next()
+            };
             contest.expect(self.ancestors(node), 1.0);
             next.push(node);
         }
@@ -89,8 +96,7 @@ impl Planner<'_> {
             runs += rounds * commits.len();
         }
 
-        // A flaky test may miss in spells, so it pays for the builds.
-        if self.search.builds_are_costly && self.assessment.findings.flaky.is_none() {
+        if in_blocks {
             let built = self.recent.last().map(|seen| seen.node);
             order::in_blocks(&mut next, built, contest.member);
         }

@@ -1,0 +1,58 @@
+//! `--in-place`: refusing what could not be kept or mounted, and carrying the uncommitted edits to every commit.
+
+use std::path::Path;
+
+use anyhow::Result;
+use polysect_agent::in_place::{self, UserRepository};
+use polysect_client::error::usage;
+use polysect_proto::overlay::Kind;
+use polysect_proto::{Fix, Overlay, Revisions, Spec};
+use polysect_store::blobs::Blobs;
+
+use crate::inputs::Inputs;
+
+pub fn fill_in(spec: &mut Spec, inputs: &Inputs, state_dir: &Path, blobs: &Blobs) -> Result<()> {
+    let refuse = |why: &dyn std::fmt::Display| usage(format!("--in-place: {why}"));
+    let Some(root) = &inputs.repo.root else {
+        return Err(refuse(
+            &"this repository has no checkout; run it in one, or drop the flag",
+        ));
+    };
+    if state_dir.canonicalize()?.starts_with(root) {
+        return Err(refuse(
+            &"the state folder lies inside the checkout; give another --state-dir",
+        ));
+    }
+    let checkout = UserRepository::open(root)?;
+    in_place::check(&checkout).map_err(|why| refuse(&why))?;
+
+    let in_copies = inputs.options.jobs.is_some_and(|jobs| jobs > 1);
+    if !in_copies {
+        in_place::untracked_files(&checkout).map_err(|why| refuse(&why))?;
+    } else if let Err(why) = in_place::check_namespaces(root) {
+        return Err(refuse(&format!(
+            "with -j it needs user namespaces, which this machine does not allow ({why}). \
+             Drop -j to build in your checkout, or drop --in-place to build in fresh ones"
+        )));
+    }
+    let steps = spec.steps.get_or_insert_default();
+    steps.in_place = root.to_string_lossy().into_owned();
+    steps.in_copies = in_copies;
+
+    let edits = checkout.edits()?;
+    if !edits.is_empty() {
+        spec.fixes.push(Fix {
+            overlay: Some(Overlay {
+                kind: Kind::Patch.into(),
+                content: blobs.put(&edits)?,
+                name: "your uncommitted change".to_owned(),
+            }),
+            range: Some(Revisions {
+                words: Vec::new(),
+                text: "every commit".to_owned(),
+            }),
+            ..Fix::default()
+        });
+    }
+    Ok(())
+}
