@@ -40,8 +40,7 @@ pub struct Outcome {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Origin {
     pub commit: String,
-    /// Whether it had no leftovers.
-    pub clean: bool,
+    pub leftovers: u64,
 }
 
 /// A summary of what a command printed.

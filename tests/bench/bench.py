@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import builds
 import cases
 import chaos
 import counts
@@ -25,6 +26,7 @@ from lab import RELEASE, Lab, Row, build, prepare
 
 ROWS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "races": races.measure,
+    "rig": races.rig,
     "runs": counts.steady,
     "rounds": counts.rounds,
     "cells": trust.cells,
@@ -35,6 +37,8 @@ ROWS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "large": sizes.large,
     "huge": sizes.huge,
     "artifact": sizes.artifact,
+    "builds": builds.real,
+    "prebuilt": builds.prebuilt,
     "symptoms": cases.symptoms,
     "model": cases.model,
     "fixes": cases.fixes,
@@ -55,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--git-git", type=Path, metavar="PATH", help="a clone of git's own repository, for `real`")
-    parser.add_argument("--cases", type=folder, metavar="DIR", help="real cases, for `symptoms`, `model` and `fixes`")
+    parser.add_argument("--cases", type=folder, metavar="DIR", help="real cases; see docs/performance.md")
     parser.add_argument("--repos", type=folder, metavar="DIR", help="their repositories, each at OWNER+NAME/repo")
     parser.add_argument("--model", metavar="FLAGS", help="the --llm flags of a model, for `model`")
     parser.add_argument("--binary", type=folder, metavar="PATH", help="measure this polysect, and do not build one")

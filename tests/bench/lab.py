@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +64,21 @@ def timed(folder: Path, line: str, culprit: str) -> float:
     if culprit[:7] not in said[-1500:]:
         raise RuntimeError(f"{line} did not find {culprit}: {said[-2000:]}")
     return time.monotonic() - started
+
+
+def watch_lead(folder: Path, line: str, culprit: str, clock: Callable[[int], float]) -> float:
+    """Runs polysect to its answer. Returns what `clock`, given its pid, said when the culprit became the lead."""
+    said, leads = "", []
+    command = f"exec {line} 2>&1"
+    with subprocess.Popen(command, shell=True, cwd=folder, env=ENV, stdout=subprocess.PIPE, text=True) as run:
+        assert run.stdout
+        for printed in run.stdout:
+            said += printed
+            if printed.startswith(f"Probably {culprit[:10]}"):
+                leads.append(clock(run.pid))
+    if f"{culprit} is the first bad commit" not in said:
+        raise RuntimeError(f"{line} did not find {culprit}: {said[-3000:]}")
+    return leads[-1]
 
 
 def simulate(*args: object) -> dict[str, float]:

@@ -7,9 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
 
-from lab import Lab, Row, sh, timed
+from lab import Lab, Row, sh, timed, watch_lead
 
-COMMITS, SECONDS, SIGMA, TRIALS = 1000, 20, 0.6, 20
+COMMITS, SECONDS, SIGMA, TRIALS, RIG_TRIALS = 1000, 20, 0.6, 20, 10
 PEERS = ("git-branchless", "bisectrunk")
 
 
@@ -52,14 +52,34 @@ class Races:
 
         return self.start(culprit, race)
 
-    def one_rig(self, flags: str, culprit: int) -> Future[float]:
+    def one_rig(self, culprit: int, leads: list[float]) -> Future[float]:
+        """Adds to `leads` the seconds until the culprit is the lead."""
+
         def race(repo: Path, answer: str) -> float:
             with self.lab.fleet(f"{repo.name}-hub", "--slots 8 --label cpu", "--label gpu") as (client, _):
                 build = f"--build-on cpu --artifact out --build 'sleep {2 * SECONDS}; cp n out'"
                 test = f"--test-on gpu --test 'sleep {SECONDS}; [ $(cat out) -lt {culprit} ]'"
-                return timed(repo, self.lab.run(repo, f"{client} {flags} {build} {test}"), answer)
+                line, started = self.lab.run(repo, f"{client} {build} {test}"), time.monotonic()
+                leads.append(watch_lead(repo, line, answer, lambda _: time.monotonic() - started))
+                return time.monotonic() - started
 
         return self.start(culprit, race)
+
+
+def rig(lab: Lab) -> Iterator[Row]:
+    dice, leads = random.Random(lab.seed), list[float]()
+    with ThreadPoolExecutor(2 * RIG_TRIALS) as pool:
+        races, culprits = Races(lab, pool), [dice.randint(1, COMMITS) for _ in range(RIG_TRIALS)]
+        serial = [races.tool("git", 1, culprit, [3.0 * SECONDS] * (COMMITS + 1)) for culprit in culprits]
+        ours = [races.one_rig(culprit, leads) for culprit in culprits]
+    git = mean(future.result() for future in serial)
+    proved, lead = mean(future.result() for future in ours) / git, mean(leads) / git
+    yield Row(
+        f"1,000 commits, one rig and 8 builders, builds twice as long as tests, {RIG_TRIALS} trials",
+        f"the lead by {lead:.2f} of git's time; proved by {proved:.2f}",
+        "0.55; 0.78",
+        lead <= 0.55 and proved <= 0.78,
+    )
 
 
 def measure(lab: Lab) -> Iterator[Row]:
@@ -67,8 +87,6 @@ def measure(lab: Lab) -> Iterator[Row]:
     dice, tools = random.Random(1), (*parallel, "git")
     with ThreadPoolExecutor(200) as pool:
         races, culprit = Races(lab, pool), dice.randint(1, COMMITS)
-        serial = races.tool("git", 1, culprit, [3.0 * SECONDS] * (COMMITS + 1))
-        rig = [races.one_rig(flags, culprit) for flags in ("--deterministic", "")]
         even = [float(SECONDS)] * (COMMITS + 1)
         rounds = {(name, n): races.tool(name, n, culprit, even) for name in parallel for n in (7, 15)}
         uneven: dict[str, list[Future[float]]] = {name: [] for name in tools}
@@ -94,11 +112,4 @@ def measure(lab: Lab) -> Iterator[Row]:
         + ")",
         "0.45; 0.35",
         proved <= 0.45 and trusted <= 0.35,
-    )
-    trusting, careful = (future.result() / serial.result() for future in rig)
-    yield Row(
-        "1,000 commits, one rig and 8 builders, builds twice as long as tests",
-        f"{careful:.2f} of git's time; {trusting:.2f} with `--deterministic`",
-        "0.6",
-        careful <= 0.6,
     )

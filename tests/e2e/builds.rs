@@ -16,6 +16,44 @@ fn builds(lab: &Lab) -> usize {
 }
 
 #[test]
+fn repeats_need_no_build_and_only_two_builds_start_from_nothing() {
+    let (lab, history) = Lab::planted(256, 77);
+    let build = format!(
+        "[ -d out ] || echo >>{}; mkdir -p out && cp state out/",
+        lab.at("clean")
+    );
+    lab.run(&steps(&lab, &build)).found(&history[77]);
+    assert_eq!((builds(&lab), read(lab.at("clean")).len()), (12, 2));
+    assert!(lab.runs().len() <= 20 && lab.runs_at(&history[0]) == 0);
+}
+
+#[test]
+fn a_test_that_uses_up_its_build_gets_a_new_one() {
+    let (lab, history) = Lab::planted(16, 5);
+    let test = lab.test(&format!("rm out/program || exit 255; {JUDGE}"));
+    lab.run(&format!("--build 'mkdir -p out && touch out/program' {test}"))
+        .found(&history[5]);
+}
+
+#[test]
+fn a_warning_that_stops_the_build_is_turned_off_without_a_fix() {
+    let source = "int f(void) { int unused; return __LINE__; }\n";
+    let (lab, history) = Lab::of(Plan::new().line(32, &[(1, ("src/a.c", source)), (20, BUG)]));
+    let build = "[ ! -e src ] || { cd src && LC_ALL=C cc -Wall -Werror -c a.c; }";
+    let ended = lab
+        .run(&steps(&lab, build))
+        .says("-Wunused-variable turned off (src/a.c)");
+    let flag = ended.found(&history[20])["repairs"][0]["flag"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    assert!(builds(&lab) <= 11, "{} builds", builds(&lab));
+    history.git(&format!("tag -f good {}", history[1]));
+    lab.run(&format!("--no-repair {flag} {}", steps(&lab, build)))
+        .found(&history[20]);
+}
+
+#[test]
 fn a_long_stretch_is_repaired_without_building_each_commit() {
     let (lab, history) = Lab::of(Plan::unbuildable(20, 140, 77));
     lab.run(&steps(&lab, BUILD)).found(&history[77]);

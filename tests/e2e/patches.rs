@@ -187,8 +187,8 @@ fn a_fix_that_cannot_be_told_from_the_bug_leaves_the_answer_ambiguous() {
         .run(&format!("--build '! grep \"syntax error\" state' {}", lab.test(JUDGE)))
         .exits(3)
         .json();
-    assert_eq!(list(&result["candidates"]).len(), 7);
-    assert_eq!(result["candidates"][6], history[10]);
+    assert_eq!(list(&result["candidates"]), &[&*history[4], &*history[10]]);
+    assert_eq!(notes(&result), ["repair-unchecked"]);
 }
 
 #[test]

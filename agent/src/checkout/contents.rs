@@ -52,15 +52,9 @@ impl Contents {
         if built == lease.build_identity() {
             return 0;
         }
-        let clean = self.leftovers == 0;
-        self.origin = (!commit.is_empty()).then_some(Origin { commit, clean });
+        let leftovers = self.leftovers;
+        self.origin = (!commit.is_empty()).then_some(Origin { commit, leftovers });
         commits_apart.max(1)
-    }
-
-    /// Whether the lease's build, if it is made here now, is made over the one that it names.
-    pub fn follows(&self, lease: &Lease, after: &Lease) -> bool {
-        let was_made_so = self.origin.as_ref().is_some_and(|origin| origin.commit == after.commit);
-        self.built == after.build_identity() || (self.built == lease.build_identity() && was_made_so)
     }
 
     pub fn path(folder: &Path) -> PathBuf {

@@ -80,15 +80,16 @@ fn way_of_building(lease: &Lease) -> String {
     key([settings.setup.as_str(), command, &root_in_tree.to_string_lossy(), kind])
 }
 
-/// The group's checkouts: first those that have this very build, then the intact ones, nearest commit first.
+/// The group's checkouts: first those with the build that the lease starts from, then the nearest intact ones.
 fn best_first(group: &Path, lease: &Lease, identity: &str) -> Vec<PathBuf> {
+    let wanted = lease
+        .after
+        .as_ref()
+        .map_or(identity.to_owned(), |after| after.build_identity());
     let mut folders = files::list(group);
     folders.sort_by_cached_key(|folder| {
         let contents = Contents::read(folder);
-        let ready = match &lease.after {
-            Some(after) => contents.follows(lease, after),
-            None => contents.built == identity && (!lease.clean || contents.leftovers == 0),
-        };
+        let ready = contents.built == wanted && (!lease.clean || contents.leftovers == 0);
         let distance = contents.position.abs_diff(lease.position);
         (!ready, !contents.intact, distance)
     });

@@ -123,7 +123,14 @@ impl Update<'_> {
         }
 
         self.finish(&repositories, patched.is_ok())?;
-        outcome.leftovers = self.checkout.contents.leftovers ^ self.lease.leftovers;
+        // What was built in place is known by its own id, and no clean step could follow anyway.
+        let tests_build_in_place = self.artifact.is_some() && self.lease.settings.in_place.is_some();
+        let own = if tests_build_in_place {
+            0
+        } else {
+            self.checkout.contents.leftovers
+        };
+        outcome.leftovers = own ^ self.lease.leftovers;
         match patched {
             Ok(()) => Ok(Attempt::Done),
             Err(stop) if self.would_recur_afresh(&stop) => Ok(Attempt::PatchRefused(stop)),

@@ -57,11 +57,10 @@ fn record_build(step: &mut Step, prebuilt: bool) -> io::Result<()> {
 
 /// Makes the build that the lease's own must be made over, unless the checkout has it.
 async fn build_first(step: &mut Step, after: Lease) -> Result<(), Stop> {
-    let own = step.lease.clone();
-    if checkout_of(step).contents.follows(&own, &after) {
+    if checkout_of(step).contents.built == after.build_identity() {
         return Ok(());
     }
-    step.lease = Arc::new(after);
+    let own = std::mem::replace(&mut step.lease, Arc::new(after));
     let built = async {
         update(step).await?;
         build(step).await

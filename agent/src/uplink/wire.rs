@@ -152,7 +152,7 @@ impl From<Outcome> for proto::Outcome {
             leftovers: outcome.leftovers,
             origin: outcome
                 .origin
-                .map(|Origin { commit, clean }| proto::Origin { commit, clean }),
+                .map(|Origin { commit, leftovers }| proto::Origin { commit, leftovers }),
             reused_build: outcome.reused_build,
             artifact: outcome.artifact,
             failed_overlay: outcome.failed_overlay.map(Overlay::into),

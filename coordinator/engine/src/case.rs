@@ -2,8 +2,8 @@
 
 use polysect_search::{Evidence, Node, Seen, Side, Spans, WorkerId};
 
-use crate::event::{Turn, Work};
-use crate::ids::CommitId;
+use crate::event::Work;
+
 use crate::ledger::{Ledger, Step};
 use crate::outcome::Origin;
 use crate::outcome::Outcome;
@@ -139,29 +139,20 @@ impl<'a> Case<'a> {
         Request::once(node, self.judged.overlays.at(node))
     }
 
-    /// What the commit's latest build of this artifact was made over. Only builds that ended `before` count.
-    pub fn origin_of_artifact(self, commit: &CommitId, artifact: &str, before: Turn) -> Option<&'a Origin> {
-        let earlier = self
-            .ledger
-            .steps
-            .iter()
-            .filter(|step| step.lease.commit == *commit && step.reported < before);
-        let mut builds = earlier.filter_map(Step::built);
-        builds.rfind(|built| built.artifact == artifact)?.origin.as_ref()
+    /// What the build with these leftovers was made over, if a step of its own made it.
+    pub fn origin_of_artifact(self, leftovers: u64) -> Option<&'a Origin> {
+        let mut builds = self.ledger.steps.iter().filter_map(Step::built);
+        builds.find(|built| built.leftovers == leftovers)?.origin.as_ref()
     }
 
     fn origin(self, seen: &Observation) -> Option<polysect_search::Origin> {
-        let lease = &seen.step.lease;
-        let origin = match lease.work {
-            Work::Test if self.spec.steps.in_place => {
-                self.origin_of_artifact(&lease.commit, &lease.artifact, seen.step.leased)?
-            }
-            Work::Test => return None,
+        let origin = match seen.step.lease.work {
+            Work::Test => self.origin_of_artifact(seen.leftovers)?,
             _ => seen.outcome.origin.as_ref()?,
         };
         Some(polysect_search::Origin {
             node: self.range.node(&origin.commit)?,
-            clean: origin.clean,
+            leftovers: origin.leftovers,
         })
     }
 

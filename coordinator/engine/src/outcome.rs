@@ -88,7 +88,7 @@ pub struct Picture {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     pub commit: CommitId,
-    pub clean: bool,
+    pub leftovers: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -12,7 +12,7 @@ pub struct Builds {
     pub stale_check: StaleCheck,
 }
 
-/// A *flip* builds one side of the boundary over a build of the other side.
+/// A *flip* builds one side of the boundary over a tested build of the other side, and sees the result change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StaleCheck {
     /// The culprit and each parent are built from clean.

@@ -72,7 +72,7 @@ impl Observation {
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
     pub node: Node,
-    pub clean: bool,
+    pub leftovers: u64,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -66,10 +66,15 @@ impl Fixture {
         Self { leftovers, ..self }
     }
 
-    /// The observations that follow are of a new build, made over one of `node`.
-    pub fn built_over(mut self, node: Node, clean: bool) -> Self {
+    /// The observations that follow are of a new build, made over the latest build of `node`.
+    pub fn built_over(mut self, node: Node) -> Self {
+        let latest = self.evidence.runs.iter().rfind(|seen| seen.node == node);
+        let origin = Origin {
+            node,
+            leftovers: latest.map_or(99, |seen| seen.leftovers),
+        };
         let leftovers = 100 + self.evidence.origins.len() as u64;
-        self.evidence.origins.insert(leftovers, Origin { node, clean });
+        self.evidence.origins.insert(leftovers, origin);
         self.leftovers(leftovers)
     }
 

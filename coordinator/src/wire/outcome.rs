@@ -49,7 +49,7 @@ pub fn read_report(report: proto::Report) -> Report {
         tail: outcome.tail,
         origin: outcome.origin.map(|origin| Origin {
             commit: origin.commit.into(),
-            clean: origin.clean,
+            leftovers: origin.leftovers,
         }),
         reused_build: outcome.reused_build,
         first_error: outcome.first_error,
@@ -80,7 +80,7 @@ pub fn write_report(report: &Report) -> proto::Report {
         tail: outcome.tail.clone(),
         origin: outcome.origin.as_ref().map(|origin| proto::Origin {
             commit: origin.commit.to_string(),
-            clean: origin.clean,
+            leftovers: origin.leftovers,
         }),
         reused_build: outcome.reused_build,
         first_error: outcome.first_error.clone(),

@@ -7,7 +7,7 @@ use polysect_search::Node;
 use crate::bisect::loaded::Bisect;
 use crate::case::Case;
 use crate::case::Observation;
-use crate::event::Turn;
+
 use crate::ids::WorkerName;
 use crate::ledger::Step;
 use crate::request::Request;
@@ -144,11 +144,12 @@ impl<'a> Inventory<'a> {
         });
         let is_clean_enough = build.leftovers == 0 || !self.must_be_clean(request);
         let has_right_origin = request.after.is_none_or(|after| {
-            let range = self.case.range;
-            let origin = self
+            let origin = self.case.origin_of_artifact(build.leftovers);
+            let is_tested = self
                 .case
-                .origin_of_artifact(&range.commit(request.node), &build.artifact, Turn::MAX);
-            origin.is_some_and(|origin| origin.commit == range.commit(after))
+                .at(request.node)
+                .any(|seen| seen.outcome.leftovers == build.leftovers);
+            !is_tested && origin.is_some_and(|origin| origin.commit == self.case.range.commit(after))
         });
         (is_clean_enough && is_new_enough && has_right_origin).then_some(build)
     }

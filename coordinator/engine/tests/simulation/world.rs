@@ -1,6 +1,7 @@
 //! Runs one bisect through the engine, with a simulated test, slots and clock.
 
 use fastrand::Rng;
+use polysect_engine::Origin;
 use polysect_engine::{
     Action, Advice, BisectId, Engine, Errand, FaultKind, Halt, Hint, Input, Lease, LookedUp, Lookup, Note, Outcome,
     OverlayKind, Phase, Reading, Report, Spec, StateKind, StreamId, Suspect, Task, Time, ToAgent, WorkerName,
@@ -20,6 +21,8 @@ pub struct Probe {
     pub worker: usize,
     pub clean: bool,
     pub grafted: bool,
+    /// The commits that were built in its checkout since that was clean, oldest first, and last its own.
+    pub built: Vec<Node>,
     /// How many runs have ended before it.
     pub number: usize,
     /// Whether another step was running on its worker when it started.
@@ -67,6 +70,9 @@ pub struct World {
     pub spread: f64,
     /// Whether builds leave files behind.
     pub incremental: bool,
+    /// Whether there is a build command, and whether it runs in the user's tree.
+    pub builds: bool,
+    pub in_place: bool,
     pub deterministic: bool,
     pub metric: bool,
     /// The commit that `--suspect` points at.
@@ -132,6 +138,10 @@ impl World {
         };
         spec.placement.most_steps = Some(self.workers.iter().sum());
         spec.suspects.extend(self.suspect.map(|_| Suspect::default()));
+        if self.builds {
+            spec.steps.build = "make".to_owned();
+        }
+        spec.steps.in_place = self.in_place;
         if self.metric {
             spec.steps.metric = METRIC.to_owned();
         }
@@ -141,14 +151,14 @@ impl World {
 
 struct Slot {
     worker: usize,
-    /// The commit that it holds, and the leftovers under it.
-    checkout: Option<(Node, u64)>,
+    /// Its builds since it was clean, each with its leftovers.
+    built: Vec<(Node, u64)>,
     step: Option<RunningStep>,
 }
 
 struct RunningStep {
     lease: Lease,
-    leftovers: u64,
+    built: Vec<(Node, u64)>,
     ends: Time,
     started_second: bool,
     started_beside: Option<Node>,
@@ -181,7 +191,8 @@ impl<'a> Run<'a> {
             run.agents.push(hello.name.clone());
             run.slots.extend((0..slots).map(|_| Slot {
                 worker,
-                checkout: None,
+
+                built: Vec::new(),
                 step: None,
             }));
             run.give(Input::Joined {
@@ -220,7 +231,10 @@ impl<'a> Run<'a> {
                     Action::Send {
                         message: ToAgent::Lease(assignment),
                         ..
-                    } => self.start(assignment.lease),
+                    } => self.start(
+                        assignment.lease,
+                        assignment.reuse.after.map(|(after, _)| history::node(&after)),
+                    ),
                     Action::Send {
                         message: ToAgent::Cancel(lease),
                         ..
@@ -243,7 +257,7 @@ impl<'a> Run<'a> {
     }
 
     /// Prefers a slot that has the commit already, as an agent does.
-    fn start(&mut self, lease: Lease) {
+    fn start(&mut self, lease: Lease, after: Option<Node>) {
         let node = history::node(&lease.commit);
         let running = self.slots.iter_mut().filter_map(|slot| slot.step.as_mut());
         let mut started_second = false;
@@ -255,19 +269,24 @@ impl<'a> Run<'a> {
             .iter_mut()
             .filter(|slot| slot.step.is_none() && self.agents[slot.worker] == lease.agent);
         let slot = free
-            .min_by_key(|slot| slot.checkout.is_none_or(|(held, _)| held != node))
+            .min_by_key(|slot| slot.built.last().is_none_or(|&(held, _)| held != after.unwrap_or(node)))
             .expect("a free slot");
-        let leftovers = match slot.checkout.filter(|_| self.world.incremental && !lease.clean) {
-            Some((held, leftovers)) if held == node => leftovers,
-            Some(_) => self.rng.u64(1..),
-            None => 0,
-        };
+        if !self.world.incremental || lease.clean {
+            slot.built.clear();
+        }
+        for next in after.into_iter().chain([node]) {
+            match slot.built.last() {
+                Some(&(held, _)) if held == next => {}
+                None if !self.world.in_place => slot.built.push((next, 0)),
+                _ => slot.built.push((next, self.rng.u64(1..))),
+            }
+        }
         let spread = self.world.spread;
         let duration = STEP_MS * (spread * normal(&mut self.rng) - spread * spread / 2.0).exp();
-        slot.checkout = Some((node, leftovers));
+
         slot.step = Some(RunningStep {
+            built: slot.built.clone(),
             lease,
-            leftovers,
             ends: self.now + duration.ceil() as Time,
             started_second,
             started_beside: None,
@@ -282,19 +301,26 @@ impl<'a> Run<'a> {
             .filter_map(|slot| Some((slot.worker, slot.step.take_if(|step| step.ends <= now)?)));
         let ended: Vec<(usize, RunningStep)> = ended.collect();
         for (worker, step) in ended {
-            let RunningStep { lease, leftovers, .. } = step;
+            let RunningStep { lease, built, .. } = step;
+            let (_, leftovers) = built[built.len() - 1];
+            let origin = built.iter().nth_back(1).map(|&(node, leftovers)| Origin {
+                commit: history::commit(node),
+                leftovers,
+            });
             let grafted = lease.overlays.iter().any(|overlay| overlay.kind == OverlayKind::Merge);
             let probe = Probe {
                 node: history::node(&lease.commit),
                 worker,
                 clean: leftovers == 0,
                 grafted,
+                built: built.iter().map(|&(node, _)| node).collect(),
                 number: self.runs,
                 started_second: step.started_second,
                 started_beside: step.started_beside,
             };
             let outcome = Outcome {
                 leftovers,
+                origin,
                 ..test(&probe, &mut self.rng)
             };
             self.report(lease, outcome);

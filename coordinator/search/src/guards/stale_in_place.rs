@@ -1,11 +1,15 @@
 //! A stale build in a tree that cannot be cleaned: one commit gives different results, and yet each build is steady.
 
-use super::guard::Guard;
-use crate::evidence::Side;
+use super::guard::{Assess, Guard};
+use crate::assessment::Assessment;
+use crate::evidence::{Evidence, Observation, Side};
+use crate::node::Node;
+use crate::state::State;
+
 use crate::filtered::{Case, Filtered};
 use crate::request::Request;
 use crate::state::Trouble;
-use crate::tally::{Tally, any_mixed};
+use crate::tally::{Tally, any_mixed, commits_where};
 use crate::testable::Testable;
 
 /// A flaky test gives so many passes on one build, and as many failures on another, at most once in 500 times.
@@ -15,16 +19,19 @@ const MOST_RUNS_OF_A_COMMIT: usize = 8 * RUNS_OF_A_BUILD;
 
 pub(super) struct StaleInPlace;
 
+/// A commit that has shown both sides, if no single build has.
+fn suspect(observations: &[Observation]) -> Option<Node> {
+    let is_flaky = any_mixed(&Tally::by(observations, |seen| (seen.node, seen.leftovers)));
+    let mixed = commits_where(&Tally::by(observations, |seen| seen.node), Tally::is_mixed);
+    mixed.first().copied().filter(|_| !is_flaky)
+}
+
 impl Guard for StaleInPlace {
     fn check(&self, case: Case, filtered: &Filtered, testable: &Testable) -> Result<Vec<Request>, Trouble> {
-        if case.can_clean() {
+        if case.can_clean() || suspect(&filtered.observations).is_none() {
             return Ok(Vec::new());
         }
         let by_build = Tally::by(&filtered.observations, |seen| (seen.node, seen.leftovers));
-        if any_mixed(&by_build) || !any_mixed(&filtered.by_commit()) {
-            return Ok(Vec::new());
-        }
-
         let steady_on = |side: Side| {
             let builds = by_build
                 .iter()
@@ -42,6 +49,22 @@ impl Guard for StaleInPlace {
                 && !testable.closed.contains(seen.node)
         });
         Ok(Vec::from_iter(latest.map(|seen| Request::once(seen.node))))
+    }
+
+    /// If the search is stuck anyway, the suspicion is the best explanation.
+    fn reassess(&self, evidence: &Evidence, first: &Assessment, assess: Assess) -> Option<Assessment> {
+        let is_stuck = matches!(
+            first.state,
+            State::Stuck(Trouble::EndsAlike | Trouble::Undecided | Trouble::Misbehaves(_))
+        );
+        if first.can_clean || !is_stuck {
+            return None;
+        }
+        let state = State::Stuck(Trouble::StaleBuild(suspect(&evidence.runs)?));
+        Some(Assessment {
+            state,
+            ..assess(evidence)
+        })
     }
 }
 
