@@ -116,12 +116,9 @@ impl Step {
     pub(super) async fn run_locally(&self, phase: Phase, line: &str, root: &Path) -> io::Result<(Ending, Capture)> {
         let mut variables = self.variables(&root.to_string_lossy(), &self.folder.out().to_string_lossy());
         // At the user's own path, the cache hits as it is.
-        if self
-            .checkout
-            .as_ref()
-            .is_some_and(|checkout| matches!(checkout.owner, Owner::Us))
-        {
-            variables.extend(compiler_cache::variables(root, |name| std::env::var_os(name).is_some()));
+        if let Some(checkout @ Checkout { owner: Owner::Us, .. }) = &self.checkout {
+            let all_roots = checkout.roots_of_group(self.agent.config.slots);
+            variables.extend(compiler_cache::variables(root, &all_roots, |name| std::env::var_os(name).is_some()));
         }
         let mount = self.checkout.as_ref().and_then(Checkout::mount);
         let wrapper = mount.as_ref().map(Mount::prepare).transpose()?;

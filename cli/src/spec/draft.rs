@@ -83,6 +83,9 @@ impl Draft {
         let steps = spec.steps.get_or_insert_default();
         steps.picks = fixes::picked_commits(&spec.fixes);
         let scripts = carry::fill_in(steps, inputs, &ends.bad, &blobs)?;
+        if steps.in_copies {
+            in_place::warn_of_servers(&scripts);
+        }
         if !fleet {
             steps.environment = environment::digest();
         }

@@ -11,6 +11,17 @@ use polysect_store::blobs::Blobs;
 
 use crate::inputs::Inputs;
 
+/// Each leaves its work to a server, which may see another tree at the checkout's path.
+const TOOLS_WITH_A_SERVER: [&str; 4] = ["sccache", "bazel", "gradle", "docker"];
+
+/// `scripts` is the text of the commands, and of the scripts that they name.
+pub fn warn_of_servers(scripts: &str) {
+    let wrapper = std::env::var("RUSTC_WRAPPER").unwrap_or_default();
+    if let Some(tool) = TOOLS_WITH_A_SERVER.iter().find(|&&tool| scripts.contains(tool) || wrapper.contains(tool)) {
+        say!("warning: the server of {tool} does not see each slot's copy of your checkout; drop -j, or turn it off");
+    }
+}
+
 pub fn fill_in(spec: &mut Spec, inputs: &Inputs, state_dir: &Path, blobs: &Blobs) -> Result<()> {
     let refuse = |why: &dyn std::fmt::Display| usage(format!("--in-place: {why}"));
     let Some(root) = &inputs.repo.root else {
