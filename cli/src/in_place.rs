@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use polysect_agent::in_place::{self, Kept, UserRepository};
+use polysect_agent::in_place::{self, Kept, Occasion, UserRepository};
+use polysect_agent::pool;
 use polysect_client::error::usage;
 use polysect_client::facts;
 use polysect_proto::{State, Status};
@@ -54,8 +55,12 @@ pub fn refuse_if_borrowed(checkout: &UserRepository) -> Result<()> {
     })
 }
 
-pub fn give_back(status: &Status) -> Result<()> {
-    checkout_of(status)?.map_or(Ok(()), |checkout| restore(&checkout))
+/// For when a run has stopped its last step.
+pub fn finish(status: &Status, state_dir: &Path) -> Result<()> {
+    if !facts::is_unfinished(status) {
+        pool::remove_copies(state_dir, &status.id)?;
+    }
+    checkout_of(status)?.map_or(Ok(()), |checkout| restore(&checkout, Occasion::RunRests))
 }
 
 /// Never returns. The next step borrows the checkout again.
@@ -64,13 +69,13 @@ pub async fn give_back_at_halts(mut statuses: watch::Receiver<Status>) {
         let status = statuses.borrow_and_update().clone();
         let is_waiting = status.state() == State::Halted && facts::running(&status).next().is_none();
         if is_waiting && let Ok(Some(checkout)) = checkout_of(&status) {
-            match restore(&checkout) {
+            match restore(&checkout, Occasion::RunRests) {
                 Ok(()) if checkout.is_borrowed() => {
                     tokio::time::sleep(PAUSE).await;
                     continue;
                 }
                 Ok(()) => {}
-                Err(error) => warn("at this halt", &error),
+                Err(error) => warn("--in-place", &error),
             }
         }
         if statuses.changed().await.is_err() {
@@ -93,18 +98,15 @@ pub fn recover(root: &Path) -> Result<()> {
         return Ok(());
     };
     match checkout.try_lock_run()? {
-        Some(_lock) => restore(&checkout),
+        Some(_lock) => restore(&checkout, Occasion::RunDied),
         None => Ok(()),
     }
 }
 
-fn restore(checkout: &UserRepository) -> Result<()> {
-    if !checkout.is_borrowed() {
-        return Ok(());
-    }
+fn restore(checkout: &UserRepository, occasion: Occasion) -> Result<()> {
     let root = checkout.root.display();
     let failed = || format!("{root} could not be given back; your work is saved, and `polysect cancel` tries again");
-    let Some(kept) = block_in_place(|| in_place::give_back(checkout)).with_context(failed)? else {
+    let Some(kept) = block_in_place(|| in_place::give_back(checkout, occasion)).with_context(failed)? else {
         return Ok(());
     };
     if !kept.iter().any(|kept| matches!(kept, Kept::Work(_))) {
@@ -118,7 +120,7 @@ fn restore(checkout: &UserRepository) -> Result<()> {
             ),
             Kept::Work(folder) => say!(
                 "{root} has been worked in since the bisect took it, so it is left as it is. \
-                 Your uncommitted files from before are in {}.",
+                 Your work from before is in {}: its files, and patches for `git apply`.",
                 folder.display()
             ),
         }

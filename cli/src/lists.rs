@@ -13,13 +13,21 @@ use crate::user_file::{self, mistake};
 const MOST_ITEMS: usize = 10_000;
 const LONGEST_VERSION: usize = 300;
 
+/// A comment starts with a `#` that is not inside a word.
+fn without_comment(line: &str) -> &str {
+    let starts_a_word = |&(at, _): &(usize, &str)| line[..at].chars().next_back().is_none_or(char::is_whitespace);
+    let end = line
+        .match_indices('#')
+        .find(starts_a_word)
+        .map_or(line.len(), |(at, _)| at);
+    line[..end].trim()
+}
+
 /// Each item with its line number. Empty lines and comments are left out.
 fn items(flag: &str, path: &Path) -> Result<Vec<(usize, String)>> {
     let text = user_file::read_text(flag, path)?;
-    let lines = (1..).zip(text.lines().map(str::trim));
-    let items: Vec<_> = lines
-        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
-        .collect();
+    let lines = (1..).zip(text.lines().map(without_comment));
+    let items: Vec<_> = lines.filter(|(_, line)| !line.is_empty()).collect();
     if items.len() > MOST_ITEMS {
         return Err(mistake(
             path,
@@ -76,6 +84,12 @@ pub fn versions(path: &Path) -> Result<Vec<String>> {
             return Err(mistake(
                 path,
                 format!("line {number} is longer than the limit of {LONGEST_VERSION} bytes"),
+            ));
+        }
+        if version.contains('\t') || version.starts_with(['[', '"', '\'']) {
+            return Err(mistake(
+                path,
+                format!("line {number} looks like a table or JSON; put only the bare version on each line"),
             ));
         }
         if let Some(first) = seen.insert(version, number) {

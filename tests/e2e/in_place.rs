@@ -113,13 +113,53 @@ fn what_the_user_does_after_a_kill_is_kept_too() {
     );
 
     kill_a_run();
+    sh(&lab.repo, "git checkout -qf main");
+    lab.call("cancel").exits(0);
+    assert_eq!(work(&lab), before);
+
+    kill_a_run();
+    sh(&lab.repo, "git checkout -qf main && echo second thoughts >>state");
+    lab.call("cancel").exits(0).says("left as it is");
     sh(
         &lab.repo,
-        "git checkout -qf main && git commit -q --allow-empty -m 'Work on'",
+        "grep -q second state && git apply .git/polysect/work-*/uncommitted.patch && grep -q 'and more' library",
     );
-    lab.call("cancel").exits(0).says("left as it is");
-    assert_eq!(sh(&lab.repo, "git log -1 --format=%s; git diff HEAD").trim(), "Work on");
-    sh(&lab.repo, "grep -q 'and more' .git/polysect/work-*/edited/library");
+}
+
+#[test]
+fn what_git_does_not_see_in_a_file_comes_back_too() {
+    let (lab, history) = Lab::of(Plan::new().line(9, &[(2, ("book", "a\n")), (5, BUG), (7, ("book", "b\n"))]));
+    let hide = "git config filter.strip.clean 'sed /^OUT/d'; echo 'book filter=strip' >.git/info/attributes
+        echo 'OUT of three days' >>book; git add book; chmod 600 book";
+    sh(&lab.repo, hide);
+    lab.run(&format!("--in-place {}", lab.test(JUDGE))).found(&history[5]);
+    assert_eq!(
+        sh(&lab.repo, "git status --porcelain; stat -c %a book; cat book"),
+        "600\nb\nOUT of three days\n"
+    );
+}
+
+#[test]
+fn files_links_and_folders_may_take_each_others_place() {
+    let changes = [
+        (1, ("d/x", "x\n")),
+        (1, ("tool/a", "a\n")),
+        (4, BUG),
+        (7, ("tool/a", "")),
+    ];
+    for staged in ["", "git add -A d e"] {
+        let (lab, history) = Lab::of(Plan::new().line(9, &changes));
+        history.git(&format!("tag -f good {}", history[1]));
+        sh(&lab.repo, &format!("mv d e; ln -s e d; echo mine >tool; {staged}"));
+        let state = || sh(&lab.repo, "git status --porcelain --branch; readlink d; cat tool e/x");
+        let before = state();
+        let flags = format!(
+            "--in-place --build '[ ! -d tool ] || touch tool/a.o' {}",
+            lab.test(JUDGE)
+        );
+        lab.run(&flags).found(&history[4]);
+        assert_eq!(state(), before);
+    }
 }
 
 #[test]

@@ -96,7 +96,9 @@ fn versions_need_no_repository_and_are_named_in_every_result() {
     let version = |number: usize| format!("shop/app:1.{number} $(it's)");
     lab.write(
         "versions",
-        (0..30).map(|number| version(number) + "\n").collect::<String>(),
+        (0..30)
+            .map(|number| version(number) + " # a comment\n")
+            .collect::<String>(),
     );
     lab.write(
         "judge.sh",
@@ -130,6 +132,11 @@ fn mistakes_in_the_lists_and_their_flags_are_named() {
     for (content, flags, cause) in [
         ("1\n2\n1\n", "--versions ../list", "lines 1 and 3"),
         ("1\n", "--versions ../list", "at least two"),
+        (
+            "[\n\"1\",\n\"2\"\n]\n",
+            "--versions ../list",
+            "line 1 looks like a table or JSON",
+        ),
         (&long, "--versions ../list", "the limit is 10000"),
         ("1\n2\n", "--versions ../list --good 3", "`3` is not a line of list"),
         ("1\n2\n", "--versions ../list --pick 2", "--pick needs a repository"),

@@ -87,9 +87,15 @@ impl Checkout {
 
     /// This root, and those that the group's first checkouts have or will have.
     pub fn roots_of_group(&self, checkouts: u32) -> Vec<PathBuf> {
-        let in_folder = self.root.strip_prefix(&self.folder).expect("the root lies in the folder");
+        let in_folder = self
+            .root
+            .strip_prefix(&self.folder)
+            .expect("the root lies in the folder");
         let roots = (1..=checkouts).map(|number| self.folder.with_file_name(number.to_string()).join(in_folder));
-        roots.filter(|root| *root != self.root).chain([self.root.clone()]).collect()
+        roots
+            .filter(|root| *root != self.root)
+            .chain([self.root.clone()])
+            .collect()
     }
 
     pub fn mount(&self) -> Option<Mount> {

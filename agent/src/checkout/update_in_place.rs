@@ -54,7 +54,7 @@ impl<'a> UpdateInPlace<'a> {
             .written
             .iter()
             .map(Path::new)
-            .chain(self.borrowed.edited_files());
+            .chain(self.borrowed.record.edited());
         let dates: Vec<Snapshot> = rewritten
             .filter_map(|path| Snapshot::take(self.checkout.root.join(path)))
             .collect();
@@ -63,7 +63,7 @@ impl<'a> UpdateInPlace<'a> {
         self.borrowed.check_out(&self.lease.commit)?;
         let changed = self.apply_overlays(outcome).and_then(|()| self.lay_carried());
         dates.into_iter().try_for_each(Snapshot::restore_date)?;
-        self.written.retain(|path| !self.checkout.root.join(path).is_dir());
+
         self.borrowed.own(&self.written)?;
         self.checkout.contents.written = self.written.into_iter().map(PathBuf::into_os_string).collect();
         self.checkout.save()?;
@@ -85,7 +85,7 @@ impl<'a> UpdateInPlace<'a> {
             self.borrowed.make_room(patch.paths())?;
             // A new file cannot be made where the user has one, and that one is saved now.
             for path in patch.paths() {
-                if self.borrowed.has_saved_untracked(path)
+                if self.borrowed.repository.saved_untracked().has(path)
                     && !repository.is_tracked(path)?
                     && !self.written.contains(path)
                 {

@@ -1,84 +1,45 @@
-//! Borrowing the user's checkout, moving it from commit to commit, and giving it back.
-//!
-//! All that is needed to give it back is on disk before the first change, so another process can do it after a crash.
+//! Borrowing the user's checkout, and moving it from commit to commit. Each file is saved before it is overwritten.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 use polysect_store::files;
 use polysect_store::git::{self, GitError};
-use serde::{Deserialize, Serialize};
 
+use super::record::Record;
 use super::refusals;
 use super::saved::{self, Saved};
 use super::user_repository::{GITLINK, UserRepository, path, paths};
-use crate::checkout::dates::{Snapshot, touch};
 
-/// A git command of a killed run may still be finishing.
-const WAIT_FOR_GIT: Duration = Duration::from_secs(10);
-
-#[derive(Serialize, Deserialize)]
-struct Record {
-    /// Such as `refs/heads/main`. None for a detached HEAD.
-    branch: Option<String>,
-    head: String,
-    /// The tracked files that differed from `head`. Those that have no copy were deleted.
-    edited: Vec<OsString>,
-    submodules: Vec<OsString>,
-    /// The tree that we last left in the checkout.
-    expected: String,
-    /// Names the folder for whatever changes meanwhile.
-    seconds: u64,
-}
+/// How many paths go on one command line.
+const PATHS_AT_ONCE: usize = 100;
 
 pub(crate) struct Borrowed {
     pub repository: UserRepository,
-    record: Record,
-}
-
-/// A folder with something that did not go back into the checkout.
-pub enum Kept {
-    /// Changes that a step or a person made while it was borrowed.
-    Changes(PathBuf),
-    /// The user has gone on working in it, so it was left as it is. This holds the work from before.
-    Work(PathBuf),
-}
-
-/// Does nothing if the checkout is not borrowed. Returns None if a step is running in it.
-pub fn give_back(repository: &UserRepository) -> Result<Option<Vec<Kept>>, GitError> {
-    let mut kept = Vec::new();
-    if repository.is_borrowed() {
-        let lock = repository.step_lock()?;
-        if lock.try_lock().is_err() {
-            return Ok(None);
-        }
-        let given = Borrowed::load(repository.clone()).and_then(|borrowed| borrowed.give_back(&mut kept));
-        lock.unlock()?;
-        given?;
-    }
-    Ok(Some(kept))
+    pub record: Record,
 }
 
 impl Borrowed {
     /// Borrows the checkout, unless it is borrowed already.
     pub fn take(repository: UserRepository) -> Result<Self, GitError> {
         if repository.is_borrowed() {
-            return Self::load(repository);
+            let record = Record::read(&repository)?;
+            return Ok(Self { repository, record });
         }
         refusals::check(&repository)?;
-        files::remove(&repository.saved())?;
-        fs::create_dir_all(repository.saved())?;
-        let head = repository.head()?;
         let as_texts = |paths: Vec<PathBuf>| paths.into_iter().map(PathBuf::into_os_string).collect();
+        let edited: Vec<OsString> = as_texts(repository.edited_files()?);
         let record = Record {
-            branch: repository.git(["symbolic-ref", "--quiet", "HEAD"]).text().ok(),
-            expected: String::new(),
-            head,
-            edited: as_texts(repository.edited_files()?),
+            branch: repository.branch(),
+            head: repository.head()?,
+            rewritten: edited.iter().cloned().collect(),
+            edited,
             submodules: as_texts(repository.submodules()?),
+            expected: Vec::new(),
             seconds: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         };
         let borrowed = Self { repository, record };
@@ -86,54 +47,41 @@ impl Borrowed {
         Ok(borrowed)
     }
 
-    fn load(repository: UserRepository) -> Result<Self, GitError> {
-        let record = serde_json::from_slice(&fs::read(repository.record())?).map_err(io::Error::other)?;
-        Ok(Self { repository, record })
-    }
-
     fn save_work(&self) -> Result<(), GitError> {
-        let repository = &self.repository;
-        for path in self
-            .edited_files()
-            .filter(|path| saved::is_file(&repository.root.join(path)))
-        {
-            self.edited().add(path)?;
+        let (repository, folder) = (&self.repository, self.repository.saved());
+        files::remove(&folder)?;
+        fs::create_dir_all(&folder)?;
+        for path in self.record.edited() {
+            repository.saved_tracked().add(path)?;
         }
         // A step may run `git clean`.
         for path in refusals::untracked_files(repository)? {
-            self.untracked().add(&path)?;
+            repository.saved_untracked().add(&path)?;
         }
-        files::copy(&self.index(), &repository.saved().join("index"))?;
-        // Only the saved index names what is staged, so `git gc` could remove that.
+        files::copy(&repository.git_dir.join("index"), &folder.join("index"))?;
         let staged = repository.git(["write-tree"]).text()?;
-        repository.git(["update-ref", &self.staged_ref(), &staged]).bytes()?;
-        self.write_record()?;
-        nix::unistd::syncfs(File::open(repository.saved())?).map_err(io::Error::from)?;
-        Ok(())
+        repository
+            .git(["update-ref", &repository.staged_ref(), &staged])
+            .bytes()?;
+        // These two are for a person, in case the checkout cannot be given back.
+        fs::write(folder.join("uncommitted.patch"), repository.edits(&[])?)?;
+        let of_staged = repository.git(["diff-tree", "--patch", "--binary", "HEAD", &staged]);
+        fs::write(folder.join("staged.patch"), of_staged.bytes()?)?;
+
+        nix::unistd::syncfs(File::open(&folder)?).map_err(io::Error::from)?;
+        Ok(self.record.write(repository)?)
     }
 
-    fn write_record(&self) -> io::Result<()> {
-        files::replace(&self.repository.record(), &serde_json::to_vec(&self.record)?)
-    }
-
-    pub fn edited_files(&self) -> impl Iterator<Item = &Path> {
-        self.record.edited.iter().map(Path::new)
-    }
-
-    pub fn has_saved_untracked(&self, path: &Path) -> bool {
-        self.untracked().has(path)
-    }
-
-    /// Moves the checkout and its submodules to the commit. Untracked files stay, or are saved if they are in the way.
+    /// Moves the checkout and its submodules to the commit. Untracked files stay, or come back once there is room.
     pub fn check_out(&mut self, commit: &str) -> Result<(), GitError> {
         self.reset(commit)?;
-        for path in self.untracked().paths()? {
-            let is_free = |part: &Path| !saved::is_file(&self.repository.root.join(part));
-            if !self.repository.root.join(&path).exists() && path.ancestors().all(is_free) {
-                self.untracked().restore(&path)?;
+        let untracked = self.repository.saved_untracked();
+        for path in untracked.paths()? {
+            if untracked.obstacle(&path).is_none() {
+                untracked.restore(&path)?;
             }
         }
-        for folder in self.record.submodules.iter().map(Path::new) {
+        for folder in self.record.submodules() {
             let mut in_index = OsString::from(":0:");
             in_index.push(folder);
             if let Ok(link) = self.repository.git(["rev-parse", "--verify"]).args([in_index]).text() {
@@ -143,190 +91,136 @@ impl Borrowed {
         Ok(())
     }
 
-    fn reset(&mut self, commit: &str) -> Result<(), GitError> {
+    pub(super) fn reset(&mut self, commit: &str) -> Result<(), GitError> {
         // Otherwise git would write again every file whose date has changed.
         self.repository.git(["update-index", "-q", "--refresh"]).succeeds()?;
         self.keep_changes()?;
-        self.make_room(&self.added_by(commit)?)?;
-        self.record.expected = commit.to_owned();
-        self.write_record()?;
+        self.record.expected.push(commit.to_owned());
+        self.make_room(&self.changed_by(commit)?)?;
         self.repository.git(["read-tree", "--reset", "-u", commit]).bytes()?;
         self.repository
             .git(["update-ref", "--no-deref", "-m", "polysect", "HEAD", commit])
             .bytes()?;
-        Ok(())
+        self.record.expected = vec![commit.to_owned()];
+        Ok(self.record.write(&self.repository)?)
     }
 
-    /// The files that the commit has and the index lacks.
-    fn added_by(&self, commit: &str) -> Result<Vec<PathBuf>, GitError> {
-        let flags = ["--cached", "--raw", "-z", "--no-renames", "--diff-filter=DT"];
-        let listing = self.repository.git(["diff-index"]).args(flags).args([commit]).bytes()?;
-        // Each entry is `:MODE …`, and then the path.
+    /// The files in which the commit and the index differ.
+    fn changed_by(&self, commit: &str) -> Result<Vec<PathBuf>, GitError> {
+        let diff = self
+            .repository
+            .git(["diff-index", "--cached", "--raw", "-z", "--no-renames", commit]);
+        let listing = diff.bytes()?;
+        // Each entry is `:MODE MODE …`, and then the path. The first mode is the commit's.
         let fields: Vec<&[u8]> = git::fields(&listing).collect();
-        let entries = fields
-            .chunks_exact(2)
-            .filter(|entry| !entry[0][1..].starts_with(GITLINK));
+        let is_submodule = |entry: &[u8]| entry[1..].starts_with(GITLINK) || entry.starts_with(b":000000 160000");
+        let entries = fields.chunks_exact(2).filter(|entry| !is_submodule(entry[0]));
         Ok(entries.map(|entry| path(entry[1])).collect())
     }
 
-    /// Saves the untracked files that writing to these paths would destroy.
-    pub fn make_room(&self, wanted: &[PathBuf]) -> Result<(), GitError> {
-        let root = &self.repository.root;
-        let mut in_the_way = Vec::new();
+    /// Saves the user's files that writing to these paths would destroy.
+    pub fn make_room(&mut self, wanted: &[PathBuf]) -> Result<(), GitError> {
+        let repository = &self.repository;
+        let refuse = |what: &str, folder: &Path| {
+            Err(GitError::Refused(format!(
+                "it would overwrite your {what} {}",
+                folder.display()
+            )))
+        };
+        let is_overwritten = |folder: &&Path| {
+            wanted
+                .iter()
+                .any(|path| path.starts_with(folder) || folder.starts_with(path))
+        };
+        if let Some(folder) = self.record.submodules().find(is_overwritten) {
+            return refuse("submodule", folder);
+        }
+
+        let in_the_way: Vec<&Path> = wanted
+            .iter()
+            .filter_map(|path| repository.saved_untracked().obstacle(path))
+            .collect();
+        let mut untracked = BTreeSet::new();
+        for some in in_the_way.chunks(PATHS_AT_ONCE) {
+            untracked.extend(paths(repository.git(["ls-files", "--others", "-z", "--"]).args(some))?);
+        }
+        for path in &untracked {
+            if !saved::is_file(&repository.root.join(path)) {
+                return refuse("repository", path);
+            }
+            self.keep_if_changed(&repository.saved_untracked(), path)?;
+            repository.saved_untracked().add(path)?;
+        }
         for path in wanted {
-            let mut submodules = self.record.submodules.iter().map(Path::new);
-            if let Some(folder) = submodules.find(|folder| path.starts_with(folder) || folder.starts_with(path)) {
-                let (path, folder) = (path.display(), folder.display());
-                return Err(GitError::Refused(format!(
-                    "{path} would overwrite your submodule {folder}"
-                )));
-            }
-            let file_above = path.ancestors().skip(1).find(|above| saved::is_file(&root.join(above)));
-            in_the_way.extend(file_above.or(root.join(path).symlink_metadata().ok().map(|_| &**path)));
-        }
-        for some in in_the_way.chunks(100) {
-            for path in paths(self.repository.git(["ls-files", "--others", "-z", "--"]).args(some))? {
-                self.keep_if_changed(&path)?;
-                self.untracked().add(&path)?;
+            if !untracked.contains(path) && !self.record.rewritten.contains(path.as_os_str()) {
+                repository.saved_tracked().add(path)?;
             }
         }
-        Ok(())
+        self.record.rewritten.extend(wanted.iter().map(OsString::from));
+        Ok(self.record.write(repository)?)
     }
 
-    /// Records the files that we have written, so that the next reset undoes them and does not take them for a person's.
+    /// Records the files that we have written, so that the next reset undoes them and takes them for nobody's work.
     pub fn own(&mut self, written: &[PathBuf]) -> Result<(), GitError> {
-        for some in written.chunks(100) {
-            let add = self
-                .repository
-                .git(["update-index", "--add", "--remove", "--replace", "--"]);
-            add.args(some).bytes()?;
+        let (present, gone): (Vec<_>, Vec<_>) = written
+            .iter()
+            .partition(|path| saved::is_file_below(&self.repository.root, path));
+        for (flags, paths) in [(&["--force-remove"][..], gone), (&["--add", "--replace"], present)] {
+            for some in paths.chunks(PATHS_AT_ONCE) {
+                self.repository
+                    .git(["update-index"])
+                    .args(flags)
+                    .args(["--"])
+                    .args(some)
+                    .bytes()?;
+            }
         }
-        self.record.expected = self.repository.git(["write-tree"]).text()?;
-        Ok(self.write_record()?)
+        self.record.expected = vec![self.repository.git(["write-tree"]).text()?];
+        Ok(self.record.write(&self.repository)?)
     }
 
     /// Whatever has changed the tracked files since we left them may have been a person.
-    fn keep_changes(&self) -> Result<(), GitError> {
-        if self.record.expected.is_empty() {
-            return Ok(());
+    fn keep_changes(&mut self) -> Result<(), GitError> {
+        let mut changed: Option<BTreeSet<PathBuf>> = None;
+        for tree in &self.record.expected {
+            let diff = self
+                .repository
+                .git(["diff-index", "--name-only", "-z", "--ignore-submodules", tree]);
+            let differing = paths(diff)?.into_iter();
+            changed = Some(
+                differing
+                    .filter(|path| changed.as_ref().is_none_or(|so_far| so_far.contains(path)))
+                    .collect(),
+            );
         }
-        let patch = self.repository.changes_since(&self.record.expected)?;
-        if !patch.is_empty() {
-            let name = format!("{}.patch", polysect_text::key([&patch]));
-            fs::write(saved::with_folders(self.changes().join(name))?, patch)?;
-        }
-        Ok(())
-    }
-
-    fn keep_if_changed(&self, path: &Path) -> io::Result<()> {
-        let file = self.repository.root.join(path);
-        if self.untracked().has(path) && saved::is_file(&file) && !self.untracked().is_unchanged(path) {
-            files::copy(&file, &saved::with_folders(self.changes().join("files").join(path))?)?;
-        }
-        Ok(())
-    }
-
-    fn give_back(mut self, kept: &mut Vec<Kept>) -> Result<(), GitError> {
-        let repository = self.repository.clone();
-        let deadline = Instant::now() + WAIT_FOR_GIT;
-        while repository.git_dir.join("index.lock").exists() && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        for folder in &self.record.submodules {
-            let submodule = UserRepository::open(&repository.root.join(folder)).ok();
-            if let Some(submodule) = submodule.filter(|own| own.git_dir != repository.git_dir && own.is_borrowed()) {
-                Self::load(submodule)?.give_back(kept)?;
+        for path in changed.unwrap_or_default() {
+            if !self.repository.saved_tracked().is_unchanged(&path) {
+                self.keep(&path)?;
             }
+            self.record.rewritten.insert(path.into());
         }
-        if self.is_in_use_again() {
-            let folder = repository.ours().join(format!("work-{}", self.record.seconds));
-            fs::rename(repository.saved(), &folder)?;
-            kept.push(Kept::Work(folder));
+        Ok(())
+    }
+
+    pub(super) fn keep_if_changed(&self, saved: &Saved, path: &Path) -> io::Result<()> {
+        if saved.has(path) && !saved.is_unchanged(path) {
+            self.keep(path)
         } else {
-            self.restore()?;
-            fs::remove_file(repository.record())?;
-            files::remove(&repository.saved())?;
-            repository.git(["update-ref", "-d", &self.staged_ref()]).bytes()?;
+            Ok(())
         }
-        kept.extend(self.changes().exists().then(|| Kept::Changes(self.changes())));
-        Ok(())
     }
 
-    /// After a crash, the user may have returned to the branch and worked on. The old files would then undo that.
-    fn is_in_use_again(&self) -> bool {
-        let has_moved = |branch: &String| {
-            let tip = self.repository.git(["rev-parse", "--verify", branch]).text();
-            !tip.is_ok_and(|tip| tip == self.record.head)
-        };
-        self.record.branch.as_ref().is_some_and(has_moved) || refusals::operation(&self.repository).is_some()
-    }
-
-    /// It is safe to do this again after a crash.
-    fn restore(&mut self) -> Result<(), GitError> {
-        let repository = self.repository.clone();
-        let edited = self.edited_files().map(|path| repository.root.join(path));
-        let dates: Vec<Snapshot> = edited.filter_map(Snapshot::take).collect();
-        self.reset(&self.record.head.clone())?;
-
-        let (present, deleted): (Vec<&Path>, Vec<&Path>) =
-            self.edited_files().partition(|path| self.edited().has(path));
-        for path in deleted
-            .into_iter()
-            .filter(|path| saved::is_file(&repository.root.join(path)))
-        {
-            files::remove_below(&repository.root, path)?;
-        }
-        for path in present {
-            self.edited().restore(path)?;
-            // What was built from another version of it must be built again.
-            touch(&repository.root.join(path))?;
-        }
-        dates.into_iter().try_for_each(Snapshot::restore_date)?;
-        for path in self.untracked().paths()? {
-            if !self.untracked().is_unchanged(&path) {
-                self.keep_if_changed(&path)?;
-                self.untracked().restore(&path)?;
-            }
-        }
-
-        let index = repository.ours().join("index");
-        files::copy(&repository.saved().join("index"), &index)?;
-        fs::rename(index, self.index())?;
-        repository.git(["update-index", "-q", "--refresh"]).succeeds()?;
-        if let Some(branch) = &self.record.branch {
-            repository
-                .git(["symbolic-ref", "-m", "polysect", "HEAD", branch])
-                .bytes()?;
-        }
-        Ok(())
-    }
-
-    fn edited(&self) -> Saved {
-        self.saved("edited")
-    }
-
-    fn untracked(&self) -> Saved {
-        self.saved("untracked")
-    }
-
-    fn saved(&self, name: &str) -> Saved {
-        Saved {
+    /// Copies a file to the first of the numbered folders for changes that has no other version of it.
+    pub(super) fn keep(&self, path: &Path) -> io::Result<()> {
+        let folder = |number: u32| Saved {
             root: self.repository.root.clone(),
-            folder: self.repository.saved().join(name),
-        }
-    }
-
-    fn changes(&self) -> PathBuf {
-        self.repository.ours().join(format!("changes-{}", self.record.seconds))
-    }
-
-    fn index(&self) -> PathBuf {
-        self.repository.git_dir.join("index")
-    }
-
-    /// The work trees of a repository share their refs.
-    fn staged_ref(&self) -> String {
-        let tree = polysect_text::key([self.repository.git_dir.as_os_str().as_encoded_bytes()]);
-        format!("refs/polysect/staged-{tree}-{}", self.record.seconds)
+            folder: self.record.changes(&self.repository).join(number.to_string()),
+        };
+        let has_room = |kept: &Saved| kept.is_unchanged(path) || saved::obstacle(&kept.folder, path).is_none();
+        (1..)
+            .map(folder)
+            .find(has_room)
+            .expect("there is no last number")
+            .add(path)
     }
 }

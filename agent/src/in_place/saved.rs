@@ -15,20 +15,23 @@ pub struct Saved {
 
 impl Saved {
     pub fn has(&self, path: &Path) -> bool {
-        is_file(&self.folder.join(path))
+        is_file_below(&self.folder, path)
     }
 
-    /// Saves a file, or all files of a folder. An earlier copy stays.
+    /// Does nothing if there is no such file, or an earlier copy of it.
     pub fn add(&self, path: &Path) -> io::Result<()> {
-        for file in list(&self.root, path)? {
-            if !self.has(&file) {
-                // A copy that was cut short must never pass for a whole one.
-                let partial = self.folder.with_extension("partial");
-                files::copy(&self.root.join(&file), &partial)?;
-                fs::rename(partial, with_folders(self.folder.join(file))?)?;
-            }
+        if !is_file_below(&self.root, path) || obstacle(&self.folder, path).is_some() {
+            return Ok(());
         }
-        Ok(())
+        // A copy that was cut short must never pass for a whole one.
+        let partial = with_folders(self.folder.with_extension("partial"))?;
+        files::copy(&self.root.join(path), &partial).map_err(naming(path))?;
+        fs::rename(partial, with_folders(self.folder.join(path))?)
+    }
+
+    /// What stands in the file's way in the checkout.
+    pub fn obstacle<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        obstacle(&self.root, path)
     }
 
     pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
@@ -37,13 +40,32 @@ impl Saved {
 
     /// Whether the checkout's file is the same as its copy.
     pub fn is_unchanged(&self, path: &Path) -> bool {
-        are_same(&self.root.join(path), &self.folder.join(path))
+        self.has(path) && files::is_below(&self.root, path) && are_same(&self.root.join(path), &self.folder.join(path))
     }
 
     /// The file gets its old date too.
     pub fn restore(&self, path: &Path) -> io::Result<()> {
-        files::copy(&self.folder.join(path), &with_folders(self.root.join(path))?)
+        files::copy(&self.folder.join(path), &with_folders(self.root.join(path))?).map_err(naming(path))
     }
+}
+
+fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// Whatever is at `path`, or a file or link where one of its folders would be.
+pub fn obstacle<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
+    let file_above = path
+        .ancestors()
+        .skip(1)
+        .filter(|above| is_file(&root.join(above)))
+        .last();
+    file_above.or(root.join(path).symlink_metadata().ok().map(|_| path))
+}
+
+/// Whether it is a file, with no link on the way there.
+pub fn is_file_below(root: &Path, path: &Path) -> bool {
+    files::is_below(root, path) && is_file(&root.join(path))
 }
 
 /// Whether the two have the same kind, mode and content.

@@ -44,21 +44,20 @@ impl UserRepository {
         files::lock_file(&self.ours().join("step.lock"))
     }
 
-    /// Applied to HEAD, this patch gives the tracked files as they are.
-    pub fn edits(&self) -> Result<Vec<u8>, GitError> {
-        self.changes_since("HEAD")
+    /// Applied to HEAD, this patch gives the tracked files as they are, `except` those at or below these paths.
+    pub fn edits(&self, except: &[String]) -> Result<Vec<u8>, GitError> {
+        let inside = except.iter().filter(|path| files::is_plain(Path::new(path)));
+        let flags = ["--patch", "--binary", "--full-index", "--ignore-submodules"];
+        git::git(&self.root, ["diff-index"])
+            .args(flags)
+            .args(["HEAD", "--"])
+            .args(inside.map(|path| format!(":(exclude,literal){path}")))
+            .bytes()
     }
 
-    pub(super) fn changes_since(&self, tree: &str) -> Result<Vec<u8>, GitError> {
-        self.git([
-            "diff-index",
-            "--patch",
-            "--binary",
-            "--full-index",
-            "--ignore-submodules",
-            tree,
-        ])
-        .bytes()
+    /// None for a detached HEAD.
+    pub(super) fn branch(&self) -> Option<String> {
+        self.git(["symbolic-ref", "--quiet", "HEAD"]).text().ok()
     }
 
     /// The tracked files that differ from HEAD, on disk or in the index.

@@ -14,7 +14,9 @@ pub fn variables(root: &Path, all_roots: &[PathBuf], is_set: impl Fn(&str) -> bo
         variables.push(("CCACHE_NOHASHDIR", "1".to_owned()));
     }
     // One server works for all slots, and reads this when it starts.
-    if !is_set("SCCACHE_BASEDIRS") && let Ok(list) = std::env::join_paths(all_roots) {
+    if !is_set("SCCACHE_BASEDIRS")
+        && let Ok(list) = std::env::join_paths(all_roots)
+    {
         variables.push(("SCCACHE_BASEDIRS", list.to_string_lossy().into_owned()));
     }
     variables
@@ -23,7 +25,9 @@ pub fn variables(root: &Path, all_roots: &[PathBuf], is_set: impl Fn(&str) -> bo
 #[test]
 fn what_the_user_has_set_is_left_alone() {
     let names = |set: &str| -> Vec<&str> {
-        let variables = variables(Path::new("/slot"), &["/slot".into()], |name| set.split(' ').any(|own| own == name));
+        let variables = variables(Path::new("/slot"), &["/slot".into()], |name| {
+            set.split(' ').any(|own| own == name)
+        });
         variables.into_iter().map(|(name, _)| name).collect()
     };
     assert_eq!(names(""), ["CCACHE_BASEDIR", "CCACHE_NOHASHDIR", "SCCACHE_BASEDIRS"]);

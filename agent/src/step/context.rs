@@ -118,7 +118,9 @@ impl Step {
         // At the user's own path, the cache hits as it is.
         if let Some(checkout @ Checkout { owner: Owner::Us, .. }) = &self.checkout {
             let all_roots = checkout.roots_of_group(self.agent.config.slots);
-            variables.extend(compiler_cache::variables(root, &all_roots, |name| std::env::var_os(name).is_some()));
+            variables.extend(compiler_cache::variables(root, &all_roots, |name| {
+                std::env::var_os(name).is_some()
+            }));
         }
         let mount = self.checkout.as_ref().and_then(Checkout::mount);
         let wrapper = mount.as_ref().map(Mount::prepare).transpose()?;

@@ -73,13 +73,11 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Copies a file with its mode and date, or a link, over whatever file is there. File systems that can share the data do.
+/// Copies a file with its mode and date, or a link, over whatever file is there. It shares the data where it can.
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let original = fs::symlink_metadata(from)?;
-    match fs::symlink_metadata(to) {
-        Ok(found) if found.is_dir() => fs::remove_dir(to)?,
-        Ok(_) => fs::remove_file(to)?,
-        Err(_) => {}
+    if fs::symlink_metadata(to).is_ok() {
+        fs::remove_file(to)?;
     }
     if original.is_symlink() {
         return std::os::unix::fs::symlink(fs::read_link(from)?, to);

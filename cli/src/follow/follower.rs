@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use polysect_agent::pool;
+
 use polysect_client::{facts, summary};
 use polysect_proto::{State, Status, Work};
 use polysect_text::bytes;
@@ -17,6 +17,7 @@ use crate::in_place;
 use crate::options::Options;
 use crate::session::{Reach, Session};
 use crate::terminal::keyboard::{Keyboard, is_attended};
+use crate::terminal::print::warn;
 use crate::terminal::progress::Progress;
 use crate::terminal::result;
 use crate::{interrupt, retention};
@@ -81,9 +82,9 @@ pub async fn follow(session: &Session, status: Status, options: &Options) -> Res
     let interrupted_at = follower.latest.borrow().clone();
     if let Some(agent) = agent {
         agent.stop().await;
-        in_place::give_back(&interrupted_at)?;
-        if !facts::is_unfinished(&interrupted_at) {
-            pool::remove_copies(&session.state.0, &interrupted_at.id)?;
+        // The result is still worth printing.
+        if let Err(error) = in_place::finish(&interrupted_at, &session.state.0) {
+            warn("--in-place", &error);
         }
     }
 

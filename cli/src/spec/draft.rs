@@ -77,19 +77,18 @@ impl Draft {
             tips: ends.all(),
         };
         spec.fixes = fix_reader.all(options, &mut invocation.order)?;
-        if options.in_place == Some(true) {
-            in_place::fill_in(&mut spec, inputs, state_dir, &blobs)?;
-        }
+
         let steps = spec.steps.get_or_insert_default();
         steps.picks = fixes::picked_commits(&spec.fixes);
         let scripts = carry::fill_in(steps, inputs, &ends.bad, &blobs)?;
-        if steps.in_copies {
-            in_place::warn_of_servers(&scripts);
-        }
+
         if !fleet {
             steps.environment = environment::digest();
         }
 
+        if options.in_place == Some(true) {
+            in_place::fill_in(&mut spec, inputs, &scripts, state_dir, &blobs)?;
+        }
         spec.source = Some(source(repo, &blobs)?);
         (spec.good, spec.bad) = (ends.good, ends.bad);
         spec.webhook = webhook(options)?;

@@ -11,18 +11,23 @@ use polysect_store::blobs::Blobs;
 
 use crate::inputs::Inputs;
 
+/// The name of the patch.
+pub const EDITS: &str = "your uncommitted change";
 /// Each leaves its work to a server, which may see another tree at the checkout's path.
 const TOOLS_WITH_A_SERVER: [&str; 4] = ["sccache", "bazel", "gradle", "docker"];
 
 /// `scripts` is the text of the commands, and of the scripts that they name.
-pub fn warn_of_servers(scripts: &str) {
+fn warn_of_servers(scripts: &str) {
     let wrapper = std::env::var("RUSTC_WRAPPER").unwrap_or_default();
-    if let Some(tool) = TOOLS_WITH_A_SERVER.iter().find(|&&tool| scripts.contains(tool) || wrapper.contains(tool)) {
+    if let Some(tool) = TOOLS_WITH_A_SERVER
+        .iter()
+        .find(|&&tool| scripts.contains(tool) || wrapper.contains(tool))
+    {
         say!("warning: the server of {tool} does not see each slot's copy of your checkout; drop -j, or turn it off");
     }
 }
 
-pub fn fill_in(spec: &mut Spec, inputs: &Inputs, state_dir: &Path, blobs: &Blobs) -> Result<()> {
+pub fn fill_in(spec: &mut Spec, inputs: &Inputs, scripts: &str, state_dir: &Path, blobs: &Blobs) -> Result<()> {
     let refuse = |why: &dyn std::fmt::Display| usage(format!("--in-place: {why}"));
     let Some(root) = &inputs.repo.root else {
         return Err(refuse(
@@ -49,14 +54,18 @@ pub fn fill_in(spec: &mut Spec, inputs: &Inputs, state_dir: &Path, blobs: &Blobs
     let steps = spec.steps.get_or_insert_default();
     steps.in_place = root.to_string_lossy().into_owned();
     steps.in_copies = in_copies;
+    if in_copies {
+        warn_of_servers(scripts);
+    }
 
-    let edits = checkout.edits()?;
+    // A carried file comes whole, so it needs no patch.
+    let edits = checkout.edits(&steps.carried_paths)?;
     if !edits.is_empty() {
         spec.fixes.push(Fix {
             overlay: Some(Overlay {
                 kind: Kind::Patch.into(),
                 content: blobs.put(&edits)?,
-                name: "your uncommitted change".to_owned(),
+                name: EDITS.to_owned(),
             }),
             range: Some(Revisions {
                 words: Vec::new(),

@@ -7,7 +7,7 @@ pub mod ends;
 mod environment;
 mod fixes;
 pub mod handover;
-mod in_place;
+pub mod in_place;
 mod ready_made;
 mod replay;
 mod revisions;

@@ -1,11 +1,13 @@
 //! A halt: what happened, and the commands that go on from it.
 
 use console::{style, truncate_str};
+use polysect_client::facts;
 use polysect_proto::{Halt, Status, short};
 use polysect_text::safe::{line, text};
 
 use super::print::commit;
 use crate::session::Session;
+use crate::spec::in_place::EDITS;
 
 /// The halts that a person can end by judging the commit.
 const ENDED_BY_A_MARK: [&str; 6] = [
@@ -39,7 +41,28 @@ pub fn describe(halt: &Halt) -> String {
     page.trim_end().to_owned()
 }
 
+/// A likely cause that lies in how the bisect was started.
+fn hint(status: &Status, halt: &Halt) -> Option<&'static str> {
+    let spec = status.spec();
+    match &*halt.reason {
+        "patch-fails" if halt.message.contains(EDITS) => {
+            Some("Stash that change, or name its file with --carry to use your version at every commit.")
+        }
+        "good-end-fails" | "bad-end-passes" if !spec.steps().in_place.is_empty() => {
+            Some("A stale build in your tree may be the cause. To rule that out, resume with `--in-place=no`.")
+        }
+        "bad-end-passes" if !spec.versions.is_empty() => Some("The list of versions must start with the oldest."),
+        "end-untestable" if facts::is_prebuilt_only(status) => {
+            Some("If its ready-made build is gone, take it off the list.")
+        }
+        _ => None,
+    }
+}
+
 pub(super) fn ways_on(page: &mut String, session: &Session, status: &Status, halt: &Halt) {
+    if let Some(hint) = hint(status, halt) {
+        put!(page, "\n{hint}");
+    }
     put!(page, "\nTo go on:");
     if ENDED_BY_A_MARK.contains(&&*halt.reason) && !halt.commit.is_empty() {
         let is_bad_end = halt.commit == status.spec().bad;

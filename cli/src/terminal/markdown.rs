@@ -39,20 +39,33 @@ pub fn report(status: &Status, output: &str) -> String {
 }
 
 fn found(status: &Status, culprit: &Commit) -> Vec<String> {
-    let evidence = |role: &str, hash: &str| match summary::evidence(status, hash) {
-        (Verdict::Unspecified, _) => format!("{role} {} was not tested", short(hash)),
-        (verdict, grounds) => format!("{role} {} is **{}**: {}", short(hash), verdict.word(), code(&grounds)),
+    let version = |hash: &str| status.spec().versions.get(hash).map(|version| code(version));
+    let evidence = |role: &str, hash: &str| {
+        let name = version(hash).unwrap_or(short(hash).to_owned());
+        match summary::evidence(status, hash) {
+            (Verdict::Unspecified, _) => format!("{role} {name} was not tested"),
+            (verdict, grounds) => format!("{role} {name} is **{}**: {}", verdict.word(), code(&grounds)),
+        }
     };
     let mut boundary = vec![evidence("The culprit", &culprit.hash)];
     boundary.extend(culprit.parents.iter().map(|parent| evidence("Its parent", parent)));
     let date = summary::commit_date(culprit);
-    vec![
-        format!("### {} is {}", culprit.hash, summary::role(status)),
-        format!("{}  \nby {}, {date}", code(&culprit.subject), code(&culprit.author)),
-        list(culprit.files.iter().take(MOST_LISTED).map(|file| code(file))),
-        format!("**{}.**", summary::assurance(status)),
-        list(boundary),
-    ]
+    let name = version(&culprit.hash);
+    let mut paragraphs = vec![format!(
+        "### {} is {}",
+        name.as_ref().unwrap_or(&culprit.hash),
+        summary::role(status)
+    )];
+    if name.is_none() {
+        paragraphs.push(format!(
+            "{}  \nby {}, {date}",
+            code(&culprit.subject),
+            code(&culprit.author)
+        ));
+        paragraphs.push(list(culprit.files.iter().take(MOST_LISTED).map(|file| code(file))));
+    }
+    paragraphs.extend([format!("**{}.**", summary::assurance(status)), list(boundary)]);
+    paragraphs
 }
 
 fn not_found(status: &Status) -> Vec<String> {

@@ -35,7 +35,7 @@ pub fn print(session: &Session, status: &Status) {
 /// What the latest call changed, in the coordinator's words.
 pub fn say_changes(status: &Status) {
     for change in &status.changes {
-        say!("{}", line(change));
+        say!("{}", status.spec().with_versions(&line(change)));
     }
 }
 

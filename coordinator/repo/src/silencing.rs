@@ -11,6 +11,16 @@ pub fn patch(mirror: &Mirror, commit: &CommitId, warning: &Warning) -> Option<(S
     let files: Vec<&str> = fields(&listing).filter_map(|name| str::from_utf8(name).ok()).collect();
     let file = find(&files, &warning.file).filter(|file| !file.contains(['"', '\\', '\t', '\n']))?;
 
+    let content = mirror
+        .git(["cat-file", "blob", &format!("{commit}:{file}")])
+        .unattended()
+        .bytes()
+        .ok()?;
+    // Nothing may come before a byte-order mark.
+    if content.starts_with("\u{feff}".as_bytes()) {
+        return None;
+    }
+
     // It has no context, so it fits every version of the file. `#line` keeps the line numbers as they were.
     let header = format!("diff --git a/{file} b/{file}\n--- a/{file}\n+++ b/{file}\n@@ -0,0 +1,2 @@");
     let patch = format!(

@@ -80,7 +80,13 @@ pub(crate) fn conclude(
         cheapest_first(&mut requests, latest.node);
     }
     assessment.wants.extend(requests);
-    assessment.confirming = culprit.map(|culprit| (culprit, runs_left.max(1)));
+    // Until something has passed, there may well be no culprit.
+    let passing = case.settings.failing.other();
+    let has_passed = case.evidence.marked(passing).next().is_some()
+        || filtered.observations.iter().any(|seen| seen.side() == Some(passing));
+    assessment.confirming = culprit
+        .filter(|_| has_passed)
+        .map(|culprit| (culprit, runs_left.max(1)));
     State::Open
 }
 

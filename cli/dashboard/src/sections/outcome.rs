@@ -52,9 +52,11 @@ fn found(status: &Status, culprit: &Commit, live: bool) -> Markup {
     html! {
         p.kicker { "This is " (summary::role(status)) }
         h2.big { (line(&culprit.subject)) }
-        p { code #culprit { (culprit.hash) } }
-        p.faint { (line(&culprit.author)) ", " (summary::commit_date(culprit)) }
-        p.faint { "Changes " (line(&files)) @if more_files > 0 { " and " (more_files) " more" } }
+        @if status.spec().versions.is_empty() {
+            p { code #culprit { (culprit.hash) } }
+            p.faint { (line(&culprit.author)) ", " (summary::commit_date(culprit)) }
+            p.faint { "Changes " (line(&files)) @if more_files > 0 { " and " (more_files) " more" } }
+        }
         p { strong { (summary::assurance(status)) "." } }
         ul.bare {
             (proof(status, "culprit", &culprit.hash))

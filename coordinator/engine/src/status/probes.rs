@@ -6,6 +6,7 @@ use crate::advice::transcript::{ModelMark, Transcript};
 use crate::bisect::loaded::Bisect;
 use crate::case::{Case, Observation};
 use crate::event::{AnswerKind, Turn};
+use crate::halt::QuestionKind;
 use crate::ids::{CommitId, Time};
 use crate::ledger::{GivenAnswer, Step};
 use crate::opinion::Opinion;
@@ -125,6 +126,10 @@ impl<'a> Lister<'a> {
 
         let placed = judged.number_side.map(|side| Verdict::Mark(self.case.spec.mark(side)));
         probe.verdict = placed.unwrap_or(judged.judgement.verdict);
+        // Nobody is asked about a patch that its commit no longer gets.
+        if judged.is_trial && probe.verdict == Verdict::Question(QuestionKind::PatchFails) {
+            probe.verdict = Verdict::Skip;
+        }
         probe.reason = reasons::of_step(self.case, index);
         probe.clean = judged.leftovers == 0;
         if let Some(seen) = self.case.step(index).filter(|seen| self.speaks_for_its_commit(seen)) {

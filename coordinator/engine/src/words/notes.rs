@@ -47,8 +47,9 @@ impl Note {
                     always.verb()
                 )
             }
-            Self::NeverClean => "your tree cannot be cleaned, so no build was clean. To rule out a stale one, the two \
-                sides of the answer were each built over the other"
+            Self::NeverClean => "no build was clean, since your tree cannot be cleaned. The result flipped both ways \
+                between the culprit and its parent, but a file that neither rebuilds could still be stale. \
+                To be sure, resume with `--in-place=no`"
                 .to_owned(),
             Self::EndsUntested(ends) => format!(
                 "there is no ready-made build of {}, so your word for it was taken",
