@@ -12,8 +12,8 @@ pub enum Note {
     /// These ends have no ready-made build, and there is no build command.
     EndsUntested(Vec<CommitId>),
     PrebuiltDistrusted,
-    /// This repair is all that makes the first candidate testable, and comes from the second.
-    RepairUnchecked(String),
+    /// These commits are candidates because a repair that no control could clear comes from each.
+    RepairUnchecked(Vec<CommitId>),
     /// The worker gives this result at every commit.
     OneSidedWorker {
         worker: WorkerName,

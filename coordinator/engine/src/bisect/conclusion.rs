@@ -326,10 +326,10 @@ impl Grounds<'_> {
             |finding| match finding {
                 Finding::Stands => if_it_stands(),
                 Finding::Distrust(patch) => Conclusion::after(Pending::Record(Event::Distrusted(patch.content))),
-                Finding::OrTheRepair { name, origin } => Conclusion {
-                    note: Some(Note::RepairUnchecked(name)),
+                Finding::OrRepairsFrom(origins) => Conclusion {
+                    note: Some(Note::RepairUnchecked(self.case.range.commits(origins.iter()))),
                     ..Conclusion::of(State::Ambiguous {
-                        candidates: answer.union(&Spans::from_iter([origin])),
+                        candidates: answer.union(&origins),
                         confidence: self.case.spec.confidence,
                     })
                 },

@@ -31,11 +31,8 @@ pub enum Finding {
     Stands,
     /// This patch could not be cleared.
     Distrust(Overlay),
-    /// No control can be built. The change is either the answer's own or this repair's, which comes from `origin`.
-    OrTheRepair {
-        name: String,
-        origin: Node,
-    },
+    /// No control can be built. The change is the answer's own, or comes with a repair from one of these commits.
+    OrRepairsFrom(Spans),
 }
 
 enum Comparison {
@@ -95,6 +92,7 @@ impl<'a> Control<'a> {
 
     pub fn advance(&self) -> Progress<Finding> {
         let mut requests = Vec::new();
+        let mut origins = Vec::new();
         for boundary in &self.boundaries {
             let comparison = match self.compare(boundary, true) {
                 Comparison::Untestable => self.compare(boundary, false),
@@ -104,20 +102,23 @@ impl<'a> Control<'a> {
                 Comparison::Holds(needed) => requests.extend(needed),
                 Comparison::Refuted => return Progress::Done(Finding::Distrust(boundary.suspects[0].clone())),
                 Comparison::Untestable => {
-                    let suspects = boundary.suspects.iter();
-                    let unchecked: Vec<&Overlay> = suspects
+                    for suspect in boundary
+                        .suspects
+                        .iter()
                         .filter(|suspect| !self.is_cleared_elsewhere(boundary, suspect))
-                        .collect();
-                    if let Some(finding) = self.without_control(boundary, &unchecked) {
-                        return Progress::Done(finding);
+                    {
+                        match self.origin_if_cause(boundary, suspect) {
+                            Some(origin) => origins.push(origin),
+                            None => return Progress::Done(Finding::Distrust(suspect.clone())),
+                        }
                     }
                 }
             }
         }
-        if requests.is_empty() {
-            Progress::Done(Finding::Stands)
-        } else {
-            Progress::Needs(requests)
+        match (requests.is_empty(), origins.is_empty()) {
+            (false, _) => Progress::Needs(requests),
+            (true, true) => Progress::Done(Finding::Stands),
+            (true, false) => Progress::Done(Finding::OrRepairsFrom(origins.into_iter().collect())),
         }
     }
 
@@ -139,20 +140,14 @@ impl<'a> Control<'a> {
         suspect.kind != OverlayKind::Prebuilt && self.assessment.findings.flaky.is_none() && shown(ruled_out) > 0
     }
 
-    /// None if nothing is left `unchecked`.
-    fn without_control(&self, boundary: &Boundary, unchecked: &[&Overlay]) -> Option<Finding> {
-        let suspect = *unchecked.first()?;
+    /// For a repair that could only cause the change and not hide it: the commit that it is a part of.
+    fn origin_if_cause(&self, boundary: &Boundary, suspect: &Overlay) -> Option<Node> {
         let mut amendments = self.case.ledger.decisions.amendments.iter();
-        let repair = amendments.find(|repair| repair.overlay == *suspect && !repair.is_silencing());
-        let is_only_cause =
-            unchecked.len() == 1 && self.boundaries.len() == 1 && gets(self.case, boundary.after, suspect);
-        Some(match repair.and_then(|repair| self.case.range.node(&repair.origin)) {
-            Some(origin) if is_only_cause => Finding::OrTheRepair {
-                name: suspect.name.clone(),
-                origin,
-            },
-            _ => Finding::Distrust(suspect.clone()),
-        })
+        let repair = amendments.find(|repair| repair.overlay == *suspect && !repair.is_silencing())?;
+        self.case
+            .range
+            .node(&repair.origin)
+            .filter(|_| gets(self.case, boundary.after, suspect))
     }
 
     /// Runs both sides with all suspect patches, or both without.

@@ -58,9 +58,10 @@ impl Note {
             Self::PrebuiltDistrusted => "a build from source did not confirm the ready-made one, so only builds from \
                 source count. To bisect the ready-made builds alone, resume with `--build ''`"
                 .to_owned(),
-            Self::RepairUnchecked(repair) => format!(
-                "the test fails from the first commit that needs {repair}, which does not apply earlier. \
-                 So that part may be the cause instead"
+            Self::RepairUnchecked(origins) => format!(
+                "the result changes where commits begin to need a part of {}. No control could be built, \
+                 so that part may be the cause instead",
+                first_few(origins)
             ),
             Self::DoubtedWorker(worker) => format!("{worker} contradicted another worker; its results were not used"),
             Self::OtherCause { commits, behave } => {
