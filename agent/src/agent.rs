@@ -1,9 +1,12 @@
 //! What all of an agent's steps share.
 
 use std::io;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::checkout::reuse::Reusable;
 use crate::config::Config;
+use crate::lease::Lease;
+use crate::outside::Reads;
 use crate::rig::{self, Rig};
 use crate::transfer::Transfers;
 
@@ -12,6 +15,8 @@ pub struct Agent {
     pub transfers: Transfers,
     pub reusable: Reusable,
     rigs: Vec<Rig>,
+    /// Only a local agent watches, and it serves one checkout. None if the system allows no watch.
+    reads: OnceLock<Option<Mutex<Reads>>>,
 }
 
 impl Agent {
@@ -23,7 +28,19 @@ impl Agent {
             transfers,
             reusable: Reusable::default(),
             rigs,
+            reads: OnceLock::new(),
         })
+    }
+
+    /// None unless the user's checkout is watched. `work` also gets the files there that may be read.
+    pub fn with_reads<T>(&self, lease: &Lease, work: impl FnOnce(&mut Reads, &[String]) -> T) -> Option<T> {
+        let watched = lease.settings.watched.as_ref()?;
+        let reads = self.reads.get_or_init(|| {
+            let warn = |error: &io::Error| tracing::warn!("steps that read your checkout will go unnoticed: {error}");
+            Reads::watch(&watched.root).inspect_err(warn).ok().map(Mutex::new)
+        });
+        let mut reads = reads.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(work(&mut reads, &watched.named))
     }
 
     pub fn rig(&self, host: &str) -> Option<&Rig> {

@@ -67,6 +67,18 @@ pub struct Source {
     pub shallow: Vec<String>,
     /// Settings for each checkout, in the form of a git configuration file.
     pub git_config: String,
+    /// Small files for each checkout's `.git`, by path.
+    pub git_files: BTreeMap<String, String>,
+    /// The names of the submodules that are not checked out.
+    pub empty_submodules: Vec<String>,
+}
+
+/// The user's checkout, which steps should not read.
+#[derive(Clone)]
+pub struct Watched {
+    pub root: PathBuf,
+    /// The files in it that the commands name on purpose.
+    pub named: Vec<String>,
 }
 
 /// How a bisect builds and tests. An empty command is not run, and a timeout of zero is none.
@@ -77,6 +89,7 @@ pub struct Settings {
     /// Replaces `build` for a ready-made build.
     pub fetch: String,
     pub in_place: Option<InPlace>,
+    pub watched: Option<Watched>,
     /// The test as the user wrote it.
     pub test: String,
     /// The test as it is run: it also keeps the test's picture.
@@ -96,6 +109,8 @@ pub struct Settings {
 
     /// The digest of the archive of carried files, or empty.
     pub carried: String,
+    /// The carried files and folders, from the root.
+    pub carried_paths: Vec<String>,
     /// The carried files that the user did not name.
     pub unasked: Vec<String>,
     /// How many folders above the repository's root the paths of an archive start.

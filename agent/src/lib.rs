@@ -1,7 +1,8 @@
 //! The agent: it takes leases from a coordinator and runs their steps, in its own checkouts or on rigs.
 //!
-//! `uplink` talks to the coordinator and starts a `step` for each lease. A step uses `checkout`, `rig` and `process`,
-//! which know nothing of steps. They work on the agent's own `lease` and `outcome`, which `uplink/wire.rs` converts.
+//! `uplink` talks to the coordinator and starts a `step` for each lease. A step uses `checkout`, `outside`, `rig` and
+//! `process`, which know nothing of steps. They work on the agent's own `lease` and `outcome`, which `uplink/wire.rs`
+//! converts.
 
 mod agent;
 mod checkout;
@@ -9,6 +10,7 @@ mod config;
 pub mod in_place;
 mod lease;
 mod outcome;
+mod outside;
 mod process;
 mod rig;
 mod step;

@@ -34,6 +34,12 @@ pub struct Outcome {
     /// The files in `BISECT_OUT` that are uploaded.
     pub kept: Vec<String>,
     pub picture: Option<Picture>,
+    /// Sentences on what may have made a command fail.
+    pub causes: Vec<String>,
+    /// Files that were read in the user's checkout meanwhile, and are not as in this commit.
+    pub read_elsewhere: Vec<String>,
+    /// One of the paths in the home folder that the step did not see, or empty.
+    pub hidden_in_home: String,
 }
 
 /// The build that a checkout held before another commit was built over it.

@@ -166,9 +166,10 @@ fn open(config: &Config, scope: Scope) -> Result<Service> {
 fn server() -> Server {
     Server::builder()
         .http2_keepalive_interval(Some(Duration::from_secs(10)))
-        .http2_keepalive_timeout(Some(Duration::from_secs(20)))
-        .initial_stream_window_size(4 << 20)
-        .initial_connection_window_size(16 << 20)
+        .http2_keepalive_timeout(Some(Duration::from_secs(120)))
+        // A ping waits behind the data in flight. So on a slow link the window stays small, and our own ping gets time
+        // for a client's larger one.
+        .http2_adaptive_window(Some(true))
 }
 
 async fn load_open_bisects(service: &Service) -> Result<()> {

@@ -16,13 +16,14 @@ metadata:
 spec:
   # Whether a lost agent is replaced is for the coordinator to say.
   backoffLimit: 0
-  activeDeadlineSeconds: $LIMIT_SECONDS
   ttlSecondsAfterFinished: 3600
   template:
     metadata:
       labels:
         app.kubernetes.io/name: polysect-agent
     spec:
+      # On the Job, this would count the wait for a node too.
+      activeDeadlineSeconds: $LIMIT_SECONDS
       restartPolicy: Never
       automountServiceAccountToken: false
       enableServiceLinks: false

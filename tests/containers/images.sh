@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds the two images of the container tests from this machine's own programs, so that no registry is needed.
-# A rig has only busybox, sshd and rsync. The one argument is the binary under test.
+# A rig has only busybox, rsync and two ssh servers. The one argument is the binary under test.
 set -eu
 # The system's programs come first: one from a conda environment does not run outside its folder.
 PATH=/usr/local/bin:/usr/bin:/usr/sbin:$PATH
@@ -29,5 +29,5 @@ image() {
 
 # Since OpenSSH 9.8 the server is several programs.
 # shellcheck disable=SC2046
-image polysect-test-rig sshd rsync $(ls /usr/lib/openssh/sshd-* 2>/dev/null)
+image polysect-test-rig sshd dropbear dropbearkey rsync $(ls /usr/lib/openssh/sshd-* 2>/dev/null)
 image polysect-test-host git ssh rsync "$1"

@@ -41,7 +41,7 @@ impl Site {
         );
         lab.write(
             "ssh/config",
-            format!("IdentityFile {home}/user\nUserKnownHostsFile {home}/known\n"),
+            format!("IdentityFile {home}/user\nUserKnownHostsFile {home}/known\nStrictHostKeyChecking accept-new\n"),
         );
         lab.write(
             "www/cgi-bin/hook",

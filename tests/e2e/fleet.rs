@@ -266,3 +266,60 @@ fn an_agent_ends_what_its_killed_self_left_running() {
     let _agent = fleet.agent("a1", "");
     wait_until("its end", || !is_alive(&stray));
 }
+
+#[test]
+fn a_commit_that_kills_its_agent_is_asked_about_and_a_stopped_agent_does_not_count() {
+    for (signal, is_announced) in [("KILL", false), ("TERM", true)] {
+        let (lab, history) = Lab::planted(8, 4);
+        let fleet = Fleet::start(&lab);
+        let strike = format!("[ $(grep -c $BISECT_COMMIT $LAB/runs) -gt 4 ] || {{ kill -{signal} $PPID; sleep 30; }}");
+        let test = lab.test(&format!("[ $BISECT_COMMIT != {} ] || {strike}; {JUDGE}", history[3]));
+        let mut run = lab.start_run(&format!("{} --deterministic {test}", fleet.client));
+        let mut agent = fleet.agent_with("hub/agent.token", "a1", "--slots 1");
+        wait_until("the bisect to end", || {
+            if agent.child.try_wait().unwrap().is_some() {
+                agent = fleet.agent_with("hub/agent.token", "a1", "--slots 1");
+            }
+            run.child.try_wait().unwrap().is_some()
+        });
+        if is_announced {
+            run.wait().found(&history[4]);
+        } else {
+            assert_eq!(run.wait().halted("commit-kills-agents")["commit"], history[3]);
+            assert_eq!(lab.runs_at(&history[3]), 3);
+        }
+    }
+}
+
+/// Passes one connection on to `server`, with uploads at 100 kB/s. Returns its own address.
+fn slow_link(server: &str) -> String {
+    use std::io::{Read, Write};
+    use std::net::{TcpListener, TcpStream};
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, mut far) = (listener.local_addr().unwrap(), TcpStream::connect(server).unwrap());
+    std::thread::spawn(move || {
+        let (mut near, _) = listener.accept().unwrap();
+        let (mut from, mut to) = (far.try_clone().unwrap(), near.try_clone().unwrap());
+        std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+        let mut buffer = [0; 10_000];
+        while let Ok(size @ 1..) = near.read(&mut buffer)
+            && far.write_all(&buffer[..size]).is_ok()
+        {
+            std::thread::sleep(std::time::Duration::from_micros(10 * size as u64));
+        }
+    });
+    address.to_string()
+}
+
+#[test]
+fn a_slow_upload_is_not_taken_for_a_dead_link() {
+    let (lab, _) = Lab::planted(4, 2);
+    let fleet = Fleet::start(&lab);
+    lab.write(
+        "repo/data",
+        Vec::from_iter(std::iter::repeat_with(|| fastrand::u8(..)).take(5_000_000)),
+    );
+    let client = fleet.client.replace(&fleet.address, &slow_link(&fleet.address));
+    lab.run(&format!("{client} --detach --carry data --test true")).exits(0);
+}

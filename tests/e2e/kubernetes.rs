@@ -260,6 +260,15 @@ fn the_coordinator_launches_jobs_with_the_rights_of_its_role_and_leaves_nothing(
             &format!("{agent} POLYSECT_TOKEN_FILE={file} {root}/etc/polysect/launch.sh"),
         )
         .exits(0);
+    // The limit is the pod's, so that it does not count the wait for a node. A kubelet would enforce it.
+    let pods = || cluster.get(&format!("pods --selector job-name=late {AGENTS}"))["items"].clone();
+    wait_until("the pod", || !list(&pods()).is_empty());
+    assert_eq!(pods()[0]["spec"]["activeDeadlineSeconds"], 1);
+    let fail = r#"--subresource status --patch '{"status": {"phase": "Failed"}}'"#;
+    let name = text(&pods()[0]["metadata"]["name"]).to_owned();
+    cluster
+        .call("admin", &format!("kubectl patch pod {name} {AGENTS} {fail}"))
+        .exits(0);
     wait_until("the time limit", || {
         cluster.get(&format!("job/late {AGENTS}"))["status"]["conditions"][1]["type"] == "Failed"
     });

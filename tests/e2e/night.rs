@@ -81,7 +81,8 @@ fn commits_that_are_pruned_midway_halt_the_bisect_until_they_are_back() {
     history.git(
         "reset -q --hard good && rm .git/ORIG_HEAD && git reflog expire --expire=now --all && git gc -q --prune=now",
     );
-    sh(&lab.root, "rm hold");
+    // The checkout's own links would keep the commits until it is cleaned.
+    sh(&lab.root, "rm -r state/checkouts/*/*/tree/repo/.git/objects hold");
     run.wait().halted("commit-missing");
     assert_eq!(lab.runs().len(), 3);
     lab.call("status --json").exits(0).says("commit-missing");

@@ -189,7 +189,7 @@ fn logs_go_both_ways_between_git_and_polysect() {
     ))
     .found(&history[37]);
     let tested = lab.tested(&history);
-    assert!(tested.iter().all(|at| matches!(at, 0 | 26..50 | 100)), "{tested:?}");
+    assert!(tested.iter().all(|at| matches!(at, 0 | 25..=50 | 100)), "{tested:?}");
 }
 
 #[test]

@@ -1,22 +1,9 @@
 //! Repositories as people have them.
 
-use crate::support::fleet::Fleet;
-use crate::support::history::{BUG, JUDGE, Plan};
+use crate::support::fleet::bisect_both_ways;
+use crate::support::history::{BUG, BUILD, JUDGE, Plan};
 use crate::support::lab::Lab;
 use crate::support::shell::{git, quoted, sh};
-
-/// Bisects the repository at `location` locally, and on a fleet.
-fn bisect_both_ways(lab: &Lab, location: &str, flags: &str, culprit: &str) {
-    let fleet = Fleet::start(lab);
-    let _agent = fleet.agent("a1", "--slots 2");
-    for place in ["-j 2", &fleet.client] {
-        lab.call(&format!(
-            "run --json --deterministic --repo {} {place} {flags}",
-            quoted(location)
-        ))
-        .found(culprit);
-    }
-}
 
 #[test]
 fn bare_linked_partial_and_sparse_clones_and_urls_are_bisected() {
@@ -66,21 +53,32 @@ fn a_repository_with_reftable_refs_is_bisected() {
 }
 
 #[test]
-fn a_shallow_clone_works_as_far_as_it_goes_and_sha256_is_refused() {
+fn a_sha256_repository_is_bisected_repaired_and_described() {
+    let lab = Lab::new();
+    git(&lab.root, "init -q -b main --object-format=sha256 repo");
+    let history = Plan::unbuildable(3, 9, 6).write(&lab.repo);
+    assert_eq!(history[6].len(), 64);
+    let steps = format!("--good good --build {} {}", quoted(BUILD), lab.test(JUDGE));
+    bisect_both_ways(&lab, &lab.at("repo"), &format!("--symptom broken {steps}"), &history[6]);
+    lab.call(&format!("run --in-place {steps}"))
+        .exits(0)
+        .says("is the first bad commit");
+    lab.call("report --format markdown").exits(0).says("+broken");
+    let suspects = lab.call(&format!("suspects --json --fix {}", history[9])).json();
+    assert_eq!(suspects["inducing"][0], history[3]);
+}
+
+#[test]
+fn a_shallow_clone_works_as_far_as_it_goes() {
     let (lab, history) = Lab::planted(30, 25);
     git(
         &lab.root,
-        &format!(
-            "clone -q --depth 10 file://{} shallow && git init -q --object-format=sha256 long",
-            lab.at("repo")
-        ),
+        &format!("clone -q --depth 10 file://{} shallow", lab.at("repo")),
     );
     let test = lab.test(&format!("git log --oneline >/dev/null || exit 255; {JUDGE}"));
     bisect_both_ways(&lab, &lab.at("shallow"), &format!("--good main~9 {test}"), &history[25]);
     lab.call(&format!("run --repo ../shallow --good main~15 {test}"))
         .refused("--unshallow");
-    lab.call(&format!("run --repo ../long --good main {test}"))
-        .refused("sha256");
 }
 
 #[test]

@@ -142,3 +142,38 @@ fn an_agents_sick_rig_is_set_aside_and_tried_again() {
     lab.write("mended", "");
     job.wait().found(&history[12]);
 }
+
+#[test]
+fn any_login_shell_gets_the_test_unchanged_and_a_timeout_ends_it_with_no_group_of_its_own() {
+    for shell in ["tcsh", "fish"] {
+        let (lab, history) = Lab::planted(4, 4);
+        let sshd = Sshd::new(&lab);
+        sshd.add(
+            "server",
+            &format!("ForceCommand {shell} -c \"$SSH_ORIGINAL_COMMAND\"; exit $?"),
+        );
+        sshd.add("config", "RemoteCommand tmux attach\nRequestTTY force");
+        let _running = sshd.start();
+        let unchanged = r"[ $(printf %s '\\!' | wc -c) = 3 ] || exit 255";
+        let test = format!("{unchanged}\n{JUDGE_ARTIFACT} && exit\necho $$ >>$LAB/pids; exec env -i sleep 300");
+        let rig = sshd.flags(&["rig1"]).replace(" rig'", " (rig) $a&b!'");
+        lab.run(&format!(
+            "{rig} {BUILD_ARTIFACT} --deterministic --timeout 5s {}",
+            lab.test(&test)
+        ))
+        .found(&history[4]);
+        wait_until("the test to end", || !read(lab.at("pids")).lines().any(is_alive));
+        assert!(lab.root.join("rig1 (rig) $a&b!/polysect/work").is_dir());
+    }
+}
+
+#[test]
+fn an_unknown_host_key_is_not_accepted_unseen() {
+    let (lab, _) = Lab::planted(4, 2);
+    let sshd = Sshd::new(&lab);
+    let _running = sshd.start();
+    lab.write("ssh/config", read(lab.at("ssh/config")).replace("accept-new", "ask"));
+    let ended = lab.run(&format!("{} {BUILD_ARTIFACT} --test true", sshd.flags(&["rig1"])));
+    ended.says("to check and accept it").halted("rigs-unreachable");
+    assert_eq!(read(lab.at("ssh/known")), "");
+}

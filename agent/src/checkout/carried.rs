@@ -7,7 +7,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use polysect_store::archive;
+use polysect_store::blobs::Blobs;
+use polysect_store::{archive, files};
 use serde::{Deserialize, Serialize};
 
 /// The carried files that a checkout holds now.
@@ -64,6 +65,29 @@ impl Carried {
             digest: digest.to_owned(),
             stamps: paths.into_iter().map(without_stamp).collect(),
         })
+    }
+
+    /// The files that a command has removed.
+    pub fn missing(&self, tree: &Path) -> Vec<PathBuf> {
+        let paths = self.paths().map(PathBuf::from);
+        paths.filter(|path| stamp(&tree.join(path)).is_empty()).collect()
+    }
+
+    /// Puts those back, and leaves the others as they are.
+    pub fn restore(&self, blobs: &Blobs, tree: &Path) -> io::Result<()> {
+        let missing = self.missing(tree);
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let unpacked = tempfile::tempdir_in(tree)?;
+        archive::unpack(&blobs.path(&self.digest)?, unpacked.path())?;
+        for path in missing.iter().filter(|path| files::is_below(tree, path)) {
+            fs::create_dir_all(tree.join(path).parent().expect("a file lies in a folder"))?;
+            if !tree.join(path).exists() {
+                fs::rename(unpacked.path().join(path), tree.join(path))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn record_stamps(&mut self, tree: &Path) {

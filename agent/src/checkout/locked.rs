@@ -109,6 +109,11 @@ impl Checkout {
         })
     }
 
+    /// If this folder exists, commands get it in place of the home folder.
+    pub fn home_view(&self) -> PathBuf {
+        self.folder.join("home")
+    }
+
     pub fn save(&self) -> io::Result<()> {
         self.contents.write(&self.folder)
     }
@@ -135,7 +140,8 @@ impl Checkout {
         );
         self.contents = Contents::default();
         self.save()?;
-        files::remove(&self.tree)?;
+        files::clear_away(&self.tree)?;
+        files::clear_away(&self.home_view())?;
         files::remove(&self.indexes())?;
         fs::create_dir_all(&self.root)?;
         fs::create_dir_all(self.indexes())

@@ -3,8 +3,10 @@
 mod carried;
 mod contents;
 pub mod dates;
+mod fetch;
 mod git_dir;
 mod locked;
+mod objects;
 mod patch;
 mod plain_diff;
 pub mod pool;

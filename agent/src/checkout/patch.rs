@@ -144,6 +144,7 @@ impl<'a> Patch<'a> {
                 moves.push(Link {
                     path: path.clone(),
                     commit: commit.into_owned(),
+                    ..Link::default()
                 });
             }
         }

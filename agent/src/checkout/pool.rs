@@ -58,10 +58,11 @@ fn copies_suffix(bisect: &str) -> String {
 /// Removes the copies of the user's checkout that a bisect has made.
 pub fn remove_copies(state_dir: &Path, bisect: &str) -> io::Result<()> {
     let groups = files::list(&state_dir.join("checkouts"));
-    let mut ours = groups
+    let ours = groups
         .iter()
         .filter(|group| group.to_string_lossy().ends_with(&copies_suffix(bisect)));
-    ours.try_for_each(|group| files::remove(group))
+    ours.for_each(|group| files::remove_or_warn(group));
+    Ok(())
 }
 
 /// A digest that is equal for steps that can share checkouts.
@@ -121,8 +122,9 @@ pub fn free(state_dir: &Path, idle: Duration, is_open: impl Fn(&str) -> bool) ->
                 continue;
             };
             if !recent && !is_still_held(&folder) {
-                freed += files::size(&folder);
-                files::remove(&folder)?;
+                let size = files::size(&folder);
+                files::remove_or_warn(&folder);
+                freed += size.saturating_sub(files::size(&folder));
             }
         }
         // This removes the group only if it is empty.

@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 
 use super::git_dir::GitDir;
 use super::locked::Checkout;
+use super::submodule::Link;
 use crate::in_place::UserRepository;
 use crate::in_place::mount::Mount;
 use crate::stop::Stop;
@@ -40,10 +41,14 @@ pub fn copy(checkout: &mut Checkout, mount: &Mount, git_dir: &GitDir) -> Result<
 /// Gives the copy an index that knows its files, so that git rewrites only those that differ.
 fn adopt(checkout: &mut Checkout, user: &UserRepository, folder: &Path, git_dir: &GitDir) -> Result<(), Stop> {
     let is_submodule = folder != checkout.root;
+    let link = Link {
+        path: folder.strip_prefix(&checkout.root).expect("below the root").to_owned(),
+        ..Link::default()
+    };
     files::remove(&folder.join(".git"))?;
     checkout.repository(folder).adopt(&GitDir {
         head: &user.head()?,
-        is_submodule,
+        submodule: is_submodule.then_some(&link),
         ..*git_dir
     })?;
     if is_submodule {

@@ -1,6 +1,4 @@
-//! Finding a commit's submodules, and fetching them.
-//!
-//! Their objects go into the project's own mirror, so that a checkout never needs their servers.
+//! Finding a commit's submodules.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -11,12 +9,36 @@ use polysect_store::files;
 use polysect_store::git::{GitError, fields};
 use polysect_store::mirror::Mirror;
 
+use super::fetch::{self, Lack};
+
 pub use polysect_store::mirror::{BASE_URL, OWN_URL};
 
+#[derive(Clone, Default)]
 pub struct Link {
     /// Relative to the top repository's root.
     pub path: PathBuf,
     pub commit: String,
+    /// The path of its git folder below `.git/modules`, such as `outer/modules/inner`.
+    pub name: String,
+    /// None on a fleet's agent, which fetches nothing.
+    pub url: Option<String>,
+}
+
+/// Whether a submodule is checked out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Want {
+    No,
+    IfReachable,
+    Yes,
+}
+
+/// A commit's submodules.
+#[derive(Default)]
+pub struct Found {
+    /// Each comes before those inside it.
+    pub links: Vec<Link>,
+    /// Those that stay empty. If that is because the server cannot be reached, with git's error.
+    pub empty: Vec<(Link, Option<String>)>,
 }
 
 /// A submodule's entry in `.gitmodules`.
@@ -27,15 +49,59 @@ struct Declared {
 
 /// The submodules of a commit, each before those inside it. Commits that the mirror lacks are fetched.
 pub fn all(mirror: &Mirror, commit: &str) -> Result<Vec<Link>, GitError> {
-    let base_url = mirror.git(["config", BASE_URL]).text().ok();
-    let top = Link {
-        path: PathBuf::new(),
-        commit: commit.to_owned(),
-    };
-    all_inside(mirror, &top, base_url.as_deref())
+    all_but(mirror, commit, &[])
 }
 
-fn all_inside(mirror: &Mirror, outer: &Link, base_url: Option<&str>) -> Result<Vec<Link>, GitError> {
+/// The same, without the submodules that have these names.
+pub fn all_but(mirror: &Mirror, commit: &str, names: &[String]) -> Result<Vec<Link>, GitError> {
+    let want = |link: &Link| {
+        if names.contains(&link.name) {
+            Want::No
+        } else {
+            Want::Yes
+        }
+    };
+    let mut found = Found::default();
+    find(mirror, commit, &want, &mut found)?;
+    Ok(found.links)
+}
+
+/// Adds to `found`. A submodule that cannot be had does not keep the others from being looked at.
+pub fn find(mirror: &Mirror, commit: &str, want: &dyn Fn(&Link) -> Want, found: &mut Found) -> Result<(), GitError> {
+    let top = Link {
+        commit: commit.to_owned(),
+        url: mirror.git(["config", BASE_URL]).text().ok(),
+        ..Link::default()
+    };
+    find_inside(mirror, &top, want, found)
+}
+
+fn find_inside(mirror: &Mirror, outer: &Link, want: &dyn Fn(&Link) -> Want, found: &mut Found) -> Result<(), GitError> {
+    let mut result = Ok(());
+    for link in links_of(mirror, outer)? {
+        let wanted = want(&link);
+        if wanted == Want::No {
+            found.empty.push((link, None));
+            continue;
+        }
+        match fetch::if_missing(mirror, &link)? {
+            None => {
+                found.links.push(link.clone());
+                result = result.and(find_inside(mirror, &link, want, found));
+            }
+            Some(Lack::Server(why)) if wanted == Want::IfReachable => found.empty.push((link, Some(why))),
+            Some(Lack::Server(why) | Lack::Commit(why)) => {
+                let (commit, path) = (&link.commit, link.path.display());
+                let message = format!("commit {commit} of the submodule {path} cannot be had: {why}");
+                result = result.and(Err(GitError::Refused(message)));
+            }
+        }
+    }
+    result
+}
+
+/// The submodules directly inside `outer`.
+fn links_of(mirror: &Mirror, outer: &Link) -> Result<Vec<Link>, GitError> {
     let by_path = read_gitmodules(mirror, &outer.commit)?;
     if by_path.is_empty() {
         return Ok(Vec::new());
@@ -45,21 +111,27 @@ fn all_inside(mirror: &Mirror, outer: &Link, base_url: Option<&str>) -> Result<V
         .args(by_path.keys())
         .unattended()
         .bytes()?;
-    let mut links = Vec::new();
-    for mut link in fields(&entries).filter_map(parse_gitlink) {
-        let Some(declared) = link.path.to_str().and_then(|path| by_path.get(path)) else {
-            continue;
+    let complete = |link: Link| {
+        let declared = by_path.get(link.path.to_str()?)?;
+        let name = match &*outer.name {
+            "" => declared.name.clone(),
+            outer => format!("{outer}/modules/{}", declared.name),
         };
-        link.path = outer.path.join(&link.path);
-        let url = base_url
-            .zip(declared.url.as_deref())
-            .map(|(base, url)| resolve(base, url));
-        fetch_if_missing(mirror, &link, &declared.name, url.as_deref())?;
-        let nested = all_inside(mirror, &link, url.as_deref())?;
-        links.push(link);
-        links.extend(nested);
-    }
-    Ok(links)
+        let url = outer.url.as_deref().zip(declared.url.as_deref()).map(|(base, url)| {
+            let own_url = mirror.git(["config", &format!("{OWN_URL}.{name}.url")]).text();
+            own_url.unwrap_or_else(|_| resolve(base, url))
+        });
+        Some(Link {
+            path: outer.path.join(&link.path),
+            commit: link.commit,
+            name,
+            url,
+        })
+    };
+    Ok(fields(&entries)
+        .filter_map(parse_gitlink)
+        .filter_map(complete)
+        .collect())
 }
 
 /// The submodules that a commit declares, by path. Those with `update = none` or an unsafe path are left out.
@@ -98,55 +170,8 @@ fn parse_gitlink(entry: &[u8]) -> Option<Link> {
     Some(Link {
         path: OsStr::from_bytes(&entry[tab + 1..]).into(),
         commit: String::from_utf8_lossy(&entry[..tab]).into_owned(),
+        ..Link::default()
     })
-}
-
-fn has_commit(mirror: &Mirror, commit: &str) -> Result<bool, GitError> {
-    mirror
-        .git(["cat-file", "-e", &format!("{commit}^{{tree}}")])
-        .env("GIT_NO_LAZY_FETCH", "1")
-        .succeeds()
-}
-
-fn fetch_if_missing(mirror: &Mirror, link: &Link, name: &str, url: Option<&str>) -> Result<(), GitError> {
-    if has_commit(mirror, &link.commit)? {
-        return Ok(());
-    }
-    let mut first_error = None;
-    if let Some(url) = url {
-        let own_url = mirror.git(["config", &format!("{OWN_URL}.{name}.url")]).text();
-        let url = own_url.as_deref().unwrap_or(url);
-        let _lock = mirror.lock()?;
-        // Fetch the branches first, since not every server lets a client ask for a commit by its hash.
-        let branches = format!("+refs/heads/*:refs/submodules/{}/*", polysect_text::key([url]));
-        for refspec in [&branches, &link.commit] {
-            if has_commit(mirror, &link.commit)? {
-                return Ok(());
-            }
-            match fetch(mirror, url, refspec) {
-                Err(GitError::Refused(error)) => first_error = first_error.or(Some(error)),
-                fetched => fetched?,
-            }
-        }
-    }
-    if has_commit(mirror, &link.commit)? {
-        return Ok(());
-    }
-    let why = first_error.map(|error| format!(": {error}")).unwrap_or_default();
-    let path = link.path.display();
-    let message = format!("commit {} of the submodule {path} cannot be had{why}", link.commit);
-    Err(GitError::Refused(message))
-}
-
-fn fetch(mirror: &Mirror, url: &str, refspec: &str) -> Result<(), GitError> {
-    mirror
-        .git(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head"])
-        .args(["--", url, refspec])
-        // The URL comes from the repository, so git must trust it no more than `git submodule` would.
-        .env("GIT_PROTOCOL_FROM_USER", "0")
-        .unattended()
-        .bytes()?;
-    Ok(())
 }
 
 /// Resolves a URL that starts with `./` or `../` against the URL of the outer repository.

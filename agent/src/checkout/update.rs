@@ -18,7 +18,7 @@ use super::git_dir::GitDir;
 use super::locked::Checkout;
 use super::patch::Patch;
 use super::seed;
-use super::submodule;
+use super::submodule::{self, Link};
 use crate::in_place::mount::Mount;
 use crate::lease::{Lease, Overlay};
 use crate::outcome::{End, FaultKind, Outcome, Phase};
@@ -45,10 +45,9 @@ fn git_dir<'a>(mirror: &'a Mirror, blobs: &'a Blobs, lease: &'a Lease, mount: Op
     GitDir {
         mirror,
         blobs,
+        lease,
         head: &lease.commit,
-        config: &lease.source.git_config,
-        refs: &lease.source.refs,
-        is_submodule: false,
+        submodule: None,
         mount,
     }
 }
@@ -109,7 +108,8 @@ impl Update<'_> {
         self.remove_our_files()?;
 
         let repositories = self.check_out_commit()?;
-        if moved && (self.checkout.contents.leftovers != 0 || self.has_untracked(&repositories)?) {
+        let had_leftovers = self.checkout.contents.leftovers != 0 || self.checkout.home_view().exists();
+        if moved && (had_leftovers || self.has_untracked(&repositories)?) {
             self.checkout.contents.leftovers = fastrand::u64(1..);
         }
         let patched = self.apply_patches(outcome);
@@ -197,7 +197,7 @@ impl Update<'_> {
     fn check_out_commit(&mut self) -> Result<Vec<PathBuf>, Stop> {
         let root = self.checkout.root.clone();
         self.remove_old_submodules()?;
-        self.check_out_repository(&root, &self.lease.commit)?;
+        self.check_out_repository(None)?;
         for merge in self.lease.merges() {
             if !self.checkout.repository(&root).merge(&merge.content)? {
                 let message = format!("it does not merge cleanly with {:.10}", merge.content);
@@ -217,8 +217,7 @@ impl Update<'_> {
         if checkout.contents.submodules.is_empty() {
             return Ok(());
         }
-        let wanted: HashSet<OsString> = submodule::all(self.mirror, &self.lease.commit)?
-            .iter()
+        let wanted: HashSet<OsString> = (self.submodules()?.iter())
             .map(|link| checkout.relative_to_tree(&checkout.root.join(&link.path)))
             .collect();
         for path in &checkout.contents.submodules {
@@ -237,24 +236,32 @@ impl Update<'_> {
             return Ok(Vec::new());
         }
         let mut folders = Vec::new();
-        for link in submodule::all(self.mirror, &self.lease.commit)? {
+        for link in self.submodules()? {
             let folder = root.join(&link.path);
             if !files::is_below(root, &link.path) || folder.is_symlink() {
                 let message = format!("the submodule {} lies outside the checkout", link.path.display());
                 return Err(Stop::refusal(message));
             }
             fs::create_dir_all(&folder)?;
-            self.check_out_repository(&folder, &link.commit)?;
+            self.check_out_repository(Some(&link))?;
             folders.push(folder);
         }
+        // Some may have been fetched just now.
+        git_dir(self.mirror, self.blobs, self.lease, None).link_objects(&root.join(".git"))?;
         Ok(folders)
     }
 
-    fn check_out_repository(&self, folder: &Path, commit: &str) -> Result<(), Stop> {
-        let mount = self.checkout.mount();
-        self.checkout.repository(folder).check_out(&GitDir {
-            head: commit,
-            is_submodule: folder != self.checkout.root,
+    fn submodules(&self) -> Result<Vec<Link>, GitError> {
+        submodule::all_but(self.mirror, &self.lease.commit, &self.lease.source.empty_submodules)
+    }
+
+    /// None stands for the root.
+    fn check_out_repository(&self, submodule: Option<&Link>) -> Result<(), Stop> {
+        let (root, mount) = (&self.checkout.root, self.checkout.mount());
+        let folder = submodule.map_or(root.clone(), |link| root.join(&link.path));
+        self.checkout.repository(&folder).check_out(&GitDir {
+            head: submodule.map_or(&self.lease.commit, |link| &link.commit),
+            submodule,
             ..git_dir(self.mirror, self.blobs, self.lease, mount.as_ref())
         })
     }
@@ -305,10 +312,9 @@ impl Update<'_> {
             }
         }
         patch.apply_as(overlay, &self.lease.settings)?;
-        for link in patch.submodule_moves() {
-            let folder = root.join(link.path);
-            if folder.join(".git").is_dir() {
-                self.check_out_repository(&folder, &link.commit)?;
+        for Link { path, commit, .. } in patch.submodule_moves() {
+            if let Some(link) = self.submodules()?.into_iter().find(|link| link.path == path) {
+                self.check_out_repository(Some(&Link { commit, ..link }))?;
             }
         }
         Ok(())

@@ -66,6 +66,7 @@ impl ShellCommand<'_> {
             .current_dir(self.folder)
             .env("PWD", self.folder)
             .process_group(group.as_raw());
+        polysect_store::terminal::withhold(command.as_std_mut());
         for (name, _) in std::env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"POLYSECT_") {
                 command.env_remove(name);

@@ -6,6 +6,7 @@
 mod address;
 mod script;
 mod ssh;
+mod ssh_settings;
 mod transport;
 mod watch;
 

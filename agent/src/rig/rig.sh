@@ -31,8 +31,32 @@ sweep() {
         kill -9 "-$leader" 2>/dev/null
     fi
     rm -f group
-    grep -lsF "BISECT_OUT=$PWD/out" /proc/[0-9]*/environ | cut -d/ -f3 | while read -r stray; do
-        kill -9 "$stray" 2>/dev/null
+    # head names each file. busybox's grep does not see past a zero byte.
+    head -n 99999 /proc/[0-9]*/environ 2>/dev/null | tr '\0' '\n' | LC_ALL=C grep -F -e '==> /proc/' -e BISECT_OUT= |
+        while read -r line; do
+            case $line in
+            "==> /proc/"*"/environ <==") stray=${line#*/proc/} ;;
+            "BISECT_OUT=$PWD/out") kill -9 "${stray%%/*}" 2>/dev/null ;;
+            esac
+        done
+}
+
+descendants() {
+    grep -ls "^PPid:[[:space:]]*$1\$" /proc/[0-9]*/status | cut -d/ -f3 | while read -r child; do
+        echo "$child"
+        descendants "$child"
+    done
+}
+
+# Ends the running command. This shell leads a process group, unless the rig has no way to make one.
+end_command() {
+    if kill -TERM "-$$"; then
+        sleep 2
+        kill -9 "-$$"
+    fi
+    read -r own _ </proc/self/stat
+    for process in $(descendants $$); do
+        [ "$process" = "$own" ] || kill -9 "$process"
     done
 }
 
@@ -81,15 +105,15 @@ run)
     folder=$1 line=$2
     shift 2
     echo "$$ $(boot)" >group
-    # This shell leads a process group. End the group when stdin closes: the agent has cancelled, or has died.
+    # stdin closes when the agent has cancelled, or has died.
     exec 3<&0
-    (trap '' HUP INT TERM && cat <&3; kill -TERM "-$$"; sleep 2; kill -9 "-$$") >/dev/null 2>&1 &
+    (trap '' HUP INT TERM && cat <&3; end_command) >/dev/null 2>&1 &
     trap : HUP INT TERM
     (mkdir -p "$folder" && cd "$folder" && exec env "$@" sh -c -- "$line") </dev/null 3<&-
     status=$?
     df -Pk . 2>/dev/null | { read -r _ && read -r _ total _ free _; printf '%-40s\n' "$status $free $total"; } 1<>status
     rm -f group
-    kill -9 "-$$"
+    kill -9 "-$$" 2>/dev/null
     ;;
 unlock)
     sweep

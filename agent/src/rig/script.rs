@@ -7,6 +7,8 @@ use super::address::RigAddress;
 use super::transport::{Remote, RigError, Transport};
 
 const SCRIPT: &str = include_str!("rig.sh");
+/// Makes its arguments lead a process group. OpenSSH does that, but not for a forced command, and dropbear never.
+const AS_LEADER: &str = r#"kill -0 "-$$" 2>/dev/null || ! command -v setsid >/dev/null || exec setsid "$@"; exec "$@""#;
 /// The script's exit status when someone else holds the lock.
 const LOCKED: i32 = 75;
 
@@ -65,7 +67,8 @@ impl Rig {
             .collect();
         let mut args = vec![folder, line];
         args.extend(assignments.iter().map(String::as_str));
-        self.transport.spawn(&self.argv("run", &args)).await
+        let argv = [vec!["sh", "-c", AS_LEADER, "sh"], self.argv("run", &args)].concat();
+        self.transport.spawn(&argv).await
     }
 
     /// Kills what the step left running, and releases the lock.

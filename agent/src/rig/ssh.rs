@@ -4,22 +4,33 @@ use std::error::Error;
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use openssh::{ControlPersist, KnownHosts, OwningCommand, Session, SessionBuilder, Stdio};
+use openssh::{ControlPersist, Session, SessionBuilder};
 use polysect_store::{blocking, files};
-use tokio::process::Command;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::ssh_settings::SshSettings;
 use super::transport::{Extras, Handle, Output, Remote, RigError, Target, Transport};
 use crate::process::Pipes;
 
-/// For connecting and logging in together.
-const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
-const SHORT_COMMAND_TIMEOUT: Duration = Duration::from_secs(45);
+/// The status with which ssh reports its own failure.
+const SSH_FAILED: i32 = 255;
+/// For each use of the master. The user's file may ask for a terminal or a command of its own. If the master has
+/// gone, ssh must fail rather than connect again.
+const OPTIONS: [&str; 6] = [
+    "-T",
+    "-oBatchMode=yes",
+    "-oRemoteCommand=none",
+    "-oClearAllForwardings=yes",
+    "-oControlMaster=no",
+    "-oProxyCommand=false",
+];
 /// An unused master exits after this long, so that a killed agent does not leave it behind.
 const MASTER_IDLE_SECS: NonZeroUsize = NonZeroUsize::new(60).expect("not zero");
 
@@ -35,7 +46,7 @@ pub fn open(target: &Target) -> io::Result<Option<Box<dyn Transport>>> {
 struct Ssh {
     host: String,
     config_file: Option<PathBuf>,
-    session: Mutex<Option<Arc<Session>>>,
+    session: Mutex<Option<(Session, SshSettings)>>,
     sockets: tempfile::TempDir,
 }
 
@@ -43,15 +54,16 @@ struct Ssh {
 impl Transport for Ssh {
     async fn connect(&self) -> Result<(), RigError> {
         let mut session = self.session.lock().await;
-        if let Some(old) = &*session
+        if let Some((old, _)) = &*session
             && old.check().await.is_ok()
         {
             return Ok(());
         }
         *session = None;
-        let builder = self.session_builder().await?;
-        let new = within(LOGIN_TIMEOUT, builder.connect(&self.host)).await?;
-        *session = Some(Arc::new(new));
+        let settings = self.settings().await?;
+        let builder = self.session_builder(&settings);
+        let connected = within(settings.login_timeout(), builder.connect(&self.host)).await?;
+        *session = Some((connected.map_err(|error| self.cannot_connect(&error))?, settings));
         Ok(())
     }
 
@@ -62,29 +74,24 @@ impl Transport for Ssh {
     }
 
     async fn run(&self, argv: &[&str]) -> Result<Output, RigError> {
-        let mut command = self.command(argv).await?;
-        let output = within(SHORT_COMMAND_TIMEOUT, command.stdin(Stdio::null()).output()).await?;
-        let Some(code) = output.status.code() else {
-            return Err(RigError::Unreachable("ssh was killed".to_owned()));
-        };
-        Ok(Output {
-            code,
-            stdout: output.stdout,
-            stderr: output.stderr,
-        })
+        let (_, limit) = self.master().await?;
+        let run = async { self.start(argv).await?.wait_with_output().await.map_err(cannot_spawn) };
+        let output = within(limit, run).await??;
+        match output.status.code() {
+            None | Some(SSH_FAILED) => Err(RigError::Unreachable("the connection broke".to_owned())),
+            Some(code) => Ok(Output {
+                code,
+                stdout: output.stdout,
+                stderr: output.stderr,
+            }),
+        }
     }
 
     async fn spawn(&self, argv: &[&str]) -> Result<Remote, RigError> {
-        let mut command = self.command(argv).await?;
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let spawned = command.spawn().await;
-        let mut child = spawned.map_err(|error| RigError::CannotSpawn(format!("ssh could not be run: {error}")))?;
-        let stdin = child.stdin().take().expect("piped");
-        let stdout = child.stdout().take().expect("piped");
-        let stderr = child.stderr().take().expect("piped");
+        let mut child = self.start(argv).await?;
+        let stdin = child.stdin.take().expect("piped");
+        let stdout = child.stdout.take().expect("piped");
+        let stderr = child.stderr.take().expect("piped");
         let closed = async move {
             // ssh's status cannot tell a failed command from a broken connection.
             let _ = child.wait().await;
@@ -124,56 +131,76 @@ impl Ssh {
         }
     }
 
-    async fn session_builder(&self) -> Result<SessionBuilder, RigError> {
-        let host_key_policy = self.host_key_policy().await?;
+    async fn settings(&self) -> Result<SshSettings, RigError> {
+        // In batch mode, Debian's ssh gives a keepalive of its own as if it were the user's.
+        let mut query = Command::new("ssh");
+        query
+            .args(self.config_flags())
+            .args(["-G", "-oBatchMode=no", &self.host]);
+        let output = query.output().await;
+        let output = output.map_err(|error| RigError::Failed(format!("ssh could not be run: {error}")))?;
+        Ok(SshSettings::parse(&String::from_utf8_lossy(&output.stdout)))
+    }
+
+    fn session_builder(&self, settings: &SshSettings) -> SessionBuilder {
         let mut builder = SessionBuilder::default();
         builder
-            .known_hosts_check(host_key_policy)
-            .connect_timeout(Duration::from_secs(10))
-            .server_alive_interval(Duration::from_secs(6))
+            .known_hosts_check(settings.host_keys.clone())
+            .connect_timeout(settings.connect_timeout)
+            .server_alive_interval(settings.alive_interval)
             .control_directory(self.sockets.path())
             .control_persist(ControlPersist::IdleFor(MASTER_IDLE_SECS));
         if let Some(path) = &self.config_file {
             builder.config_file(path);
         }
-        Ok(builder)
+        builder
     }
 
-    /// The user's `StrictHostKeyChecking`. The openssh crate always overrides that option, so we must pass it on.
-    async fn host_key_policy(&self) -> Result<KnownHosts, RigError> {
-        let output = Command::new("ssh")
-            .args(self.config_flags())
-            .args(["-G", &self.host])
-            .output()
-            .await
-            .map_err(|error| RigError::Failed(format!("ssh could not be run: {error}")))?;
-        let settings = String::from_utf8_lossy(&output.stdout);
-        let value = settings
-            .lines()
-            .find_map(|line| line.strip_prefix("stricthostkeychecking "));
-        Ok(match value {
-            Some("true") => KnownHosts::Strict,
-            Some("false") => KnownHosts::Accept,
-            _ => KnownHosts::Add,
-        })
+    fn cannot_connect(&self, error: &openssh::Error) -> RigError {
+        let why = root_cause(error);
+        if !why.contains("Host key verification failed") || why.contains("HAS CHANGED") {
+            return RigError::Unreachable(why);
+        }
+        let ssh = shell_words::join([vec!["ssh".to_owned()], self.config_flags(), vec![self.host.clone()]].concat());
+        RigError::Unreachable(format!(
+            "its host key is not known; run `{ssh}` once, to check and accept it"
+        ))
     }
 
-    async fn session(&self) -> Result<Arc<Session>, RigError> {
-        let session = self.session.lock().await.clone();
-        session.ok_or_else(|| RigError::Unreachable("not connected".to_owned()))
+    /// The flags with which ssh uses our connection, and how long a short command may take on it.
+    async fn master(&self) -> Result<(Vec<String>, Duration), RigError> {
+        let Some((session, settings)) = &*self.session.lock().await else {
+            return Err(RigError::Unreachable("not connected".to_owned()));
+        };
+        let mut flags = self.config_flags();
+        flags.extend(OPTIONS.map(str::to_owned));
+        flags.extend(["-S".to_owned(), session.control_socket().to_string_lossy().into_owned()]);
+        Ok((flags, settings.command_timeout()))
     }
 
-    /// sshd makes the login shell lead a process group, and `exec` gives the command its place.
-    async fn command(&self, argv: &[&str]) -> Result<OwningCommand<Arc<Session>>, RigError> {
-        let mut command = self.session().await?.arc_command("exec");
-        command.args(argv);
-        Ok(command)
+    /// The login shell may be tcsh or fish, which quote in other ways. So it only starts `sh`, which reads the rest.
+    async fn start(&self, argv: &[&str]) -> Result<Child, RigError> {
+        let (flags, _) = self.master().await?;
+        let mut child = Command::new("ssh")
+            .args(flags)
+            .args([&self.host, "exec sh"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(cannot_spawn)?;
+        let line = format!("exec {}\n", shell_words::join(argv));
+        let sent = child.stdin.as_mut().expect("piped").write_all(line.as_bytes()).await;
+        sent.map_err(|_| RigError::Unreachable("the connection broke".to_owned()))?;
+        Ok(child)
     }
 
     /// A folder on the rig, as rsync names it. An IPv6 address needs brackets.
     fn remote_folder(&self, folder: &str) -> String {
         let host_start = self.host.rfind('@').map_or(0, |at| at + 1);
         let (user, host) = self.host.split_at(host_start);
+        let folder = for_any_shell(folder);
         if host.contains(':') {
             format!("{user}[{host}]:{folder}/")
         } else {
@@ -183,23 +210,21 @@ impl Ssh {
 
     /// The ssh command with which rsync uses our connection.
     async fn rsync_shell(&self) -> Result<String, RigError> {
-        let socket = self.session().await?.control_socket().to_string_lossy().into_owned();
-        let config_flags = self.config_flags();
-        let mut words = vec!["ssh", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "-S", &socket];
-        words.extend(config_flags.iter().map(String::as_str));
+        let (flags, _) = self.master().await?;
         // rsync splits the command at spaces, and reads a doubled quote as one quote.
-        let quote = |word: &str| format!("'{}'", word.replace('\'', "''"));
-        let quoted: Vec<String> = words.into_iter().map(quote).collect();
-        Ok(quoted.join(" "))
+        let quoted = flags.iter().map(|word| format!(" '{}'", word.replace('\'', "''")));
+        Ok(format!("ssh{}", String::from_iter(quoted)))
     }
 
     async fn rsync(&self, flags: &[&str], from: &str, to: &str) -> Result<(), RigError> {
         let shell = self.rsync_shell().await?;
         let output = Command::new("rsync")
-            .args(["--recursive", "-s", "--timeout=300", "-e", &shell])
+            // macOS's rsync lacks `-s`, so we quote the rig's path, and a newer rsync must not do that again.
+            .envs([("RSYNC_OLD_ARGS", "1"), ("RSYNC_PROTECT_ARGS", "0")])
+            .args(["--recursive", "--timeout=300", "-e", &shell])
             .args(flags)
             .args(["--", from, to])
-            .stdin(std::process::Stdio::null())
+            .stdin(Stdio::null())
             .kill_on_drop(true)
             .output()
             .await
@@ -217,13 +242,21 @@ fn local_folder(folder: &Path) -> String {
     format!("{}/", folder.display())
 }
 
-/// The rig counts as unreachable if `call` fails or takes too long.
-async fn within<T>(limit: Duration, call: impl Future<Output = Result<T, openssh::Error>>) -> Result<T, RigError> {
-    match timeout(limit, call).await {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(error)) => Err(RigError::Unreachable(root_cause(&error))),
-        Err(_) => Err(RigError::Unreachable("it does not answer".to_owned())),
-    }
+/// A backslash is the one way of quoting that sh, tcsh and fish share.
+fn for_any_shell(path: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || !c.is_ascii() || "/._-".contains(c);
+    let escape = |c: char| (!is_plain(c)).then_some('\\').into_iter().chain([c]);
+    path.chars().flat_map(escape).collect()
+}
+
+fn cannot_spawn(error: io::Error) -> RigError {
+    RigError::CannotSpawn(format!("ssh could not be run: {error}"))
+}
+
+/// The rig counts as unreachable if `call` takes too long.
+async fn within<T>(limit: Duration, call: impl Future<Output = T>) -> Result<T, RigError> {
+    let answer = timeout(limit, call).await;
+    answer.map_err(|_| RigError::Unreachable("it does not answer".to_owned()))
 }
 
 fn root_cause(mut error: &dyn Error) -> String {

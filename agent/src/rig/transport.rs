@@ -30,7 +30,7 @@ pub trait Transport: Send + Sync {
     /// Runs a short command to its end, with no input. It fails if the rig does not answer in time.
     async fn run(&self, argv: &[&str]) -> Result<Output, RigError>;
 
-    /// Starts a command that may run for long. It must lead a process group of its own on the rig.
+    /// Starts a command that may run for long. Its stdin stays open.
     async fn spawn(&self, argv: &[&str]) -> Result<Remote, RigError>;
 
     /// Copies a local folder to the rig, with its links and modes. A changed file may have the same size and date.

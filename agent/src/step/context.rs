@@ -16,6 +16,7 @@ use crate::checkout::Owner;
 use crate::in_place::mount::Mount;
 use crate::lease::Lease;
 use crate::outcome::{Outcome, Phase};
+use crate::outside::Home;
 use crate::process::{Ending, Limit, ShellCommand};
 use crate::stop::Stop;
 
@@ -84,6 +85,12 @@ impl Step {
         variables
     }
 
+    pub(super) fn home(&self) -> Home {
+        let (source, settings) = (&self.lease.source, &self.lease.settings);
+        let key = polysect_text::key([&source.key, &settings.setup, &settings.build, &settings.test]);
+        Home::of_user(&self.agent.config.state_dir, &key)
+    }
+
     /// Opens the log for a command of this phase.
     pub(super) fn capture(&self, phase: Phase) -> io::Result<Capture> {
         let patterns = match phase {
@@ -121,6 +128,14 @@ impl Step {
             variables.extend(compiler_cache::variables(root, &all_roots, |name| {
                 std::env::var_os(name).is_some()
             }));
+        }
+        if let Some(view) = self
+            .checkout
+            .as_ref()
+            .map(Checkout::home_view)
+            .filter(|view| view.exists())
+        {
+            variables.extend(self.home().enter_view(&view)?);
         }
         let mount = self.checkout.as_ref().and_then(Checkout::mount);
         let wrapper = mount.as_ref().map(Mount::prepare).transpose()?;

@@ -8,8 +8,9 @@ use std::time::Instant;
 
 use polysect_store::{archive, blocking, files, limits};
 
+use super::causes::{self, Machine};
 use super::context::Step;
-use super::first_error;
+use super::{first_error, surroundings};
 use crate::checkout::{Checkout, Update, pool};
 use crate::checkout::{Owner, UpdateInPlace};
 use crate::lease::Lease;
@@ -23,10 +24,19 @@ const SKIP_STATUS: u32 = 125;
 
 pub async fn run(step: &mut Step) -> Result<(), Stop> {
     take_checkout(step).await?;
+    let before = surroundings::before(step).await;
+    let result = run_in_checkout(step).await;
+    surroundings::after(step, before).await?;
+    result
+}
+
+async fn run_in_checkout(step: &mut Step) -> Result<(), Stop> {
     if let Some(after) = step.lease.after.clone() {
         build_first(step, *after).await?;
     }
     update(step).await?;
+    let view = checkout_of(step).home_view();
+    surroundings::renew_home(step, &view).await?;
 
     let work = step.lease.work;
     step.outcome.reused_build = work != Work::Test && has_build(step).await;
@@ -203,7 +213,15 @@ async fn run_command(step: &mut Step, phase: Phase, line: String) -> Result<(), 
         _ => false,
     };
     if failed_to_build {
-        record_first_error(step, phase, log_start, root).await?;
+        record_first_error(step, phase, log_start, root.clone()).await?;
+    }
+    if let Some(advice) = causes::marked_with_git(&checkout_of(step).root) {
+        return Err(Stop::refusal(advice));
+    }
+    match ending {
+        Ending::Exit(0) if phase != Phase::Test => restore_carried(step).await?,
+        Ending::Exit(status @ 1..) => record_causes(step, phase, &line, status),
+        _ => {}
     }
     let disks = [checkout_of(step).root.clone(), std::env::temp_dir()];
     let full_disk = disks.iter().find(|disk| files::is_disk_full(disk, complained));
@@ -215,6 +233,28 @@ async fn run_command(step: &mut Step, phase: Phase, line: String) -> Result<(), 
         }
         _ => Err(ending.into()),
     }
+}
+
+/// A build may clean the tree first.
+async fn restore_carried(step: &mut Step) -> io::Result<()> {
+    let agent = step.agent.clone();
+    let Checkout { contents, tree, .. } = checkout_of(step);
+    let (carried, tree) = (contents.carried.clone(), tree.clone());
+    blocking(move || carried.restore(&agent.transfers.blobs, &tree)).await
+}
+
+fn record_causes(step: &mut Step, phase: Phase, line: &str, status: u32) {
+    let checkout = step.checkout.as_ref().expect("checked out first");
+    let outcome = &mut step.outcome;
+    let removed = checkout.contents.carried.missing(&checkout.tree);
+    let removed = removed.first().filter(|_| phase == Phase::Test);
+    let output = [&*outcome.output.first_error, &outcome.output.tail].join("\n");
+    let found = [
+        causes::cannot_start(line, &checkout.root, status, Machine::This),
+        causes::missing_neighbour(&output, checkout.seen_root()).filter(|_| matches!(checkout.owner, Owner::Us)),
+        removed.map(|file| causes::removed_carried(file.strip_prefix(checkout.root_in_tree()).unwrap_or(file))),
+    ];
+    outcome.causes.extend(found.into_iter().flatten());
 }
 
 async fn record_first_error(step: &mut Step, phase: Phase, log_start: u64, root: PathBuf) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! One lease's step, from fetching what it needs to its outcome.
 
 mod capture;
+mod causes;
 mod compiler_cache;
 mod context;
 mod first_error;
@@ -8,6 +9,7 @@ mod folder;
 mod local;
 mod on_rig;
 mod perform;
+mod surroundings;
 
 pub use context::Step;
 pub use folder::StepFolder;

@@ -68,11 +68,8 @@ async fn clean_up(step: &Step, result: &Result<(), Stop>) {
     blocking(move || {
         kill_strays(&out, &seen_tree);
         // The checkout may hold half-written files, and removing it frees the most space.
-        if disk_full
-            && is_ours
-            && let Err(error) = files::remove(&tree)
-        {
-            tracing::warn!("{} could not be removed: {error}", tree.display());
+        if disk_full && is_ours {
+            files::remove_or_warn(&tree);
         }
     })
     .await;

@@ -16,6 +16,8 @@ const MAX_SILENT_TICKS: u32 = 20;
 pub struct Heartbeat {
     pub phases: BTreeMap<u64, Phase>,
     pub tails: BTreeMap<u64, String>,
+    /// The agent has been told to stop.
+    pub leaving: bool,
 }
 
 #[derive(Default)]
@@ -37,7 +39,11 @@ impl Heartbeats {
         } else {
             self.last_sent.tails.clone()
         };
-        let heartbeat = Heartbeat { phases, tails };
+        let heartbeat = Heartbeat {
+            phases,
+            tails,
+            leaving: false,
+        };
         if heartbeat == self.last_sent && self.ticks_since_sent < MAX_SILENT_TICKS {
             return None;
         }

@@ -68,7 +68,7 @@ impl Leases {
                 self.resume_upload(folder, report);
             } else {
                 kill_strays(&folder.out(), &fs::canonicalize(&self.agent.config.state_dir)?);
-                files::remove(folder.path())?;
+                files::remove_or_warn(folder.path());
             }
         }
         Ok(())

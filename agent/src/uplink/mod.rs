@@ -24,6 +24,8 @@ use stream::Uplink;
 
 /// A step that takes longer than this to end is killed when the process exits.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long a stopped agent tries to tell the coordinator.
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Works until `stop`, which cancels the running steps.
 pub async fn run(config: Config, connection: Connection, stop: CancellationToken) -> anyhow::Result<()> {
@@ -33,10 +35,14 @@ pub async fn run(config: Config, connection: Connection, stop: CancellationToken
     let mut leases = Leases::new(agent.clone(), stop.child_token());
     leases.recover()?;
     let activity = leases.watch_activity();
-    let uplink = Uplink::new(&agent.config, connection);
+    let uplink = Uplink::new(&agent.config, connection, stop.clone());
+    let stopped = async {
+        stop.cancelled().await;
+        tokio::time::sleep(GOODBYE_TIMEOUT).await;
+    };
     let result = tokio::select! {
-        refused = uplink.stay_connected(&mut leases) => Err(refused.into()),
-        () = stop.cancelled() => Ok(()),
+        ended = uplink.stay_connected(&mut leases) => ended.map_err(Into::into),
+        () = stopped => Ok(()),
         () = idle::wait(activity, agent.config.idle_exit) => Ok(()),
     };
     let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, leases.cancel_all_and_wait()).await;

@@ -7,9 +7,10 @@ use polysect_proto::{Connection, FromAgent, Hello, PROTOCOL, ToAgent, cause, fro
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
-use super::heartbeat::{self, Heartbeats};
+use super::heartbeat::{self, Heartbeat, Heartbeats};
 use super::leases::Leases;
 use crate::config::Config;
 
@@ -37,19 +38,21 @@ pub struct Uplink<'a> {
     connection: Connection,
     /// A random id, by which the coordinator tells a reconnection from a restart.
     instance: u64,
+    stop: CancellationToken,
 }
 
 impl<'a> Uplink<'a> {
-    pub fn new(config: &'a Config, connection: Connection) -> Self {
+    pub fn new(config: &'a Config, connection: Connection, stop: CancellationToken) -> Self {
         Self {
             config,
             connection,
             instance: fastrand::u64(..),
+            stop,
         }
     }
 
-    /// Returns only if the coordinator refuses this agent.
-    pub async fn stay_connected(&self, leases: &mut Leases) -> Refused {
+    /// Returns once the agent is stopped, or the coordinator refuses it.
+    pub async fn stay_connected(&self, leases: &mut Leases) -> Result<(), Refused> {
         let mut pause = Duration::ZERO;
         let mut last_cause = String::new();
         loop {
@@ -57,8 +60,11 @@ impl<'a> Uplink<'a> {
             let started = Instant::now();
             let status = self.serve(leases).await;
             let cause = cause(&status);
+            if self.stop.is_cancelled() {
+                return Ok(());
+            }
             if is_refusal(&status) {
-                return Refused(cause);
+                return Err(Refused(cause));
             }
             if cause != last_cause {
                 tracing::warn!("not connected to the coordinator, trying again: {cause}");
@@ -112,6 +118,7 @@ impl<'a> Uplink<'a> {
         loop {
             leases.publish_activity();
             tokio::select! {
+                () = self.stop.cancelled() => break,
                 received = incoming.message() => match received {
                     Ok(Some(message)) => handle(message, leases),
                     Ok(None) => return Status::unavailable("the coordinator closed the stream"),
@@ -125,6 +132,18 @@ impl<'a> Uplink<'a> {
                 }
             }
         }
+        // Otherwise the coordinator would suspect the running steps of having killed the agent.
+        if !leases.phases().is_empty() {
+            let last = Heartbeat {
+                phases: leases.phases(),
+                leaving: true,
+                ..Heartbeat::default()
+            };
+            send(from_agent::Message::Heartbeat(last.into()));
+            drop(sender);
+            while let Ok(Some(_)) = incoming.message().await {}
+        }
+        Status::cancelled("the agent was stopped")
     }
 }
 

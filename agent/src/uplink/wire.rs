@@ -4,7 +4,7 @@ use polysect_proto as proto;
 
 use super::heartbeat::Heartbeat;
 use crate::lease::InPlace;
-use crate::lease::{Lease, Overlay, OverlayKind, RigSettings, Settings, Source, Work};
+use crate::lease::{Lease, Overlay, OverlayKind, RigSettings, Settings, Source, Watched, Work};
 use crate::outcome::Origin;
 use crate::outcome::{End, FaultKind, Outcome, Phase};
 
@@ -55,6 +55,8 @@ impl From<proto::Source> for Source {
             refs: source.refs,
             shallow: source.shallow,
             git_config: source.git_config,
+            git_files: source.git_files,
+            empty_submodules: source.empty_submodules,
         }
     }
 }
@@ -73,6 +75,10 @@ impl From<proto::Steps> for Settings {
                 root if steps.in_copies => Some(InPlace::Copies(root.into())),
                 root => Some(InPlace::Itself(root.into())),
             },
+            watched: steps.watched.map(|watched| Watched {
+                root: watched.root.into(),
+                named: watched.named,
+            }),
             test: steps.test,
             test_line,
             build_timeout_ms: steps.build_timeout_ms,
@@ -83,6 +89,7 @@ impl From<proto::Steps> for Settings {
             hidden: steps.hidden,
             picks: steps.picks,
             carried: steps.carried,
+            carried_paths: steps.carried_paths,
             unasked: steps.unasked,
             depth: steps.depth,
             artifacts: steps.artifacts,
@@ -162,6 +169,9 @@ impl From<Outcome> for proto::Outcome {
             distance: outcome.distance,
             kept: outcome.kept,
             picture: outcome.picture,
+            causes: outcome.causes,
+            read_elsewhere: outcome.read_elsewhere,
+            hidden_in_home: outcome.hidden_in_home,
         }
     }
 }
@@ -186,6 +196,7 @@ impl From<Heartbeat> for proto::Heartbeat {
         Self {
             phases: phases.map(|(lease, phase)| (lease, phase_number(phase))).collect(),
             tails: heartbeat.tails,
+            leaving: heartbeat.leaving,
         }
     }
 }

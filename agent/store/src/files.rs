@@ -26,10 +26,35 @@ pub fn remove(path: &Path) -> io::Result<()> {
 
 fn remove_read_only(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
-    for entry in fs::read_dir(folder)? {
-        remove(&entry?.path())?;
-    }
+    let removals: Vec<_> = fs::read_dir(folder)?.map(|entry| remove(&entry?.path())).collect();
+    removals.into_iter().collect::<io::Result<()>>()?;
     fs::remove_dir(folder)
+}
+
+/// Frees the path. What only root can remove, as after a build in a container, is moved beside it.
+pub fn clear_away(path: &Path) -> io::Result<()> {
+    match remove(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let beside = path.parent().unwrap_or(Path::new("."));
+            let rest = tempfile::Builder::new()
+                .prefix("root-owned-")
+                .tempdir_in(beside)?
+                .keep();
+            tracing::warn!(
+                "some files can be removed only by root; they are now in {}",
+                rest.display()
+            );
+            fs::rename(path, rest)
+        }
+        removed => removed,
+    }
+}
+
+/// Removes as much as it may, and warns of the rest.
+pub fn remove_or_warn(path: &Path) {
+    if let Err(error) = remove(path) {
+        tracing::warn!("{} could not be removed: {error}", path.display());
+    }
 }
 
 /// Removes `relative` below `root`, unless the way there leads through a link.
@@ -152,6 +177,45 @@ pub fn is_disk_full(path: &Path, complained: bool) -> bool {
     let total = disk.blocks() * disk.fragment_size();
     let out_of_inodes = disk.files() > 0 && disk.files_available() == 0;
     is_full(free, total, complained) || out_of_inodes
+}
+
+/// Whether other machines may mount the file system that holds `path`.
+pub fn is_on_network(path: &Path) -> bool {
+    let mounts = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+    path.canonicalize().is_ok_and(|path| is_network_mount(&mounts, &path))
+}
+
+fn is_network_mount(mounts: &str, path: &Path) -> bool {
+    const KINDS: [&str; 9] = [
+        "nfs",
+        "nfs4",
+        "cifs",
+        "smb3",
+        "lustre",
+        "gpfs",
+        "beegfs",
+        "ceph",
+        "fuse.sshfs",
+    ];
+    let holding = mounts.lines().filter_map(|line| {
+        let mut fields = line.split(' ').skip(1);
+        fields
+            .next()
+            .filter(|folder| path.starts_with(folder))
+            .zip(fields.next())
+    });
+    let innermost = holding.max_by_key(|(folder, _)| folder.len());
+    innermost.is_some_and(|(_, kind)| KINDS.contains(&kind))
+}
+
+#[test]
+fn the_innermost_mount_tells_whether_a_path_is_on_the_network() {
+    let mounts = "disk / ext4 rw 0 0\nhub:/home /home nfs4 rw 0 0\nother /home/me/scratch xfs rw 0 0\n";
+    let paths = ["/home/me/state", "/home/me/scratch/state", "/homework"];
+    assert_eq!(
+        paths.map(|path| is_network_mount(mounts, Path::new(path))),
+        [true, false, false]
+    );
 }
 
 /// A private folder whose path leaves room for a socket's name.

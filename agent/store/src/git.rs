@@ -104,6 +104,7 @@ impl Git {
     /// failure of the commit.
     pub fn unattended(mut self) -> Self {
         self.command.env("GIT_TERMINAL_PROMPT", "0").process_group(0);
+        crate::terminal::withhold(&mut self.command);
         self
     }
 

@@ -9,7 +9,9 @@ pub mod limits;
 mod manifest;
 pub mod mirror;
 pub mod picture;
+mod quantity;
 pub mod scan;
+pub mod terminal;
 mod thread;
 
 pub use thread::blocking;

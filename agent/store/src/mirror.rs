@@ -22,6 +22,15 @@ const USER_CONFIG: &str = "user.config";
 pub const BASE_URL: &str = "polysect.baseurl";
 /// The section of a mirror's settings that holds the user's own URL for each submodule.
 pub const OWN_URL: &str = "polysect-submodule";
+/// The refs of submodules lie below this, in a mirror and in a spec's list of refs.
+pub const SUBMODULE_REFS: &str = "refs/polysect/";
+/// Ends the key of a mirror whose objects are named by SHA-256.
+pub const SHA256_SUFFIX: &str = "-sha256";
+
+/// What stands for `refs/` in the names of this submodule's refs.
+pub fn refs_of_submodule(name: &str) -> String {
+    format!("{SUBMODULE_REFS}{}/", polysect_text::key([name]))
+}
 
 #[derive(Clone, Debug)]
 pub struct Mirror(PathBuf);
@@ -33,13 +42,40 @@ impl Mirror {
             let message = "a mirror's key is letters, digits and dashes";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
-        let path = mirrors.join(key);
-        if !path.join("HEAD").exists() {
-            create(&path)?;
+        let mirror = Self(mirrors.join(key));
+        if !mirror.0.join("HEAD").exists() {
+            create(&mirror.0, mirror.format_settings())?;
         }
         // This counts as a use. A mirror whose date cannot be set is only freed sooner.
-        let _ = fs::File::open(&path).and_then(|folder| folder.set_modified(SystemTime::now()));
-        Ok(Self(path))
+        let _ = fs::File::open(&mirror.0).and_then(|folder| folder.set_modified(SystemTime::now()));
+        Ok(mirror)
+    }
+
+    pub fn is_sha256(&self) -> bool {
+        self.0.to_string_lossy().ends_with(SHA256_SUFFIX)
+    }
+
+    /// For the configuration of each repository that uses its objects.
+    pub fn format_settings(&self) -> &'static str {
+        if self.is_sha256() {
+            "[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
+        } else {
+            "[core]\n\trepositoryformatversion = 0\n"
+        }
+    }
+
+    /// A folder with links to what other tools keep in the user's `.git`.
+    pub fn tool_files(&self) -> PathBuf {
+        self.0.join("tool-files")
+    }
+
+    /// Lists where the histories of the user's submodules are cut. It exists if any is shallow or filtered.
+    pub fn submodules_shallow(&self) -> PathBuf {
+        self.0.join("submodules-shallow")
+    }
+
+    pub fn has_partial_submodules(&self) -> bool {
+        self.submodules_shallow().exists()
     }
 
     pub fn path(&self) -> &Path {
@@ -145,11 +181,11 @@ impl Mirror {
 }
 
 /// We write the files ourselves, since `git init` follows the user's choice of ref format, which libgit2 may not read.
-fn create(path: &Path) -> io::Result<()> {
+fn create(path: &Path, format_settings: &str) -> io::Result<()> {
     for folder in ["objects/info", "objects/pack", "refs", "info"] {
         fs::create_dir_all(path.join(folder))?;
     }
-    let config = format!("[include]\n\tpath = {USER_CONFIG}\n[core]\n\trepositoryformatversion = 0\n\tbare = true\n");
+    let config = format!("[include]\n\tpath = {USER_CONFIG}\n[core]\n\tbare = true\n{format_settings}");
     files::replace(&path.join("config"), config.as_bytes())?;
     // `HEAD` comes last, since it marks the mirror as complete.
     files::replace(&path.join("HEAD"), b"ref: refs/heads/main\n")

@@ -2,37 +2,67 @@
 
 use std::collections::BTreeMap;
 
+use anstream::adapter::StripBytes;
 use polysect_proto::Reading;
 use regex::bytes::{Regex, RegexBuilder};
+
+use crate::quantity;
 
 /// How many bytes are scanned at a time.
 const WINDOW: usize = 1 << 20;
 /// The longest match that is sure to be found.
 const OVERLAP: usize = 64 << 10;
+/// How far after a number its unit may end.
+const UNIT_BYTES: usize = 32;
 
 /// Compiles a user's pattern. `^` and `$` match at each line, whether it ends in LF or CRLF.
 pub fn compile(pattern: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(pattern).multi_line(true).crlf(true).build()
 }
 
-/// Scans one stream.
+/// Scans one stream, both as a person sees it and with its terminal escapes.
 pub struct Scanner {
+    escapes: StripBytes,
+    seen: Window,
+    raw: Window,
+}
+
+impl Scanner {
+    pub fn new<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<Self, regex::Error> {
+        let window = Window {
+            patterns: patterns.into_iter().map(Pattern::new).collect::<Result<_, _>>()?,
+            window: Vec::new(),
+            start: 0,
+        };
+        Ok(Self {
+            escapes: StripBytes::new(),
+            seen: window.clone(),
+            raw: window,
+        })
+    }
+
+    pub fn feed(&mut self, data: &[u8]) {
+        self.escapes.strip_next(data).for_each(|text| self.seen.feed(text));
+        self.raw.feed(data);
+    }
+
+    /// Adds what was found to `readings`. A number that is there already stays.
+    pub fn finish(self, readings: &mut BTreeMap<String, Reading>) {
+        self.seen.finish(readings);
+        self.raw.finish(readings);
+    }
+}
+
+#[derive(Clone)]
+struct Window {
     patterns: Vec<Pattern>,
     window: Vec<u8>,
     /// Where to start looking. Once the window has moved, it keeps one old byte, so that `^` and `\b` work.
     start: usize,
 }
 
-impl Scanner {
-    pub fn new<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<Self, regex::Error> {
-        Ok(Self {
-            patterns: patterns.into_iter().map(Pattern::new).collect::<Result<_, _>>()?,
-            window: Vec::new(),
-            start: 0,
-        })
-    }
-
-    pub fn feed(&mut self, data: &[u8]) {
+impl Window {
+    fn feed(&mut self, data: &[u8]) {
         // Dropping zero bytes lets ASCII patterns match UTF-16 output.
         self.window.extend(data.iter().filter(|&&byte| byte != 0));
         if self.window.len() >= WINDOW {
@@ -53,17 +83,19 @@ impl Scanner {
         next
     }
 
-    /// Adds what was found to `readings`. A number that is there already stays.
-    pub fn finish(mut self, readings: &mut BTreeMap<String, Reading>) {
+    fn finish(mut self, readings: &mut BTreeMap<String, Reading>) {
         self.scan(self.window.len() + 1);
         for Pattern { regex, found } in self.patterns {
             let reading = readings.entry(regex.as_str().to_owned()).or_default();
             reading.matched |= found.matched;
-            reading.number = reading.number.or(found.number);
+            if reading.number.is_none() {
+                (reading.number, reading.unit) = (found.number, found.unit);
+            }
         }
     }
 }
 
+#[derive(Clone)]
 struct Pattern {
     regex: Regex,
     found: Reading,
@@ -91,9 +123,14 @@ impl Pattern {
             if whole.start() >= limit {
                 break;
             }
-            let latest = captures.get(1).and_then(|group| number(group.as_bytes()));
             self.found.matched = true;
-            self.found.number = latest.or(self.found.number);
+            if let Some(group) = captures.get(1) {
+                let after = &window[group.end()..window.len().min(group.end() + UNIT_BYTES)];
+                let text = String::from_utf8_lossy;
+                if let Some((number, unit)) = quantity::read(&text(group.as_bytes()), &text(after)) {
+                    (self.found.number, self.found.unit) = (Some(number), unit);
+                }
+            }
             at = whole.end().max(at + 1);
             // Skip the rest of this match, or the next scan would read the end of its number as a new one.
             if has_group && whole.end() < window.len() {
@@ -102,18 +139,6 @@ impl Pattern {
         }
         next
     }
-}
-
-/// Reads `1234.5`, `1.2e3`, `1_234`, `1,234.5` and `12,5`. A full stop or a comma may follow.
-fn number(text: &[u8]) -> Option<f64> {
-    let text = std::str::from_utf8(text).ok()?;
-    let text = text.trim().trim_end_matches(['.', ',']).replace(['_', ' ', '\''], "");
-    let before_point = text.split('.').next()?;
-    let in_threes = before_point.split(',').skip(1).all(|group| group.len() == 3);
-    let commas_mark_thousands = in_threes && !text.starts_with("0,");
-    let text = text.replace(',', if commas_mark_thousands { "" } else { "." });
-    let number: f64 = text.parse().ok()?;
-    number.is_finite().then_some(number)
 }
 
 #[cfg(test)]
@@ -132,7 +157,7 @@ mod tests {
     fn a_match_is_found_whole_wherever_the_window_ends() {
         for edge in [WINDOW - OVERLAP, WINDOW] {
             for before in edge - 12..edge + 2 {
-                let output = [&vec![0xff; before][..], b"took 12345 ms", &vec![b'x'; WINDOW]].concat();
+                let output = [&vec![0xff; before - 1][..], b":took 12345 ms", &vec![b'x'; WINDOW]].concat();
                 assert_eq!(read("([0-9]+)", &output).number, Some(12345.0), "at {before}");
                 assert!(read("took [0-9]+ ms", &output).matched);
                 assert!(!read("^took|123$", &output).matched);
@@ -148,16 +173,11 @@ mod tests {
     }
 
     #[test]
-    fn numbers_are_read_as_people_write_them() {
-        for (text, value) in [
-            ("1,234.5", 1234.5),
-            ("12,5", 12.5),
-            ("0,125", 0.125),
-            ("1.5e3", 1500.0),
-            ("7.", 7.0),
-        ] {
-            assert_eq!(number(text.as_bytes()), Some(value));
-        }
-        assert_eq!(number(b"nan"), None);
+    fn a_pattern_matches_with_colours_or_without() {
+        let output = b"\x1b[1;31merror\x1b[0m:\ttook \x1b[32m12\x1b[0m ms\x1b[K\n";
+        assert!(read("^error:\ttook 12 ms$", output).matched);
+        assert!(read(r"\[1;31merror", output).matched);
+        let reading = read("([0-9]+)", output);
+        assert_eq!((reading.number, reading.unit), (Some(12.0), Some(1e-3)));
     }
 }

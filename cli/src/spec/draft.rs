@@ -7,17 +7,16 @@ use polysect_agent::in_place::UserRepository;
 use polysect_client::error::usage;
 use polysect_client::invocation::Invocation;
 use polysect_client::model_key;
-use polysect_proto::{Answer, Source, Spec};
-use polysect_repo::user::location::origin;
-use polysect_repo::user::{Repo, mirror, paths, refs};
+use polysect_proto::{Answer, Spec};
+use polysect_repo::user::{Repo, mirror, paths};
 use polysect_store::blobs::Blobs;
 use polysect_store::mirror::Mirror;
 
 use super::ends::{self, Ends, Purpose};
 use super::replay::{self, Replay};
 use super::revisions::Resolver;
-use super::{advice, carry, environment, fixes, rules};
-use super::{in_place, ready_made};
+use super::{advice, carry, environment, fixes, own_checkout, rules};
+use super::{in_place, lacks, ready_made, source};
 use crate::inputs::Inputs;
 use crate::options::Options;
 use crate::values::millis;
@@ -27,7 +26,7 @@ const USUAL_CONFIDENCE: f64 = 0.99;
 /// A spec whose objects and blobs are in the state folder.
 pub struct Draft {
     pub spec: Spec,
-    /// The marks in a replayed log.
+    /// The skips in a replayed log.
     pub answers: Vec<Answer>,
     pub mirror: Mirror,
     pub blobs: Blobs,
@@ -45,7 +44,7 @@ impl Draft {
         ready_made::check(inputs)?;
         let mut invocation = inputs.invocation.clone();
         let replay = match &options.replay {
-            Some(path) => replay::read(path)?,
+            Some(path) => replay::read(path, repo)?,
             None => Replay::default(),
         };
         let mut spec = Spec {
@@ -65,7 +64,8 @@ impl Draft {
         for text in &options.skip {
             spec.skips.push(resolver.skip(text)?);
         }
-        let answers = replay.answers(spec.find_fix, repo)?;
+        let answers = replay.skips(repo)?;
+        spec.replayed = replay.marks(spec.find_fix, repo)?;
 
         let mirror = mirror::update(repo, state_dir)?;
         let blobs = Blobs::open(state_dir.join("blobs"))?;
@@ -82,6 +82,7 @@ impl Draft {
         steps.picks = fixes::picked_commits(&spec.fixes);
         let scripts = carry::fill_in(steps, inputs, &ends.bad, &blobs)?;
 
+        steps.watched = own_checkout::to_watch(inputs, &scripts).filter(|_| !fleet);
         if !fleet {
             steps.environment = environment::digest();
         }
@@ -89,8 +90,9 @@ impl Draft {
         if options.in_place == Some(true) {
             in_place::fill_in(&mut spec, inputs, &scripts, state_dir, &blobs)?;
         }
-        spec.source = Some(source(repo, &blobs)?);
         (spec.good, spec.bad) = (ends.good, ends.bad);
+        spec.lacks = lacks::list(repo, spec.steps(), &scripts);
+        source::fill_in(&mut spec, repo, &mirror, &blobs)?;
         spec.webhook = webhook(options)?;
         let model_key = add_advice(&mut spec, inputs, &replay)?;
         add_limits(&mut spec, options)?;
@@ -116,21 +118,6 @@ fn warn_if_inside_checkout(repo: &Repo, state_dir: &Path) {
             state_dir.display()
         );
     }
-}
-
-fn source(repo: &Repo, blobs: &Blobs) -> Result<Source> {
-    let refs = refs::list(repo)?;
-    if refs.has_replace_refs {
-        say!("warning: this repository has replace refs; polysect searches the history as it was committed");
-    }
-    Ok(Source {
-        key: repo.key(),
-        name: repo.name(),
-        origin: origin(&repo.location),
-        refs: blobs.put(refs.text.as_bytes())?,
-        shallow: repo.shallow(),
-        ..Source::default()
-    })
 }
 
 fn webhook(options: &Options) -> Result<String> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use polysect_agent::submodule;
 use polysect_proto::{BlobPiece, PackPiece, Spec, short};
 use polysect_repo::user::manifest::{self, Needs};
-use polysect_repo::user::{Repo, settings};
+use polysect_repo::user::{Repo, refs, settings, tool_files};
 use polysect_store::chunks;
 use polysect_store::git::GitError;
 use polysect_store::mirror::{Manifest, Mirror};
@@ -27,16 +27,34 @@ pub async fn hand_over(draft: &mut Draft, repo: &Repo, session: &Session) -> Res
 fn describe_source(draft: &mut Draft, repo: &Repo) -> Result<()> {
     let needs = needs(&draft.spec, &draft.scripts);
     let listing = manifest::list(repo, &draft.mirror, needs, |commit| {
-        submodule_commits(&draft.mirror, commit)
+        submodule_commits(&draft.mirror, commit, &draft.spec.source().empty_submodules)
     })?;
     for sha256 in &listing.missing_lfs_files {
         let file = short(sha256);
         say!("warning: the LFS file {file} cannot be had, so commits that need it cannot be tested");
     }
 
+    if let Some(filter) = settings::required_filters(repo)?.first()
+        && !tool_files::list(repo).is_empty()
+    {
+        draft.spec.lacks.push(format!(
+            "agents get nothing that tools keep in your .git, such as keys. If the filter `{filter}` needs that, \
+             no commit checks out there: bisect without --coordinator"
+        ));
+    }
+
     let source = draft.spec.source.get_or_insert_default();
+    let is_listed = |name: &str| listing.refs.contains(&format!(" {}\n", name.trim_end()));
+    source.git_files.retain(|path, text| match text.strip_prefix("ref: ") {
+        Some(target) => is_listed(target),
+        None => path != refs::STASH_LOG || is_listed("refs/stash"),
+    });
     // Clones of one project share a mirror, so that each uploads only what is new.
-    source.key = format!("f{}", key(listing.root.iter().chain(&source.shallow)));
+    source.key = format!(
+        "f{}{}",
+        key(listing.root.iter().chain(&source.shallow)),
+        repo.key_suffix()
+    );
     source.git_config = settings::for_fleet(repo)?;
     source.manifest = draft.blobs.put(listing.manifest.as_bytes())?;
     source.refs = draft.blobs.put(listing.refs.as_bytes())?;
@@ -61,9 +79,12 @@ fn needs<'a>(spec: &'a Spec, scripts: &'a str) -> Needs<'a> {
 }
 
 /// A submodule that cannot be fetched makes its commit untestable, but the bisect can still run.
-fn submodule_commits(mirror: &Mirror, commit: &str) -> Result<Vec<String>, GitError> {
-    match submodule::all(mirror, commit) {
-        Ok(links) => Ok(links.into_iter().map(|link| link.commit).collect()),
+fn submodule_commits(mirror: &Mirror, commit: &str, empty: &[String]) -> Result<Vec<(String, String)>, GitError> {
+    match submodule::all_but(mirror, commit, empty) {
+        Ok(links) => Ok((links
+            .into_iter()
+            .map(|link| (link.url.unwrap_or_default(), link.commit)))
+        .collect()),
         Err(GitError::Refused(why)) => {
             say!("warning: {} cannot be tested: {}", short(commit), safe::line(&why));
             Ok(Vec::new())

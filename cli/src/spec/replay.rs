@@ -1,13 +1,16 @@
-//! Reads a log of `git bisect`.
+//! Reads a log of `git bisect`, also one that was pasted into a mail or a tracker.
 
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
-use polysect_client::answers::Boundary;
 use polysect_client::error::usage;
-use polysect_proto::Answer;
 use polysect_proto::answer::Kind;
-use polysect_repo::user::Repo;
+use polysect_proto::{Answer, Verdict};
+use polysect_repo::user::{Repo, paths};
+use polysect_text::safe;
+use regex::Regex;
 
 use crate::user_file;
 
@@ -38,21 +41,31 @@ impl Replay {
         }
     }
 
-    /// The verdicts on commits other than the ends. The ends are tested, as in any bisect.
-    pub fn answers(&self, find_fix: bool, repo: &Repo) -> Result<Vec<Answer>> {
-        let boundary = Boundary::new(find_fix);
-        let answer = |(term, commit): &(Term, String)| {
-            let kind = match term {
-                Term::Old => boundary.parent,
-                Term::New => boundary.culprit,
-                Term::Skip => Kind::Skip,
-            };
+    /// The marks on commits other than the ends. The ends are tested, as in any bisect.
+    pub fn marks(&self, find_fix: bool, repo: &Repo) -> Result<BTreeMap<String, i32>> {
+        let mark = |(term, commit): &(Term, String)| {
+            let verdict = Verdict::bad_if((*term == Term::New) != find_fix);
+            Ok((repo.commit("--replay", commit)?, verdict.into()))
+        };
+        self.verdicts
+            .iter()
+            .filter(|(term, _)| *term != Term::Skip)
+            .map(mark)
+            .collect()
+    }
+
+    pub fn skips(&self, repo: &Repo) -> Result<Vec<Answer>> {
+        let skip = |(_, commit): &(Term, String)| {
             Ok(Answer {
-                kind: kind.into(),
+                kind: Kind::Skip.into(),
                 commit: repo.commit("--replay", commit)?,
             })
         };
-        self.verdicts.iter().map(answer).collect()
+        self.verdicts
+            .iter()
+            .filter(|(term, _)| *term == Term::Skip)
+            .map(skip)
+            .collect()
     }
 
     /// The first verdict of each kind gives an end, unless `start` named one.
@@ -65,19 +78,22 @@ impl Replay {
     }
 }
 
-pub fn read(path: &Path) -> Result<Replay> {
+pub fn read(path: &Path, repo: &Repo) -> Result<Replay> {
     let content = user_file::read("the log", path)?;
-    parse(&String::from_utf8_lossy(&content)).map_err(|why| usage(format!("{}: {why}", path.display())))
+    // As git does, a word after `start` that is no commit is taken for a path.
+    let is_path = |word: &str| repo.commit("", word).is_err() && paths::is_tracked(repo, "HEAD", Path::new(word));
+    parse(&String::from_utf8_lossy(&content), &is_path).map_err(|why| usage(format!("{}: {why}", path.display())))
 }
 
-fn parse(text: &str) -> Result<Replay, String> {
+fn parse(text: &str, is_path: &dyn Fn(&str) -> bool) -> Result<Replay, String> {
     let mut parser = Parser::default();
+    let text = safe::text(&html_escape::decode_html_entities(text));
     for (number, line) in (1..).zip(text.lines()) {
-        if parser.line(line.trim()).is_none() {
+        if parser.line(line, is_path).is_none() {
             return Err(format!("line {number} is not a line of `git bisect log`"));
         }
     }
-    let replay = parser.replay;
+    let replay = parser.finish();
     if replay.newer.is_none() && replay.older.is_empty() {
         return Err("it names no commit; `git bisect log` writes such a file".to_owned());
     }
@@ -99,42 +115,91 @@ impl Default for Terms {
     }
 }
 
-/// Its methods return None for a line that git would not write.
+impl Terms {
+    fn get(&self, word: &str) -> Option<Term> {
+        match word {
+            _ if word == self.old => Some(Term::Old),
+            _ if word == self.new => Some(Term::New),
+            "good" => Some(Term::Old),
+            "bad" => Some(Term::New),
+            "skip" => Some(Term::Skip),
+            _ => None,
+        }
+    }
+
+    fn finds_fix(&self) -> bool {
+        self.old == "broken" || self.new == "fixed"
+    }
+}
+
+/// What a mail, a shell or a tracker puts before a line: quote marks, bullets, a prompt, or tags.
+const MARGIN: &str = r"^(?:[^\p{L}\p{N}#]|\p{Lu}{1,3}>|<[^>]*>|\{[\w:=]+\}|\[code\]|\S+@\S+\$)*";
+static COMMAND: LazyLock<Regex> = LazyLock::new(|| after_margin(r"git[ -]bisect\s+([^`<{\[#]*)"));
+/// Such as `# bad: [4f2a9c1] Subject`. Markdown takes the `#` for a heading, and does not show it.
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| after_margin(r"(#\s*[\w-]+|good|bad|skip): \[([0-9a-f]+)\]"));
+
+fn after_margin(pattern: &str) -> Regex {
+    Regex::new(&[MARGIN, pattern].concat()).expect("a valid pattern")
+}
+
+/// Lines that are no part of a log are passed over. Its methods return None for a command that git would not write.
 #[derive(Default)]
 struct Parser {
     replay: Replay,
     terms: Terms,
-    /// The hashes in the comments since the last verdict.
-    noted: Vec<String>,
+    /// The term and the hash of each comment since the last verdict.
+    noted: Vec<(String, String)>,
 }
 
 impl Parser {
-    fn line(&mut self, line: &str) -> Option<()> {
-        if line.is_empty() || line.starts_with('#') {
-            self.noted.extend(noted_hash(line).map(str::to_owned));
-            return Some(());
+    fn line(&mut self, line: &str, is_path: &dyn Fn(&str) -> bool) -> Option<()> {
+        if let Some(comment) = COMMENT.captures(line) {
+            let term = comment[1].trim_start_matches('#').trim();
+            self.noted.push((term.to_owned(), comment[2].to_owned()));
         }
-        let command = line.strip_prefix("git bisect").or(line.strip_prefix("git-bisect"))?;
-        let mut words = shell_words::split(command).ok()?.into_iter();
-        let term = match words.next()?.as_str() {
-            "start" => return self.start(words),
-            "terms" | "next" | "reset" => return Some(()),
-            word if word == self.terms.old => Term::Old,
-            word if word == self.terms.new => Term::New,
-            "good" => Term::Old,
-            "bad" => Term::New,
-            "skip" => Term::Skip,
-            _ => return None,
+        let Some(command) = COMMAND.captures(line) else {
+            return Some(());
         };
-        for commit in words {
+        let (verb, rest) = command[1].split_once(' ').unwrap_or((&command[1], ""));
+        let is_hash = |word: &str| word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let term = match self.terms.get(verb) {
+            Some(term) => term,
+            None if verb == "start" => return self.start(shell_words::split(rest).ok()?.into_iter(), is_path),
+            None => return (!is_hash(rest.trim())).then_some(()),
+        };
+        let mut commits = shell_words::split(rest).ok()?;
+        // A mail program may have moved the hash to the next line.
+        if commits.is_empty() {
+            commits.extend(self.noted.pop().map(|(_, hash)| hash));
+        }
+        for commit in commits {
             self.replay.add(term, commit);
         }
         self.noted.clear();
         Some(())
     }
 
+    /// If there were no commands, the comments stand for them. git names the newer end first.
+    fn finish(mut self) -> Replay {
+        if self.replay.newer.is_some() || !self.replay.older.is_empty() {
+            return self.replay;
+        }
+        let mut own_terms = self.noted.iter().map(|(word, _)| word);
+        if let Some(new) = own_terms.find(|word| self.terms.get(word).is_none()) {
+            let old = own_terms.find(|word| *word != new && *word != "skip");
+            (self.terms.new, self.terms.old) = (new.clone(), old.cloned().unwrap_or_default());
+        }
+        self.replay.find_fix = self.terms.finds_fix();
+        for (word, hash) in self.noted {
+            if let Some(term) = self.terms.get(&word) {
+                self.replay.add(term, hash);
+            }
+        }
+        self.replay
+    }
+
     /// Forgets all earlier commands, as git does.
-    fn start(&mut self, mut words: impl Iterator<Item = String>) -> Option<()> {
+    fn start(&mut self, mut words: impl Iterator<Item = String>, is_path: &dyn Fn(&str) -> bool) -> Option<()> {
         let mut replay = Replay::default();
         let mut terms = Terms::default();
         let mut ends = Vec::new();
@@ -149,6 +214,7 @@ impl Parser {
                 "--term-old" | "--term-good" => terms.old = value.or_else(|| words.next())?,
                 "--term-new" | "--term-bad" => terms.new = value.or_else(|| words.next())?,
                 _ if flag.starts_with('-') => {}
+                _ if is_path(&word) => replay.paths.push(word),
                 _ => ends.push(word),
             }
         }
@@ -157,22 +223,15 @@ impl Parser {
         // Any words after the ends are paths.
         if (1..=ends.len()).contains(&self.noted.len()) {
             replay.paths.extend(ends.split_off(self.noted.len()));
-            ends.clone_from(&self.noted);
+            ends = self.noted.drain(..).map(|(_, hash)| hash).collect();
         }
         let mut ends = ends.into_iter();
         replay.newer = ends.next();
         replay.older = ends.collect();
-        replay.find_fix = terms.old == "broken" || terms.new == "fixed";
+        replay.find_fix = terms.finds_fix();
         (self.replay, self.terms) = (replay, terms);
         Some(())
     }
-}
-
-/// The hash in a comment such as `# bad: [4f2a9c1] Subject`.
-fn noted_hash(comment: &str) -> Option<&str> {
-    let (_, rest) = comment.split_once(": [")?;
-    let (hash, _) = rest.split_once(']')?;
-    Some(hash)
 }
 
 #[test]
@@ -185,14 +244,29 @@ fn the_ends_are_the_hashes_that_git_noted() {
         "git bisect fixed ccc",
         "git bisect skip ddd",
     ];
-    let replay = parse(&log.join("\r\n")).unwrap();
+    let replay = parse(&log.join("\r\n"), &|_| false).unwrap();
     assert_eq!(replay.ends(replay.find_fix), (Some("bbb".into()), vec!["aaa".into()]));
     assert_eq!(replay.paths, ["a b"]);
     assert_eq!(replay.verdicts, [(Term::New, "ccc".into()), (Term::Skip, "ddd".into())]);
 }
 
 #[test]
-fn a_line_that_git_would_not_write_is_refused_by_its_number() {
-    let why = parse("git bisect start a b\n\nmake check\n").unwrap_err();
+fn a_pasted_log_is_read_from_its_commands_or_else_its_comments() {
+    for log in [
+        "I ran git bisect.\n> git bisect start 'src'\n> > git bisect bad aa\nAB> git bisect good bb\n> git bisect good cc",
+        "<pre>$ git bisect log\ngit bisect start &#39;aa&#39; &#39;bb&#39;\n&gt; git bisect good cc</pre>",
+        "{code}git bisect start aa bb\n# good: [cc] A long\nsubject\n* `git bisect good`\ncc\n{code}",
+        "    # slow: [aa] x\n    # fast: [bb] y\n    # fast: [cc] z\n    # first slow commit: [dd] w",
+        "good: [bb] y\nbad: [aa] x\ngood: [cc] z\nFixes: [dd]",
+    ] {
+        let replay = parse(log, &|word| word == "src").unwrap();
+        assert_eq!(replay.ends(false), (Some("aa".into()), vec!["bb".into()]), "{log}");
+        assert_eq!(replay.verdicts, [(Term::Old, "cc".into())], "{log}");
+    }
+}
+
+#[test]
+fn a_mistyped_mark_is_refused_by_its_line() {
+    let why = parse("git bisect start a b\n\ngit bisect godo 4f2a9c1\n", &|_| false).unwrap_err();
     assert_eq!(why, "line 3 is not a line of `git bisect log`");
 }

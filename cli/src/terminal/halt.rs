@@ -10,11 +10,12 @@ use crate::session::Session;
 use crate::spec::in_place::EDITS;
 
 /// The halts that a person can end by judging the commit.
-const ENDED_BY_A_MARK: [&str; 6] = [
+const ENDED_BY_A_MARK: [&str; 7] = [
     "exit-code",
     "picture-unknown",
     "patch-fails",
     "commit-kills-rigs",
+    "commit-kills-agents",
     "end-untestable",
     "undecided",
 ];

@@ -110,6 +110,7 @@ pub enum QuestionKind {
     PatchFails,
     UnknownPicture,
     KillsRigs,
+    KillsAgents,
 }
 
 /// How we know how a commit behaves.

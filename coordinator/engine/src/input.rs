@@ -109,6 +109,8 @@ pub struct StepProgress {
     pub lease: LeaseId,
     pub phase: Phase,
     pub tail: String,
+    /// Its agent has been told to stop.
+    pub leaving: bool,
 }
 
 pub enum Advice {

@@ -29,6 +29,8 @@ pub struct Live {
     pub phase: Phase,
     pub tail: String,
     pub cancelling: bool,
+    /// Its agent has been told to stop.
+    pub leaving: bool,
 }
 
 impl Step {

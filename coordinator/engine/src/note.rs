@@ -7,6 +7,16 @@ use crate::spec::Mark;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
     StaleBuild,
+    /// Clean steps did not see what other steps had added to the home folder, such as this path.
+    HomeHidden(String),
+    /// Steps read this file in the user's checkout.
+    OwnCheckoutRead(String),
+    /// A sentence from the client, on what the checkouts lack.
+    Lacks(String),
+    /// A sentence from an agent, on why a command may have failed.
+    Cause(String),
+    /// A replayed log's marks on these commits do not fit the culprit.
+    LogMistaken(Vec<CommitId>),
     /// The answer rests on builds in the user's tree.
     NeverClean,
     /// These ends have no ready-made build, and there is no build command.

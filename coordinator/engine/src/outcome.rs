@@ -7,6 +7,8 @@ use crate::spec::Overlay;
 
 /// With this status, a test says that its commit cannot be tested.
 pub const SKIP_STATUS: u32 = 125;
+/// The message of a fault whose agent was lost without notice.
+pub const AGENT_VANISHED: &str = "its agent went away";
 
 /// The stages of a step, in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,6 +71,8 @@ pub struct Reading {
     pub matched: bool,
     /// The first group of the last match, if it is a number.
     pub number: Option<f64>,
+    /// That number's unit, in seconds or in bytes.
+    pub unit: Option<f64>,
 }
 
 /// By pattern.
@@ -120,6 +124,12 @@ pub struct Outcome {
     pub distance: Option<u32>,
     pub kept: Vec<String>,
     pub picture: Option<Picture>,
+    /// Sentences on what may have made a command fail.
+    pub causes: Vec<String>,
+    /// Files that were read in the user's checkout meanwhile, and are not as in this commit.
+    pub read_elsewhere: Vec<String>,
+    /// One of the paths in the home folder that the step did not see, or empty.
+    pub hidden_in_home: String,
 }
 
 impl Outcome {

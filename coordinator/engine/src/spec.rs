@@ -38,6 +38,10 @@ pub struct Spec {
     pub prebuilt: Vec<CommitId>,
     /// The commits only stand for versions.
     pub has_versions: bool,
+    /// The marks of a replayed log.
+    pub replayed: Vec<(CommitId, Mark)>,
+    /// Sentences on what the checkouts lack.
+    pub lacks: Vec<String>,
     /// The whole spec as the client sent it, with the fields that only agents and clients read. The engine passes
     /// it on unread.
     pub encoded: Arc<[u8]>,

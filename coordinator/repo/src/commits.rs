@@ -2,9 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::PathBuf;
 
-use git2::{Diff, DiffOptions, FileMode, Oid, Patch, Repository, Tree};
+use git2::{Diff, DiffOptions, FileMode, Patch, Repository, Tree};
 use polysect_engine::CommitId;
 use polysect_store::mirror::Mirror;
 
@@ -43,17 +42,16 @@ pub struct Bump {
 
 pub struct Commits {
     repository: Repository,
-    objects: PathBuf,
+    mirror: Mirror,
     subjects: RefCell<HashMap<CommitId, String>>,
     descriptions: RefCell<HashMap<CommitId, Description>>,
 }
 
 impl Commits {
     pub fn open(mirror: &Mirror) -> Result<Self, git2::Error> {
-        let objects = objects::folder_of(mirror);
         Ok(Self {
-            repository: objects::open(&objects)?,
-            objects,
+            repository: objects::of_mirror(mirror)?,
+            mirror: mirror.clone(),
             subjects: RefCell::default(),
             descriptions: RefCell::default(),
         })
@@ -70,7 +68,7 @@ impl Commits {
 
     /// Whether it changes only comments, white space and documentation.
     pub fn is_cosmetic(&self, id: &CommitId) -> bool {
-        Blame::open(&self.objects).is_ok_and(|blame| blame.is_cosmetic(id.as_str()))
+        Blame::of_mirror(&self.mirror).is_ok_and(|blame| blame.is_cosmetic(id.as_str()))
     }
 
     /// As much as can be read: a partial clone may lack the trees.
@@ -92,7 +90,7 @@ impl Commits {
     }
 
     fn find(&self, id: &CommitId) -> Result<git2::Commit<'_>, git2::Error> {
-        self.repository.find_commit(Oid::from_str(id.as_str())?)
+        self.repository.find_commit(objects::id(id.as_str())?)
     }
 
     fn read_subject(&self, id: &CommitId) -> Option<String> {

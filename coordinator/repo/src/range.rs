@@ -8,6 +8,8 @@ use polysect_search::{Graph, Node, Role, Spans};
 use polysect_store::git::GitError;
 use polysect_store::mirror::Mirror;
 
+use crate::objects;
+
 #[derive(Debug, thiserror::Error)]
 pub enum RangeError {
     /// The user's mistake.
@@ -35,7 +37,7 @@ pub fn load(mirror: &Mirror, spec: &Spec) -> Result<Range, RangeError> {
     let skipped = sets.skipped()?;
     let touching = sets.touching()?;
 
-    let hash_len = Oid::ZERO_SHA1.as_bytes().len();
+    let hash_len = numbering.hashes[0].as_bytes().len();
     let mut range = Range::new(spec, graph, numbering.into_bytes(), hash_len);
     range.fixes = fixes;
     range.skipped = skipped;
@@ -52,7 +54,7 @@ struct Numbering {
 
 impl Numbering {
     fn add(&mut self, hash: &str) -> Result<u32, git2::Error> {
-        let oid = Oid::from_str(hash)?;
+        let oid = objects::id(hash)?;
         let number = self.numbers.entry(oid).or_insert_with(|| {
             self.hashes.push(oid);
             self.hashes.len() as u32 - 1
@@ -61,7 +63,7 @@ impl Numbering {
     }
 
     fn get(&self, hash: &str) -> Option<u32> {
-        self.numbers.get(&Oid::from_str(hash).ok()?).copied()
+        self.numbers.get(&objects::id(hash).ok()?).copied()
     }
 
     /// `order` has the old number for each new one.
@@ -80,7 +82,7 @@ impl Numbering {
     fn into_bytes(self) -> Vec<u8> {
         // The table is the largest thing here, so it goes before anything more is allocated.
         drop(self.numbers);
-        let mut bytes = Vec::with_capacity(size_of_val(self.hashes.as_slice()));
+        let mut bytes = Vec::with_capacity(self.hashes.iter().map(|hash| hash.as_bytes().len()).sum());
         for hash in &self.hashes {
             bytes.extend_from_slice(hash.as_bytes());
         }

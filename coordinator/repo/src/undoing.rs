@@ -35,8 +35,8 @@ struct Change {
 
 /// Those of `later` that take back most of `commit`'s hunks, the most first. Each takes back at least one exactly.
 pub fn commits(mirror: &Mirror, commit: &CommitId, later: &[CommitId]) -> Result<Vec<CommitId>, Error> {
-    let repository = objects::open(&objects::folder_of(mirror))?;
-    let find = |id: &CommitId| repository.find_commit(Oid::from_str(id.as_str())?);
+    let repository = objects::of_mirror(mirror)?;
+    let find = |id: &CommitId| repository.find_commit(objects::id(id.as_str())?);
     let mut changes = changes(&repository, &find(commit)?)?;
     let mut undoing = Vec::new();
     for id in later {

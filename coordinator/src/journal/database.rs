@@ -91,6 +91,12 @@ pub struct Journal {
 impl Journal {
     pub fn open(path: &Path, local: bool) -> Result<Self> {
         let mut database = Connection::open(path)?;
+        if polysect_store::files::is_on_network(path) {
+            tracing::warn!(
+                "{} is on a network file system, where two machines can corrupt it; give a --state-dir on a local disk",
+                path.display()
+            );
+        }
         database.busy_timeout(BUSY_TIMEOUT)?;
         let is_outdated = format_version(&database)? < MIGRATIONS.len();
         use_write_ahead_log(&database)?;

@@ -49,8 +49,13 @@ fn read_capabilities(words: &[String]) -> Vec<Capability> {
 }
 
 pub fn read_heartbeat(heartbeat: proto::Heartbeat) -> Vec<StepProgress> {
-    let proto::Heartbeat { phases, mut tails } = heartbeat;
+    let proto::Heartbeat {
+        phases,
+        mut tails,
+        leaving,
+    } = heartbeat;
     let progress = |(lease, phase)| StepProgress {
+        leaving,
         lease: LeaseId(lease),
         phase: PHASES.read(phase).unwrap_or_default(),
         tail: tails

@@ -32,6 +32,7 @@ fn spec() -> Spec {
             refs: "refs".into(),
             shallow: texts(&["cut"]),
             git_config: "[core]".into(),
+            ..Source::default()
         }),
         good: texts(&["a1", "a2"]),
         bad: "b1".into(),
@@ -138,14 +139,12 @@ fn events() -> Vec<(String, What)> {
             Reading {
                 matched: true,
                 number: Some(1.5),
+                unit: None,
             },
         )]
         .into(),
         cut: true,
         tail: "tail".into(),
-        first_error: String::new(),
-        origin: None,
-        reused_build: false,
         error: 1,
         leftovers: 2,
         artifact: "artifact".into(),
@@ -161,6 +160,7 @@ fn events() -> Vec<(String, What)> {
             columns: 1,
             cells: vec![1, 2, 3, 4, 5, 6, 7, 8],
         }),
+        ..Outcome::default()
     };
     let report = |phase, end| {
         What::Report(Report {
@@ -230,6 +230,7 @@ fn events() -> Vec<(String, What)> {
         Reading {
             matched: true,
             number: Some(1.0),
+            unit: None,
         },
     )]
     .into();

@@ -63,6 +63,9 @@ pub fn read_report(report: proto::Report) -> Report {
         distance: outcome.distance,
         kept: outcome.kept,
         picture: outcome.picture.map(read_picture),
+        causes: outcome.causes,
+        read_elsewhere: outcome.read_elsewhere,
+        hidden_in_home: outcome.hidden_in_home,
     };
     Report {
         lease: LeaseId(report.lease),
@@ -94,6 +97,9 @@ pub fn write_report(report: &Report) -> proto::Report {
         distance: outcome.distance,
         kept: outcome.kept.clone(),
         picture: outcome.picture.as_ref().map(write_picture),
+        causes: outcome.causes.clone(),
+        read_elsewhere: outcome.read_elsewhere.clone(),
+        hidden_in_home: outcome.hidden_in_home.clone(),
     };
     proto::Report {
         lease: report.lease.0,
@@ -127,12 +133,12 @@ fn write_end(end: &End) -> Option<WireEnd> {
 }
 
 pub fn read_readings(readings: BTreeMap<String, proto::Reading>) -> Readings {
-    let read = |(pattern, proto::Reading { matched, number })| (pattern, Reading { matched, number });
+    let read = |(pattern, proto::Reading { matched, number, unit })| (pattern, Reading { matched, number, unit });
     readings.into_iter().map(read).collect()
 }
 
 pub fn write_readings(readings: &Readings) -> BTreeMap<String, proto::Reading> {
-    let write = |(pattern, Reading { matched, number })| (pattern, proto::Reading { matched, number });
+    let write = |(pattern, Reading { matched, number, unit })| (pattern, proto::Reading { matched, number, unit });
     readings.clone().into_iter().map(write).collect()
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use polysect_engine::{Channel, Fix, FixScope, Model, Placement, Revisions, Rule, Rules, Source, Spec, Steps, Suspect};
+use polysect_engine::{CommitId, Mark};
 use polysect_proto as proto;
 use polysect_store::archive::root_in_tree;
 use prost::Message;
@@ -47,12 +48,21 @@ pub fn read(spec: &proto::Spec) -> Result<Arc<Spec>, Unknown> {
         model: spec.model.clone().map(read_model),
         prebuilt: read_commits(&spec.prebuilt),
         has_versions: !spec.versions.is_empty(),
+        replayed: spec.replayed.iter().map(replayed_mark).collect(),
+        lacks: spec.lacks.clone(),
         encoded: spec.encode_to_vec().into(),
     }))
 }
 
 pub fn write(spec: &Spec) -> proto::Spec {
     proto::Spec::decode(&*spec.encoded).expect("`read` encoded it")
+}
+
+fn replayed_mark((commit, &verdict): (&String, &i32)) -> (CommitId, Mark) {
+    (
+        commit.as_str().into(),
+        Mark::bad_if(verdict == proto::Verdict::Bad as i32),
+    )
 }
 
 fn source(spec: &proto::Spec) -> Source {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::job::Job;
 use super::lab::Lab;
-use super::shell::{free_port, wait_until};
+use super::shell::{free_port, quoted, sh, wait_until};
 
 pub const BUILD_ARTIFACT: &str =
     "--artifact out --build 'mkdir -p out && cp state out/ && echo $BISECT_COMMIT >out/rev'";
@@ -86,5 +86,20 @@ impl<'a> Fleet<'a> {
             .as_str()
             .unwrap()
             .to_owned()
+    }
+}
+
+/// Bisects the repository at `location` locally, and on a fleet.
+pub fn bisect_both_ways(lab: &Lab, location: &str, flags: &str, culprit: &str) {
+    // Otherwise an earlier call's uploads would hide what this one leaves out.
+    sh(&lab.root, "rm -rf hub a1");
+    let fleet = Fleet::start(lab);
+    let _agent = fleet.agent("a1", "--slots 2");
+    for place in ["-j 2", &fleet.client] {
+        lab.call(&format!(
+            "run --json --deterministic --repo {} {place} {flags}",
+            quoted(location)
+        ))
+        .found(culprit);
     }
 }

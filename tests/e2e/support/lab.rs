@@ -105,6 +105,14 @@ impl Lab {
             .join(format!("job-{}", self.jobs.replace(self.jobs.get() + 1)));
         let mut command = shell(if self.repo.exists() { &self.repo } else { &self.root }, line);
         command.env("POLYSECT_STATE_DIR", self.root.join("state"));
+        // polysect watches the home folder, where other tests may write.
+        if line.contains(BINARY) {
+            fs::create_dir_all(self.root.join("home")).unwrap();
+            command.env("HOME", self.root.join("home"));
+            for name in ["XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"] {
+                command.env_remove(name);
+            }
+        }
         Job::start(command, output)
     }
 

@@ -2,7 +2,7 @@
 
 use super::job::Job;
 use super::lab::Lab;
-use super::shell::{free_port, sh, wait_until};
+use super::shell::{free_port, read, sh, wait_until};
 
 /// Ends the sshd of the test's own connection, which is its nearest ancestor of that kind.
 pub const CUT_LINK: &str = "up() { cut -d' ' -f4 /proc/$1/stat; }; p=$$; until grep -q ^sshd /proc/$p/comm; do p=$(up $p); done; kill -9 $p; sleep 30";
@@ -26,13 +26,20 @@ impl<'a> Sshd<'a> {
         );
         lab.write(
             "ssh/config",
-            client + &format!("UserKnownHostsFile {home}/known\nIdentitiesOnly yes\n"),
+            client
+                + &format!("UserKnownHostsFile {home}/known\nIdentitiesOnly yes\nStrictHostKeyChecking accept-new\n"),
         );
         sh(
             &lab.root,
             "for key in host user; do ssh-keygen -q -t ed25519 -N '' -f ssh/$key; done; [ $(id -u) != 0 ] || mkdir -p /run/sshd",
         );
         Self(lab, port)
+    }
+
+    /// Adds settings to the file `server` or `config`.
+    pub fn add(&self, file: &str, settings: &str) {
+        let name = format!("ssh/{file}");
+        self.0.write(&name, read(self.0.at(&name)) + settings + "\n");
     }
 
     pub fn start(&self) -> Job {

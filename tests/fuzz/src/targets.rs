@@ -33,7 +33,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
 }
 
 fn bisect_log(text: &str) {
-    if let Ok(replay) = replay::read(Path::new(text)) {
+    if let Ok(replay) = replay::read(Path::new(text), &REPO) {
         let (bad, good) = replay.ends(replay.find_fix);
         assert!(bad.is_some() || !good.is_empty());
     }

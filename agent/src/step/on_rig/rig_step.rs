@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::outcome::{FaultKind, Phase};
 use crate::process::Ending;
 use crate::rig::{self, Remote, Rig, RigError, Status, Watched};
+use crate::step::causes::{self, Machine};
 use crate::step::context::Step;
 use crate::stop::{Stop, mentions_full_disk};
 
@@ -158,6 +159,12 @@ impl<'a> RigStep<'a> {
             self.call(self.rig.renew(self.lock_secs())).await?;
         }
         let complained = capture.finish(&mut self.step.outcome.output)?;
+        if let Watched::Ended(status) = &watched
+            && let Some(Status { code: code @ 1.., .. }) = Status::parse(status)
+        {
+            let cause = causes::cannot_start(line, &self.staged_root(), code as u32, Machine::Rig);
+            self.step.outcome.causes.extend(cause);
+        }
         match watched {
             Watched::Ended(status) => check_status(&status, complained),
             Watched::Stopped(ending) => Err(ending.into()),

@@ -8,7 +8,6 @@ use polysect_client::error::usage;
 use polysect_client::invocation::Invocation;
 use polysect_repo::user::{Repo, paths};
 use polysect_store::files;
-use polysect_text::safe;
 
 use super::script::{Script, small_text, tidy};
 use crate::settings;
@@ -104,7 +103,6 @@ impl<'a> Gatherer<'a> {
         while let Some(script) = unread.pop() {
             self.scripts += &format!("{}\n", script.text);
             self.outputs.extend(script.outputs());
-            self.warn_of_absolute_paths(&script.text);
             for place in script.paths() {
                 let has_room = reached.carried.len() + reached.tracked.len() < MOST_FILES;
                 if has_room
@@ -155,19 +153,6 @@ impl<'a> Gatherer<'a> {
     fn is_output(&self, place: &Path) -> bool {
         let holds_it = |output: &PathBuf| !output.as_os_str().is_empty() && place.starts_with(output);
         self.outputs.iter().any(holds_it)
-    }
-
-    fn warn_of_absolute_paths(&self, text: &str) {
-        let is_in_place = self.invocation.all.get("in_place").and_then(|flag| flag.as_bool()) == Some(true);
-        let Some(root) = self.repo.root.as_ref().filter(|_| !is_in_place) else {
-            return;
-        };
-        let root = root.to_string_lossy();
-        if text.contains(&format!("{root}/")) {
-            let word = text.split_whitespace().find(|word| word.contains(&*root));
-            let path = safe::line(word.unwrap_or(&root));
-            say!("warning: {path} points into your own checkout, which stays at today's commit; use a relative path");
-        }
     }
 
     /// Refuses a test whose program would be missing from every checkout. It is for bisects that build nothing.

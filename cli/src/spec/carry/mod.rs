@@ -5,3 +5,4 @@ mod pack;
 mod script;
 
 pub use pack::fill_in;
+pub use script::small_text;

@@ -6,4 +6,5 @@ pub mod alone;
 pub mod hints;
 pub mod prior;
 pub mod questions;
+pub mod replayed;
 pub mod transcript;

@@ -7,12 +7,15 @@ use std::collections::BTreeMap;
 
 use polysect_search::{Node, Side, Spans};
 
+use super::replayed;
 use super::transcript::{Samples, Transcript};
 use crate::case::Case;
 use crate::opinion::{Hint, SURE_PERCENT};
 
 /// Advice gets at most this share of the prior, so that wrong advice costs about one run.
 const ADVICE_SHARE: f64 = 0.5;
+/// The same, with a replayed log. Its marks come from runs, so they are seldom wrong.
+const REPLAY_SHARE: f64 = 0.99;
 /// The share of the advice that a model gets, until it is refuted. Each refuted answer halves it.
 const MODEL_SHARE: f64 = 0.9;
 /// The chance that a mark is right, if the model is sure or has said it twice.
@@ -69,7 +72,7 @@ impl Prior {
             Some(_) => self.add_model(case, hinted),
             None => hinted.map(|weights| Steering {
                 weights,
-                share: ADVICE_SHARE,
+                share: advice_share(case),
             }),
         }
     }
@@ -133,8 +136,16 @@ impl Prior {
         let mix = |(hinted, judged): (&f64, &f64)| (1.0 - model_share) * hinted + model_share * judged;
         has_advice.then(|| Steering {
             weights: hinted.iter().zip(&self.weights).map(mix).collect(),
-            share: ADVICE_SHARE,
+            share: advice_share(case),
         })
+    }
+}
+
+fn advice_share(case: Case) -> f64 {
+    if case.spec.replayed.is_empty() {
+        ADVICE_SHARE
+    } else {
+        REPLAY_SHARE
     }
 }
 
@@ -175,7 +186,8 @@ fn trusted_opinions(case: Case) -> Vec<polysect_search::Opinion> {
     opinions
 }
 
-/// Gives each hint, and `--path`, an equal share. None if they say nothing.
+/// Gives each hint, and `--path`, an equal share. A replayed log limits them to the commits that it leaves, and
+/// has a share too. None if they say nothing.
 fn combine_hints(case: Case, hints: &[&Hint]) -> Option<Vec<f64>> {
     let range = case.range;
     let mut rankings: Vec<Vec<(Node, f64)>> = Vec::new();
@@ -187,8 +199,11 @@ fn combine_hints(case: Case, hints: &[&Hint]) -> Option<Vec<f64>> {
         rankings.push(ranking.collect());
     }
     rankings.push(range.touching.iter().map(|node| (node, 1.0)).collect());
+    let left = replayed::left(case);
+    rankings.push(left.iter().map(|node| (node, 1.0)).collect());
     for ranking in &mut rankings {
-        ranking.retain(|&(node, weight)| node <= range.graph().tip() && weight > 0.0);
+        let is_left = |node| left.is_empty() || left.contains(node);
+        ranking.retain(|&(node, weight)| node <= range.graph().tip() && weight > 0.0 && is_left(node));
     }
     rankings.retain(|ranking| !ranking.is_empty());
     if rankings.is_empty() {

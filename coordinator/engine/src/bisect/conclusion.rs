@@ -15,6 +15,7 @@ use crate::inquiries::control::Control;
 use crate::inquiries::control::Finding;
 use crate::inquiries::lookups::{Lookup, Lookups};
 use crate::inquiries::other_failure::{Likeness, OtherFailure};
+use crate::inquiries::own_checkout;
 use crate::inquiries::progress::Progress;
 use crate::inquiries::repair::Repair;
 use crate::inquiries::revert::{Revert, RevertResult};
@@ -210,7 +211,7 @@ impl Grounds<'_> {
                 State::Found {
                     culprit,
                     confidence,
-                    verified,
+                    verified: verified && own_checkout::file_in_use(self.case).is_none(),
                 },
             ),
             Ambiguous {

@@ -74,7 +74,9 @@ impl Resuming {
             bisect.view.questions.has_step(seen.index) || (is_still_stuck && led_to(bisect, halted, seen))
         };
         let spoiled = bisect.case().observations().filter(is_unanswered).filter(is_spoiled);
-        spoiled.map(|seen| seen.step.lease.id).collect()
+        // A lost step runs again anyway, unless its result still comes.
+        let reported = spoiled.filter(|seen| !seen.step.takes_report());
+        reported.map(|seen| seen.step.lease.id).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use super::different_failure::DifferentFailure;
 use super::disturbance::Disturbance;
 use super::guard::{Guard, Requests, Revision};
+use super::lost_agents::LostAgents;
 use super::outage::Outage;
 use super::rig_mishaps::RigMishaps;
 use super::unknown_pictures::UnknownPictures;
@@ -19,6 +20,7 @@ type NewGuard = fn(Case) -> Box<dyn Guard>;
 
 /// Each guard sees the verdicts as those above it have revised them.
 const GUARDS: &[NewGuard] = &[
+    |case| Box::new(LostAgents::new(case)),
     |case| Box::new(RigMishaps::new(case)),
     |case| Box::new(UnknownPictures::new(case)),
     |case| Box::new(WorkerFailures::new(case)),

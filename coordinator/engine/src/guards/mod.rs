@@ -7,6 +7,7 @@ mod different_failure;
 mod disturbance;
 pub mod guard;
 pub mod list;
+mod lost_agents;
 mod outage;
 mod rig_mishaps;
 mod skips;

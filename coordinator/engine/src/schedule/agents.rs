@@ -7,7 +7,7 @@ use crate::event::{Event, Report};
 use crate::hello::Hello;
 use crate::ids::{LeaseId, StreamId, Time, WorkerName};
 use crate::input::StepProgress;
-use crate::outcome::{FaultKind, Outcome, Phase};
+use crate::outcome::{AGENT_VANISHED, FaultKind, Outcome, Phase};
 use crate::plan::ahead;
 use crate::stored_build::StoredBuild;
 
@@ -60,12 +60,19 @@ impl AgentDesk<'_> {
 
     pub fn heartbeat(&mut self, agent: &WorkerName, stream: StreamId, steps: Vec<StepProgress>) {
         self.fleet.heard(agent, stream, self.now);
-        for StepProgress { lease, phase, tail } in steps {
+        for StepProgress {
+            lease,
+            phase,
+            tail,
+            leaving,
+        } in steps
+        {
             if let Some(entry) = self.entries.of_lease_mut(lease)
                 && let Some(step) = entry.bisect.ledger.steps.find_mut(lease)
                 && step.lease.agent == *agent
-                && phase != Phase::Unknown
+                && (phase != Phase::Unknown || leaving)
             {
+                step.live.leaving = leaving;
                 entry.changed |= step.live.phase != phase || step.live.tail != tail;
                 step.live.phase = phase;
                 step.live.tail = tail;
@@ -93,8 +100,13 @@ impl AgentDesk<'_> {
                 .entries
                 .of_lease(lease)
                 .and_then(|entry| entry.bisect.ledger.steps.find(lease));
-            if step.is_some_and(|step| step.is_running()) {
-                let outcome = Outcome::faulted(Phase::Unknown, FaultKind::AgentLost, "its agent went away");
+            if let Some(step) = step.filter(|step| step.is_running()) {
+                let message = if step.live.leaving {
+                    "its agent was stopped"
+                } else {
+                    AGENT_VANISHED
+                };
+                let outcome = Outcome::faulted(Phase::Unknown, FaultKind::AgentLost, message);
                 self.record(Report {
                     lease,
                     outcome: outcome.into(),

@@ -1,14 +1,21 @@
 //! Collects the notes of a bisect, from the guards, the search, the patches, the model and the workers.
 
+use std::collections::BTreeSet;
+
 use polysect_search::{Side, WorkerId};
 
+use crate::advice::replayed;
 use crate::advice::transcript::Transcript;
 use crate::bisect::loaded::Bisect;
-use crate::case::Case;
+use crate::case::{Case, Observation};
+use crate::inquiries::own_checkout;
 use crate::note::Note;
 use crate::space::prebuilt;
 use crate::spec::OverlayKind;
 use crate::state::State;
+use crate::verdict::meaning::Verdict;
+
+const MOST_CAUSES: usize = 3;
 
 pub fn all(bisect: &Bisect) -> Vec<Note> {
     let mut notes = bisect.view.guard_notes.clone();
@@ -16,6 +23,9 @@ pub fn all(bisect: &Bisect) -> Vec<Note> {
     notes.extend(of_search(bisect));
     notes.extend(of_patches(bisect.case()));
     notes.extend(of_builds(bisect));
+    notes.extend(of_surroundings(bisect));
+    notes.extend(causes(bisect));
+    notes.extend(of_replayed_log(bisect));
     notes.extend(unanswered(bisect));
     notes.extend(of_model(bisect));
     notes.extend(
@@ -125,6 +135,41 @@ fn of_builds(bisect: &Bisect) -> Vec<Note> {
         notes.push(Note::EndsUntested(untested));
     }
     notes
+}
+
+fn of_surroundings(bisect: &Bisect) -> Vec<Note> {
+    let case = bisect.case();
+    let mut notes: Vec<Note> = case.spec.lacks.iter().cloned().map(Note::Lacks).collect();
+    let mut hidden = case.ended_steps().map(|seen| &seen.outcome.hidden_in_home);
+    notes.extend(hidden.find(|path| !path.is_empty()).cloned().map(Note::HomeHidden));
+    if !bisect.is_running() {
+        notes.extend(own_checkout::file_in_use(case).map(|file| Note::OwnCheckoutRead(file.to_owned())));
+    }
+    notes
+}
+
+/// Most failures are the bug's. So a cause is told only if a command did not start, or its failure is in the way.
+fn causes(bisect: &Bisect) -> Vec<Note> {
+    let case = bisect.case();
+    let halted_at = bisect.state().halted().and_then(|halted| halted.place.commit.as_ref());
+    let is_ambiguous = matches!(bisect.state(), State::Ambiguous { .. });
+    let is_in_the_way = |seen: &Observation| {
+        halted_at == Some(&seen.step.lease.commit)
+            || matches!(seen.outcome.status(), Some(126 | 127))
+            || (seen.verdict == Verdict::Skip && (is_ambiguous || case.spec.is_check()))
+            || (seen.verdict == Verdict::BAD && case.spec.is_check() && seen.node != case.bad_end())
+    };
+    let causes = case.observations().filter(is_in_the_way);
+    let causes = BTreeSet::from_iter(causes.flat_map(|seen| &seen.outcome.causes));
+    causes.into_iter().take(MOST_CAUSES).cloned().map(Note::Cause).collect()
+}
+
+fn of_replayed_log(bisect: &Bisect) -> Option<Note> {
+    let (case, &State::Found { culprit, .. }) = (bisect.case(), bisect.state()) else {
+        return None;
+    };
+    let mistaken = case.range.commits(replayed::mistaken(case, culprit));
+    (!mistaken.is_empty()).then_some(Note::LogMistaken(mistaken))
 }
 
 fn unanswered(bisect: &Bisect) -> Option<Note> {

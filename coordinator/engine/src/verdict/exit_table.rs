@@ -1,6 +1,7 @@
 //! The table from exit status to verdict, with the user's rules and patterns.
 
 use super::meaning::{Judgement, Reason, Verdict};
+use super::units::Units;
 use crate::event::Work;
 use crate::halt::QuestionKind;
 use crate::outcome::{End, FaultKind, Outcome, Phase, SKIP_STATUS};
@@ -25,6 +26,7 @@ struct SeenAtBadEnd {
 
 pub struct ExitTable<'a> {
     spec: &'a Spec,
+    pub units: Units,
     bad_end: Vec<SeenAtBadEnd>,
     /// The bad end is not expected to show any other odd ending.
     bad_end_is_known: bool,
@@ -34,6 +36,7 @@ impl<'a> ExitTable<'a> {
     pub fn new(spec: &'a Spec, bad_end_is_marked: bool) -> Self {
         Self {
             spec,
+            units: Units::default(),
             bad_end: Vec::new(),
             bad_end_is_known: bad_end_is_marked,
         }
@@ -104,7 +107,7 @@ impl<'a> ExitTable<'a> {
             };
         }
         if !steps.metric.is_empty() {
-            return match outcome.readings[&steps.metric].number {
+            return match self.units.number(&outcome.readings[&steps.metric]) {
                 Some(number) if exited_normally(outcome) => Verdict::Number(number).because(Reason::Measured(number)),
                 _ => Verdict::Skip.because(Reason::NoNumber),
             };
@@ -186,7 +189,14 @@ mod tests {
     const BAD: Verdict = Verdict::BAD;
 
     fn ran(phase: Phase, end: End, matched: bool) -> Outcome {
-        let readings = [("sign".to_owned(), Reading { matched, number: None })].into();
+        let readings = [(
+            "sign".to_owned(),
+            Reading {
+                matched,
+                ..Reading::default()
+            },
+        )]
+        .into();
         Outcome {
             phase,
             end,

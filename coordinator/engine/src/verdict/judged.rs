@@ -6,6 +6,7 @@ use polysect_search::{Findings, Node, Side, WorkerId};
 
 use super::exit_table::ExitTable;
 use super::meaning::{Judgement, Reason, Verdict};
+use super::units::Units;
 use crate::event::{AnswerKind, Turn};
 use crate::ids::CommitId;
 use crate::ledger::{Ledger, Step};
@@ -120,6 +121,12 @@ impl Judged {
         let spec = &ledger.spec;
         let bad_end = range.node(&spec.bad).expect("the ends are in the graph");
         let mut table = ExitTable::new(spec, self.marks.contains_key(&bad_end));
+        let mut current: Vec<&Step> = (ledger.steps.iter())
+            .filter(|step| !spec.steps.metric.is_empty() && self.retirement(ledger, step).is_none())
+            .collect();
+        current.sort_by_key(|step| step.reported);
+        table.units =
+            Units::of((current.iter()).filter_map(|step| step.outcome.as_ref()?.readings.get(&spec.steps.metric)));
         for step in ledger.steps.iter().filter(|step| step.lease.commit == spec.bad) {
             let counts = !self.is_trial(step, bad_end) && self.retirement(ledger, step).is_none();
             if let (true, Some(outcome)) = (counts, &step.outcome) {

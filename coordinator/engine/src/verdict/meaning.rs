@@ -81,6 +81,7 @@ pub enum Reason {
     Picture(Likeness),
     /// The commit has taken down a rig this many times.
     TookDownRigs(usize),
+    LostAgents(usize),
     /// It failed on a rig in the same way before.
     Again,
     /// It ran beside another step, and steps disturb each other.

@@ -5,3 +5,4 @@ pub mod judged;
 pub mod meaning;
 pub mod pictures;
 pub mod signature;
+mod units;

@@ -20,6 +20,7 @@ impl Halt {
                 QuestionKind::PatchFails => "patch-fails",
                 QuestionKind::UnknownPicture => "picture-unknown",
                 QuestionKind::KillsRigs => "commit-kills-rigs",
+                QuestionKind::KillsAgents => "commit-kills-agents",
             },
             Self::BadEndPasses(_) | Self::SameNumber { .. } => "bad-end-passes",
             Self::GoodEndFails(_) | Self::NoCommitPasses(_) | Self::SameFailureRate => "good-end-fails",
@@ -106,7 +107,7 @@ impl Halted {
             ),
             Halt::StaleBuild => format!(
                 "{commit} always passes or always fails, depending on what was built before it. The build may lack \
-                 a dependency. Resume with `--in-place=no`, or with a --build that cleans first"
+                 a dependency, or a cache may be stale. Resume with `--in-place=no`, or with a --build that cleans first"
             ),
             Halt::CommitMissing => format!(
                 "{commit} is no longer in the repository; it may have been pruned after a rebase. \
@@ -146,6 +147,9 @@ impl Halted {
 fn question(kind: QuestionKind, commit: &str, reason: &str) -> String {
     match kind {
         QuestionKind::KillsRigs => format!("{commit} is not run again: {reason}. {IF_RIG_LOSS_IS_THE_BUG}"),
+        QuestionKind::KillsAgents => {
+            format!("{commit} is not run again: {reason}. It may run out of memory; mark it, or give agents more")
+        }
         QuestionKind::UnknownPicture => format!("at {commit}, {reason}; the dashboard shows them side by side"),
         QuestionKind::PatchFails => format!("at {commit}, {reason}"),
         QuestionKind::ExitCode => format!("at {commit}, {reason}; that is neither good nor bad"),

@@ -13,6 +13,11 @@ impl Note {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::StaleBuild => "stale-build",
+            Self::HomeHidden(_) => "home-hidden",
+            Self::OwnCheckoutRead(_) => "own-checkout-read",
+            Self::Lacks(_) => "checkout-lacks",
+            Self::Cause(_) => "likely-cause",
+            Self::LogMistaken(_) => "log-mistaken",
             Self::NeverClean => "in-place",
             Self::EndsUntested(_) => "end-untested",
             Self::PrebuiltDistrusted => "prebuilt-distrusted",
@@ -39,8 +44,21 @@ impl Note {
     pub fn message(&self) -> String {
         match self {
             Self::StaleBuild => "an incremental build behaved unlike a clean one of the same commit, \
-                so only clean builds count; the build may lack a dependency"
+                so only clean builds count; the build may lack a dependency, or a cache may be stale"
                 .to_owned(),
+            Self::HomeHidden(path) => format!(
+                "steps add files to the home folder, such as {path}. Those may be a cache of another commit's code, \
+                 so the answer is checked with a $HOME that lacks them"
+            ),
+            Self::OwnCheckoutRead(file) => format!(
+                "while most steps ran, {file} was read in your own checkout, which stays at today's commit. A search \
+                 path such as PYTHONPATH, or an editable install, may lead there, so the results cannot be trusted. \
+                 Resume with --in-place, or --carry what should stay as it is today"
+            ),
+            Self::Lacks(sentence) | Self::Cause(sentence) => sentence.clone(),
+            Self::LogMistaken(commits) => {
+                format!("the test contradicts the replayed log's mark on {}", first_few(commits))
+            }
             Self::OneSidedWorker { worker, always } => {
                 format!(
                     "the test always {} on {worker}, unlike elsewhere; its results are withdrawn",

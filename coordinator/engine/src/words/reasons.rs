@@ -79,6 +79,7 @@ fn explain(reason: Reason, outcome: &Outcome, picture_path: &str) -> String {
         }
         Reason::Picture(Likeness::Neither) => "its picture is like neither end's".to_owned(),
         Reason::TookDownRigs(times) => format!("it has taken down a rig {times} times; last, {ending}"),
+        Reason::LostAgents(times) => format!("its agent went away {times} times while it ran"),
         Reason::Overlapped => format!("{ending}, beside another step, so it does not count"),
         Reason::Outage => format!("{ending}, as at commits that otherwise work, so it does not count"),
         Reason::Again => format!("{ending} again"),

@@ -336,7 +336,10 @@ impl Simulation {
         if let Some(halted) = status.halted {
             let reason = halted.halt.reason();
             assert!(
-                matches!(reason, "commit-kills-rigs" | "rigs-unreachable" | "workers-unfit"),
+                matches!(
+                    reason,
+                    "commit-kills-rigs" | "commit-kills-agents" | "rigs-unreachable" | "workers-unfit"
+                ),
                 "{halted:?}"
             );
             self.give(Input::Call {

@@ -38,6 +38,7 @@ pub fn fails_if(fails: bool) -> Outcome {
 pub fn measures(number: f64) -> Outcome {
     let reading = Reading {
         matched: true,
+        unit: None,
         number: Some(number),
     };
     Outcome {

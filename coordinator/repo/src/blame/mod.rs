@@ -54,12 +54,13 @@ pub struct Blame {
 impl Blame {
     /// Takes a repository's `objects` folder.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let repository = objects::open(folder)?;
+        let repository = objects::open(folder, objects::is_sha256(folder))?;
         Ok(Self { repository })
     }
 
     pub fn of_mirror(mirror: &Mirror) -> Result<Self, Error> {
-        Self::open(&objects::folder_of(mirror))
+        let repository = objects::of_mirror(mirror)?;
+        Ok(Self { repository })
     }
 
     /// The commits that wrote the code which `fix` changes. Empty if it only adds files, or if that history is missing.

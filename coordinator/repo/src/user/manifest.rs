@@ -1,13 +1,13 @@
 //! Lists the objects that a fleet needs for a bisect: every tree in the range, with its submodules and LFS files.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use polysect_store::git::{GitError, is_hash};
 use polysect_store::mirror::Mirror;
 
 use super::error::{Result, UserRepoError};
-use super::lfs::{self, LfsFiles};
-use super::refs::{self, CommitRef};
+use super::lfs::{self, LfsFiles, Owner};
+use super::refs::{self, Ref};
 use super::repo::Repo;
 
 /// Each word of a script that looks like a hash costs a run of git.
@@ -29,7 +29,7 @@ pub struct Needs<'a> {
 pub struct Listing {
     /// The text that `polysect_store::mirror::Manifest` reads.
     pub manifest: String,
-    /// A line for each branch and tag in the listed history. The others stay private.
+    /// A line for each ref in the listed history. The others stay private.
     pub refs: String,
     /// The oldest commit, which all clones of a project share.
     pub root: Option<String>,
@@ -37,14 +37,14 @@ pub struct Listing {
     pub missing_lfs_files: Vec<String>,
 }
 
-/// `submodules_of` returns the submodule commits that a commit needs, once the mirror has them.
+/// `submodules_of` returns the URL and the commit of each submodule that a commit needs, once the mirror has them.
 pub fn list(
     repo: &Repo,
     mirror: &Mirror,
     needs: Needs,
-    submodules_of: impl Fn(&str) -> std::result::Result<Vec<String>, GitError>,
+    submodules_of: impl Fn(&str) -> std::result::Result<Vec<(String, String)>, GitError>,
 ) -> Result<Listing> {
-    let mut refs = refs::to_commits(repo)?;
+    let mut refs = refs::all(repo)?;
     let mut extra = named_in_scripts(repo, &refs, needs.scripts);
     extra.extend(needs.with_files);
 
@@ -58,27 +58,45 @@ pub fn list(
 
     let tips = bases.iter().map(String::as_str).chain([needs.newer]);
     let history = history_of(mirror, tips.chain(needs.without_files))?;
-    let in_history: HashSet<&String> = history.iter().collect();
-    refs.retain(|each| in_history.contains(&each.commit));
+    let mut lfs_files = LfsFiles::default();
+    let top = Owner {
+        commit: needs.newer,
+        url: None,
+    };
+    add_lfs_files(repo, mirror, &top, &objects, &mut lfs_files)?;
 
+    let mut commits_by_url = BTreeMap::<String, BTreeSet<String>>::new();
     if objects.iter().any(|line| line.ends_with(" .gitmodules")) {
-        let mut commits = BTreeSet::new();
         for commit in changing_submodules(mirror, &range, &bases)? {
-            commits.extend(submodules_of(&commit)?);
+            for (url, commit) in submodules_of(&commit)? {
+                commits_by_url.entry(url).or_default().insert(commit);
+            }
         }
-        let commits = Vec::from_iter(commits);
-        objects.extend(objects_of(mirror, &["--no-walk"], &commits)?);
-        // This fails for a shallow submodule, which has no history to give.
-        objects.extend(history_of(mirror, &commits).unwrap_or_default());
     }
-    let lfs_files = lfs_files(repo, mirror, &objects)?;
+    let mut inner_history = Vec::new();
+    for (url, commits) in commits_by_url {
+        let commits = Vec::from_iter(commits);
+        let inner = objects_of(mirror, &["--no-walk"], &commits)?;
+        // This fails for a shallow submodule, which has no history to give.
+        let history = history_of(mirror, &commits).unwrap_or(commits);
+        let owner = Owner {
+            commit: &history[0],
+            url: Some(&url),
+        };
+        add_lfs_files(repo, mirror, &owner, &inner, &mut lfs_files)?;
+        objects.extend(inner);
+        inner_history.extend(history);
+    }
 
-    let ref_line = |each: &CommitRef| format!("{} {}\n", each.object, each.name);
+    refs.extend(refs::fetched(mirror)?);
+    let commits = || history.iter().chain(&inner_history);
+    let in_history: HashSet<&String> = commits().collect();
+    refs.retain(|each| in_history.contains(&each.peeled));
     let tags = refs.iter().map(|each| &each.object);
-    let hashes = history.iter().chain(tags).chain(&objects).map(|line| hash(line));
+    let hashes = commits().chain(tags).chain(&objects).map(|line| hash(line));
     Ok(Listing {
         manifest: manifest(&lfs_files, hashes),
-        refs: refs.iter().map(ref_line).collect(),
+        refs: refs.iter().map(Ref::line).collect(),
         root: history.last().cloned(),
         missing_lfs_files: lfs_files.missing,
     })
@@ -89,19 +107,27 @@ fn hash(line: &str) -> &str {
     line.split(' ').next().unwrap_or(line)
 }
 
-fn named_in_scripts(repo: &Repo, refs: &[CommitRef], scripts: &str) -> Vec<String> {
+fn named_in_scripts(repo: &Repo, refs: &[Ref], scripts: &str) -> Vec<String> {
     let is_separator = |c: char| !c.is_alphanumeric() && !"-_./".contains(c);
     let words: HashSet<&str> = scripts.split(is_separator).collect();
     let by_name = refs
         .iter()
-        .filter(|each| each.short_name().is_some_and(|name| words.contains(name)))
-        .map(|each| each.commit.clone());
+        .filter(|each| !each.is_of_submodule() && (words.contains(each.short_name()) || words.contains(&*each.name)))
+        .filter_map(|each| repo.resolve(&each.peeled));
+    let stashes = words
+        .contains("stash")
+        .then(|| refs::stashes(repo))
+        .into_iter()
+        .flatten();
     let by_hash = words
         .iter()
         .filter(|word| word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
         .take(MOST_HASHES_IN_SCRIPTS)
         .filter_map(|word| repo.resolve(word));
-    by_name.chain(by_hash).collect()
+    by_name
+        .chain(by_hash)
+        .chain(stashes.map(|(commit, _)| commit))
+        .collect()
 }
 
 /// The commits just outside the range.
@@ -177,12 +203,12 @@ fn changing_submodules(mirror: &Mirror, range: &[String], bases: &[String]) -> R
     Ok(changing)
 }
 
-fn lfs_files(repo: &Repo, mirror: &Mirror, objects: &[String]) -> Result<LfsFiles> {
+fn add_lfs_files(repo: &Repo, mirror: &Mirror, owner: &Owner, objects: &[String], files: &mut LfsFiles) -> Result<()> {
     let attributes = objects.iter().filter(|line| line.ends_with(".gitattributes"));
     if !lfs::is_used(mirror, attributes.map(|line| hash(line)))? {
-        return Ok(LfsFiles::default());
+        return Ok(());
     }
-    lfs::import(repo, mirror, objects.iter().map(|line| hash(line)))
+    lfs::import(repo, mirror, owner, objects.iter().map(|line| hash(line)), files)
 }
 
 /// A line for each object, with the LFS files first.

@@ -2,16 +2,17 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use polysect_store::files;
 use polysect_store::git::git;
 use polysect_store::mirror::Mirror;
-use walkdir::{DirEntry, WalkDir};
 
 use super::error::{Result, UserRepoError};
 use super::repo::Repo;
-use super::settings;
+use super::submodules::{self, Module};
+use super::{settings, tool_files};
 
 /// Makes the repository's mirror, or brings it up to date.
 pub fn update(repo: &Repo, state_dir: &Path) -> Result<Mirror> {
@@ -19,12 +20,16 @@ pub fn update(repo: &Repo, state_dir: &Path) -> Result<Mirror> {
     let mirror = Mirror::open(&state_dir.join("mirrors"), &repo.key())?;
 
     let mut alternates = Vec::new();
-    for folder in object_folders(repo) {
+    let modules = submodules::modules(repo);
+    let of_modules = modules.iter().map(|module| module.git_dir.join("objects"));
+    for folder in [repo.objects()].into_iter().chain(of_modules) {
         alternates.extend(folder.as_os_str().as_bytes());
         alternates.push(b'\n');
     }
     files::replace(&mirror.path().join("objects/info/alternates"), &alternates)?;
     mirror.set_shallow(&repo.shallow())?;
+    record_partial_submodules(&mirror, &modules)?;
+    link_tool_files(&mirror, repo)?;
 
     for name in ["info/attributes", "info/exclude"] {
         let copy = mirror.path().join(name);
@@ -33,13 +38,14 @@ pub fn update(repo: &Repo, state_dir: &Path) -> Result<Mirror> {
             Err(_) => files::remove(&copy)?,
         }
     }
-    files::replace(&mirror.user_config(), settings::for_mirror(repo)?.as_bytes())?;
+    files::replace(&mirror.user_config(), settings::for_mirror(repo, &mirror)?.as_bytes())?;
     Ok(mirror)
 }
 
 /// Checks a commit out into an empty folder, as a repository that borrows the mirror's objects.
 pub fn check_out(mirror: &Mirror, commit: &str, folder: &Path) -> Result<()> {
-    git(folder, ["init", "--quiet", "--object-format=sha1"]).bytes()?;
+    let format = if mirror.is_sha256() { "sha256" } else { "sha1" };
+    git(folder, ["init", "--quiet", "--object-format", format]).bytes()?;
     let objects = mirror.path().join("objects");
     fs::write(
         folder.join(".git/objects/info/alternates"),
@@ -49,24 +55,25 @@ pub fn check_out(mirror: &Mirror, commit: &str, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The object folders of the repository and of its submodules.
-fn object_folders(repo: &Repo) -> Vec<PathBuf> {
-    let is_in_git_folder = |path: &Path| path.with_file_name("HEAD").is_file();
-    // Inside a submodule's git folder, only `modules` can hold further submodules.
-    let may_hold_submodules =
-        |entry: &DirEntry| entry.depth() < 2 || entry.file_name() == "modules" || !is_in_git_folder(entry.path());
+fn record_partial_submodules(mirror: &Mirror, modules: &[Module]) -> Result<()> {
+    let cuts = |module: &Module| fs::read(module.git_dir.join("shallow")).unwrap_or_default();
+    let cuts: Vec<u8> = modules.iter().flat_map(cuts).collect();
+    if cuts.is_empty() && !modules.iter().any(Module::is_filtered) {
+        return Ok(files::remove(&mirror.submodules_shallow())?);
+    }
+    Ok(files::replace(&mirror.submodules_shallow(), &cuts)?)
+}
 
-    let mut folders = vec![repo.objects()];
-    for git_dir in [&repo.common_dir, &repo.git_dir] {
-        let walk = WalkDir::new(git_dir.join("modules")).into_iter();
-        for entry in walk.filter_entry(may_hold_submodules).flatten() {
-            let objects = entry.path().join("objects");
-            if is_in_git_folder(&objects) && objects.is_dir() {
-                folders.push(objects);
-            }
+/// A link whose target has gone does no harm, so none is removed while another bisect may be copying it.
+fn link_tool_files(mirror: &Mirror, repo: &Repo) -> Result<()> {
+    fs::create_dir_all(mirror.tool_files())?;
+    for path in tool_files::list(repo) {
+        let link = mirror.tool_files().join(path.file_name().unwrap_or_default());
+        if let Err(error) = symlink(&path, &link)
+            && !link.is_symlink()
+        {
+            return Err(error.into());
         }
     }
-    folders.sort();
-    folders.dedup();
-    folders
+    Ok(())
 }

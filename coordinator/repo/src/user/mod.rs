@@ -10,6 +10,8 @@ pub mod paths;
 pub mod refs;
 mod repo;
 pub mod settings;
+pub mod submodules;
+pub mod tool_files;
 mod versions;
 
 pub use error::UserRepoError;

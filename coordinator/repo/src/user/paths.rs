@@ -1,6 +1,6 @@
 //! What git knows of a path: whether it is tracked or ignored, and which files it names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use polysect_store::files;
 use polysect_store::git::{Git, git};
@@ -30,6 +30,20 @@ fn lists_anything(command: Git) -> bool {
 pub fn is_ignored(repo: &Repo, path: &Path) -> bool {
     let check = repo.git(["check-ignore", "-q", "--"]).args([path]);
     repo.root.is_some() && check.succeeds().unwrap_or(false)
+}
+
+/// The tracked files and submodules that differ from HEAD.
+pub fn edited(repo: &Repo) -> Vec<PathBuf> {
+    let status = repo.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"]);
+    let listing = status.text().unwrap_or_default();
+    let paths = listing.split_terminator('\0').filter_map(|entry| entry.get(3..));
+    paths.map(PathBuf::from).collect()
+}
+
+/// The untracked files, ignored or not. A folder with no tracked file stands for all that is in it.
+pub fn outside_git(repo: &Repo) -> Vec<PathBuf> {
+    let listing = repo.git(["ls-files", "-z", "--others", "--directory"]).text();
+    (listing.unwrap_or_default().split_terminator('\0').map(PathBuf::from)).collect()
 }
 
 /// The files of a commit that a pathspec names. None, if git refuses the pathspec.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use polysect_store::files;
 use polysect_store::git::{Git, GitError, git, is_hash};
+use polysect_store::mirror::SHA256_SUFFIX;
 use polysect_text::key;
 
 use super::error::Result;
@@ -22,6 +23,7 @@ pub struct Repo {
     /// The git folder that all its work trees share.
     pub(super) common_dir: PathBuf,
     pub(super) versions: Vec<(String, String)>,
+    pub(super) is_sha256: bool,
 }
 
 impl Repo {
@@ -51,10 +53,6 @@ impl Repo {
         if !Path::new(git_dir).exists() {
             return Err(refuse("its path is not in UTF-8; rename the folder"));
         }
-        if format != "sha1" {
-            let why = format!("its objects are named by {format}, and only sha1 is supported");
-            return Err(refuse(&why));
-        }
 
         let root = rev_parse(&["--show-toplevel"]).ok().and_then(|mut lines| lines.pop());
         Ok(Self {
@@ -63,6 +61,7 @@ impl Repo {
             git_dir: git_dir.into(),
             common_dir: common_dir.into(),
             versions: Vec::new(),
+            is_sha256: format == "sha256",
         })
     }
 
@@ -114,11 +113,17 @@ impl Repo {
 
     /// The name of its mirror, and of its clone if it has one.
     pub fn key(&self) -> String {
-        if is_url(&self.location) || !self.versions.is_empty() {
+        let digest = if is_url(&self.location) || !self.versions.is_empty() {
             key([origin(&self.location)])
         } else {
             key([self.common_dir.as_os_str().as_bytes()])
-        }
+        };
+        digest + self.key_suffix()
+    }
+
+    /// What the key of a mirror of it must end with.
+    pub fn key_suffix(&self) -> &'static str {
+        if self.is_sha256 { SHA256_SUFFIX } else { "" }
     }
 
     /// What `git clone` would call its folder.

@@ -1,0 +1,66 @@
+//! Watching what a step does outside its checkout, and putting that into its outcome.
+
+use std::io;
+use std::path::Path;
+use std::time::Instant;
+
+use polysect_store::blocking;
+
+use super::context::Step;
+use crate::outside::Listing;
+
+/// How things were when the step began.
+pub struct Before {
+    home: Listing,
+    time: Option<Instant>,
+}
+
+pub async fn before(step: &Step) -> Before {
+    let (agent, lease, home) = (step.agent.clone(), step.lease.clone(), step.home());
+    blocking(move || Before {
+        home: home.list(),
+        time: agent.with_reads(&lease, |reads, _| reads.catch_up()),
+    })
+    .await
+}
+
+/// Gives the checkout a new view of the home folder, if it has just been cleaned or, in place, flipped.
+pub async fn renew_home(step: &Step, view: &Path) -> io::Result<()> {
+    let is_fresh = match step.outcome.distance {
+        None => step.lease.clean,
+        Some(distance) => distance > 0 && step.lease.after.is_some() && step.lease.in_place().is_some(),
+    };
+    let (home, view) = (step.home(), view.to_owned());
+    if is_fresh {
+        blocking(move || home.renew_view(&view)).await?;
+    }
+    Ok(())
+}
+
+pub async fn after(step: &mut Step, before: Before) -> io::Result<()> {
+    let (agent, lease, home) = (step.agent.clone(), step.lease.clone(), step.home());
+    let Some(checkout) = &mut step.checkout else {
+        return Ok(());
+    };
+    let root = checkout.root.clone();
+    let (additions, read) = blocking(move || {
+        home.record_additions(&before.home)?;
+        let unlike = |start| agent.with_reads(&lease, |reads, named| reads.unlike(&root, start, named));
+        io::Result::Ok((home.additions(), before.time.and_then(unlike)))
+    })
+    .await?;
+    step.outcome.read_elsewhere = read.unwrap_or_default();
+
+    let Some(addition) = additions.first() else {
+        return Ok(());
+    };
+    if checkout.home_view().exists() {
+        step.outcome.hidden_in_home = addition.to_string_lossy().into_owned();
+    } else if checkout.contents.leftovers == 0 && step.lease.settings.in_place.is_none() {
+        // The step may have used what another commit left there, so it was not clean.
+        checkout.contents.leftovers = fastrand::u64(1..);
+        step.outcome.leftovers ^= checkout.contents.leftovers;
+        checkout.save()?;
+    }
+    Ok(())
+}
