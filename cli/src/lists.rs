@@ -26,7 +26,7 @@ fn without_comment(line: &str) -> &str {
 /// Each item with its line number. Empty lines and comments are left out.
 fn items(flag: &str, path: &Path) -> Result<Vec<(usize, String)>> {
     let text = user_file::read_text(flag, path)?;
-    let lines = (1..).zip(text.lines().map(without_comment));
+    let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(without_comment));
     let items: Vec<_> = lines.filter(|(_, line)| !line.is_empty()).collect();
     if items.len() > MOST_ITEMS {
         return Err(mistake(

@@ -29,6 +29,21 @@ fn a_script_has_the_stashes_other_refs_and_the_state_of_git_bisect() {
 }
 
 #[test]
+fn a_stash_that_no_command_reads_is_not_uploaded() {
+    let (lab, history) = Lab::planted(4, 2);
+    lab.write("repo/library", "secret");
+    history.git("stash -q");
+    let stash = history.git("rev-parse stash");
+    let fleet = Fleet::start(&lab);
+    fleet.detach("--test 'true # nothing to stash'");
+    git(&lab.root, &format!("-C hub/mirrors/* cat-file -e {}", history[2]));
+    git(
+        &lab.root,
+        &format!("-C hub/mirrors/* cat-file -e {} && exit 1 || true", stash.trim()),
+    );
+}
+
+#[test]
 fn a_script_that_calls_git_bisect_skip_is_told_to_exit_with_125() {
     let (lab, history) = Lab::planted(16, 3);
     let skip = format!("[ $BISECT_COMMIT != {} ] || {{ git bisect skip; exit 1; }}", history[2]);

@@ -37,6 +37,19 @@ fn a_cache_in_the_home_folder_blames_nobody_innocent_and_stays() {
 }
 
 #[test]
+fn a_cache_that_the_user_has_filled_is_hidden_too_and_a_setups_files_are_not() {
+    let (lab, history) = releases(16);
+    lab.write("home/.renderer/shaders/v2", "broken\n");
+    let cached = through_cache("$HOME/.renderer/shaders");
+    lab.run(&lab.test(&format!("{cached}; ! grep -q broken compiled")))
+        .found(&history[16]);
+
+    let test = lab.test(&format!("[ -e ~/.tool ] || exit 255; touch ~/.seen-$$; {JUDGE}"));
+    lab.run(&format!("--in-place --setup 'mkdir ~/.tool' {test}"))
+        .found(&history[16]);
+}
+
+#[test]
 fn a_builds_cache_is_found_on_an_agent_and_in_place() {
     let (lab, history) = releases(13);
     let steps = |name: &str| {

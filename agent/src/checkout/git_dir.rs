@@ -164,7 +164,10 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     let entries = WalkDir::new(from).follow_links(true).into_iter().flatten();
     for file in entries.filter(|entry| entry.file_type().is_file()) {
         let inside = file.path().strip_prefix(from).expect("below the folder");
-        fs::copy(file.path(), with_folders(to.join(inside))?)?;
+        // The tool may be at work, and most steps do not need its files.
+        if let Err(error) = fs::copy(file.path(), with_folders(to.join(inside))?) {
+            tracing::debug!("{} is left out: {error}", file.path().display());
+        }
     }
     Ok(())
 }

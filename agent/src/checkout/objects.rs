@@ -1,6 +1,7 @@
 //! Gives a checkout its own links to the objects that it borrows, as `git clone` of a local path does.
 //! Then git also works in a container that sees only the checkout.
 
+use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::fs;
 use std::io;
@@ -9,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 use polysect_store::files;
 
-/// A larger file that cannot be linked stays borrowed.
-const MOST_BYTES_COPIED: u64 = 256 << 20;
+/// A larger object folder that cannot be linked stays borrowed.
+const MOST_BYTES_COPIED: u64 = 512 << 20;
 /// git's own limit.
 const DEEPEST_ALTERNATE: usize = 5;
 
@@ -35,6 +36,7 @@ fn alternates(objects: &Path) -> Vec<PathBuf> {
 
 /// Adds the packs and loose objects of `from` that `to` lacks.
 pub fn link(from: &Path, to: &Path) -> io::Result<()> {
+    let may_copy = LazyCell::new(|| files::size(from) <= MOST_BYTES_COPIED);
     for folder in files::list(from) {
         let name = folder.file_name().unwrap_or_default();
         if name != "pack" && name.len() != 2 {
@@ -45,7 +47,7 @@ pub fn link(from: &Path, to: &Path) -> io::Result<()> {
         for file in files::list(&folder).iter().filter(|file| holds_objects(file)) {
             let own = own_folder.join(file.file_name().unwrap_or_default());
             // git may repack meanwhile. What is missed here is still borrowed.
-            if !own.exists() && fs::hard_link(file, &own).is_err() && copy_if_small(file, &own).is_err() {
+            if !own.exists() && fs::hard_link(file, &own).is_err() && *may_copy && copy(file, &own).is_err() {
                 tracing::debug!("{} stays borrowed", file.display());
             }
         }
@@ -60,10 +62,7 @@ fn holds_objects(file: &Path) -> bool {
     }
 }
 
-fn copy_if_small(from: &Path, to: &Path) -> io::Result<()> {
-    if from.metadata()?.len() > MOST_BYTES_COPIED {
-        return Ok(());
-    }
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let partial = tempfile::NamedTempFile::new_in(to.parent().expect("a file lies in a folder"))?;
     fs::copy(from, &partial)?;
     Ok(partial.persist(to).map(drop)?)

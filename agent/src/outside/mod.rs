@@ -1,7 +1,9 @@
 //! State outside the checkout, through which a step may run another commit's code.
 
-mod home;
+mod additions;
 mod reads;
+mod view;
 
-pub use home::{Home, Listing};
+pub use additions::{Home, Listing};
 pub use reads::Reads;
+pub use view::View;

@@ -17,6 +17,14 @@ use crate::in_place::saved::are_same;
 const MOST_FOLDERS: usize = 6_000;
 const MOST_COMPARED: usize = 2_000;
 const MOST_REPORTED: usize = 16;
+/// An editor or a prompt may read these all the time, mostly through `git status`.
+const READ_BY_EDITORS: [&str; 5] = [
+    ".gitignore",
+    ".gitattributes",
+    ".gitmodules",
+    ".mailmap",
+    ".editorconfig",
+];
 /// Python reads a file in here in place of the source.
 const BYTECODE: &str = "__pycache__";
 
@@ -77,7 +85,9 @@ impl Reads {
             };
             if name == BYTECODE {
                 self.add(folder.join(name));
-            } else if event.mask == AddWatchFlags::IN_CLOSE_NOWRITE {
+            } else if event.mask == AddWatchFlags::IN_CLOSE_NOWRITE
+                && !READ_BY_EDITORS.map(OsStr::new).contains(&&*name)
+            {
                 files.push(source_of(folder, &name));
             }
         }

@@ -16,7 +16,7 @@ use crate::checkout::Owner;
 use crate::in_place::mount::Mount;
 use crate::lease::Lease;
 use crate::outcome::{Outcome, Phase};
-use crate::outside::Home;
+use crate::outside::{Home, View};
 use crate::process::{Ending, Limit, ShellCommand};
 use crate::stop::Stop;
 
@@ -135,7 +135,7 @@ impl Step {
             .map(Checkout::home_view)
             .filter(|view| view.exists())
         {
-            variables.extend(self.home().enter_view(&view)?);
+            variables.extend(View::new(&self.home(), &view).enter()?);
         }
         let mount = self.checkout.as_ref().and_then(Checkout::mount);
         let wrapper = mount.as_ref().map(Mount::prepare).transpose()?;

@@ -24,6 +24,11 @@ const SKIP_STATUS: u32 = 125;
 
 pub async fn run(step: &mut Step) -> Result<(), Stop> {
     take_checkout(step).await?;
+    // In place, the setup runs only once. So what it installs in the home folder must never be hidden.
+    if step.lease.in_place().is_some() && !step.lease.settings.setup.is_empty() && !checkout_of(step).contents.set_up {
+        update(step).await?;
+        set_up(step).await?;
+    }
     let before = surroundings::before(step).await;
     let result = run_in_checkout(step).await;
     surroundings::after(step, before).await?;
@@ -36,7 +41,7 @@ async fn run_in_checkout(step: &mut Step) -> Result<(), Stop> {
     }
     update(step).await?;
     let view = checkout_of(step).home_view();
-    surroundings::renew_home(step, &view).await?;
+    surroundings::renew_home(step, view).await?;
 
     let work = step.lease.work;
     step.outcome.reused_build = work != Work::Test && has_build(step).await;
@@ -169,7 +174,10 @@ async fn build(step: &mut Step) -> Result<(), Stop> {
     }
 
     let started = Instant::now();
-    let built = set_up_and_build(step).await;
+    let built = match set_up(step).await {
+        Ok(()) => run_command(step, Phase::Build, step.lease.build_line().to_owned()).await,
+        failed => failed,
+    };
     step.outcome.build_ms += started.elapsed().as_millis() as u64;
     if built.is_ok() && step.lease.work == Work::BuildAndTest && !step.lease.build_line().is_empty() {
         blocking(move || agent.reusable.record(&tree)).await;
@@ -177,14 +185,14 @@ async fn build(step: &mut Step) -> Result<(), Stop> {
     built
 }
 
-async fn set_up_and_build(step: &mut Step) -> Result<(), Stop> {
+async fn set_up(step: &mut Step) -> Result<(), Stop> {
     if !checkout_of(step).contents.set_up {
         run_command(step, Phase::Setup, step.lease.settings.setup.clone()).await?;
         let checkout = checkout_of(step);
         checkout.contents.set_up = true;
         checkout.save()?;
     }
-    run_command(step, Phase::Build, step.lease.build_line().to_owned()).await
+    Ok(())
 }
 
 async fn test(step: &mut Step) -> Result<(), Stop> {

@@ -1,13 +1,13 @@
 //! Watching what a step does outside its checkout, and putting that into its outcome.
 
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use polysect_store::blocking;
 
 use super::context::Step;
-use crate::outside::Listing;
+use crate::outside::{Listing, View};
 
 /// How things were when the step began.
 pub struct Before {
@@ -25,14 +25,14 @@ pub async fn before(step: &Step) -> Before {
 }
 
 /// Gives the checkout a new view of the home folder, if it has just been cleaned or, in place, flipped.
-pub async fn renew_home(step: &Step, view: &Path) -> io::Result<()> {
+pub async fn renew_home(step: &Step, view: PathBuf) -> io::Result<()> {
     let is_fresh = match step.outcome.distance {
         None => step.lease.clean,
         Some(distance) => distance > 0 && step.lease.after.is_some() && step.lease.in_place().is_some(),
     };
-    let (home, view) = (step.home(), view.to_owned());
+    let home = step.home();
     if is_fresh {
-        blocking(move || home.renew_view(&view)).await?;
+        blocking(move || View::new(&home, &view).renew()).await?;
     }
     Ok(())
 }
@@ -42,20 +42,22 @@ pub async fn after(step: &mut Step, before: Before) -> io::Result<()> {
     let Some(checkout) = &mut step.checkout else {
         return Ok(());
     };
-    let root = checkout.root.clone();
-    let (additions, read) = blocking(move || {
+    let (root, view) = (checkout.root.clone(), checkout.home_view());
+    let (hidden, read) = blocking(move || {
         home.record_additions(&before.home)?;
+        let view = View::new(&home, &view);
+        view.leave()?;
         let unlike = |start| agent.with_reads(&lease, |reads, named| reads.unlike(&root, start, named));
-        io::Result::Ok((home.additions(), before.time.and_then(unlike)))
+        io::Result::Ok((view.first_hidden().cloned(), before.time.and_then(unlike)))
     })
     .await?;
     step.outcome.read_elsewhere = read.unwrap_or_default();
 
-    let Some(addition) = additions.first() else {
+    let Some(hidden) = hidden else {
         return Ok(());
     };
     if checkout.home_view().exists() {
-        step.outcome.hidden_in_home = addition.to_string_lossy().into_owned();
+        step.outcome.hidden_in_home = hidden.to_string_lossy().into_owned();
     } else if checkout.contents.leftovers == 0 && step.lease.settings.in_place.is_none() {
         // The step may have used what another commit left there, so it was not clean.
         checkout.contents.leftovers = fastrand::u64(1..);

@@ -22,7 +22,7 @@ fn duration(text: &str) -> Option<f64> {
     Some(duration.as_secs_f64())
 }
 
-/// In seconds or in bytes. A bare `k`, `M` or `G` counts as a size.
+/// In seconds or in bytes.
 fn unit(word: &str) -> Option<f64> {
     let size = || Some(format!("1 {word}").parse::<bytesize::ByteSize>().ok()?.as_u64() as f64);
     let time = (word != "M").then(|| duration(&format!("1{word}")));
@@ -42,6 +42,10 @@ pub fn read(group: &str, after: &str) -> Option<(f64, Option<f64>)> {
     let Some((unit, parts)) = PARTS.captures(&rest).and_then(|parts| Some((unit(&parts[1])?, parts))) else {
         return (digits == group).then_some((number, None));
     };
+    // Such a letter is a part of the number, since 998 is followed by 1.00k.
+    if matches!(&parts[1], "k" | "K" | "M" | "G") {
+        return Some((number * unit, None));
+    }
     // As in `1m2.5s`.
     let smaller = duration(&parts[2]).filter(|&smaller| smaller < unit);
     Some((number + smaller.unwrap_or(0.0) / unit, Some(unit)))
@@ -74,7 +78,7 @@ mod tests {
             ("4", "μs", 4.0, Some(1e-6)),
             ("1", "m30s", 1.5, Some(60.0)),
             ("1.5", " GiB/s", 1.5, Some(f64::from(1 << 30))),
-            ("1.2", "M ops", 1.2, Some(1e6)),
+            ("1.2", "M ops", 1.2e6, None),
             ("12", " frames", 12.0, None),
         ] {
             assert_eq!(read(group, after), Some((number, unit)), "{group}{after}");

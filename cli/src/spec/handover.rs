@@ -25,7 +25,15 @@ pub async fn hand_over(draft: &mut Draft, repo: &Repo, session: &Session) -> Res
 
 /// Rewrites the spec's source for agents, which cannot borrow from the user's repository.
 fn describe_source(draft: &mut Draft, repo: &Repo) -> Result<()> {
-    let needs = needs(&draft.spec, &draft.scripts);
+    let mut needs = needs(&draft.spec, &draft.scripts);
+    let stashes = refs::stashes_used(repo, &draft.scripts);
+    if !stashes.is_empty() {
+        say!(
+            "A command reads your stash, so the fleet gets the newest {} of its entries",
+            stashes.len()
+        );
+    }
+    needs.with_files.extend(stashes.iter().cloned());
     let listing = manifest::list(repo, &draft.mirror, needs, |commit| {
         submodule_commits(&draft.mirror, commit, &draft.spec.source().empty_submodules)
     })?;
@@ -47,7 +55,12 @@ fn describe_source(draft: &mut Draft, repo: &Repo) -> Result<()> {
     let is_listed = |name: &str| listing.refs.contains(&format!(" {}\n", name.trim_end()));
     source.git_files.retain(|path, text| match text.strip_prefix("ref: ") {
         Some(target) => is_listed(target),
-        None => path != refs::STASH_LOG || is_listed("refs/stash"),
+        None if path == refs::STASH_LOG => {
+            let is_sent = |line: &&str| stashes.iter().any(|stash| line.starts_with(stash));
+            *text = text.split_inclusive('\n').filter(is_sent).collect();
+            !text.is_empty()
+        }
+        None => true,
     });
     // Clones of one project share a mirror, so that each uploads only what is new.
     source.key = format!(

@@ -87,7 +87,7 @@ pub fn read(path: &Path, repo: &Repo) -> Result<Replay> {
 
 fn parse(text: &str, is_path: &dyn Fn(&str) -> bool) -> Result<Replay, String> {
     let mut parser = Parser::default();
-    let text = safe::text(&html_escape::decode_html_entities(text));
+    let text = safe::text(&html_escape::decode_html_entities(text)).replace('\u{a0}', " ");
     for (number, line) in (1..).zip(text.lines()) {
         if parser.line(line, is_path).is_none() {
             return Err(format!("line {number} is not a line of `git bisect log`"));
@@ -134,7 +134,7 @@ impl Terms {
 
 /// What a mail, a shell or a tracker puts before a line: quote marks, bullets, a prompt, or tags.
 const MARGIN: &str = r"^(?:[^\p{L}\p{N}#]|\p{Lu}{1,3}>|<[^>]*>|\{[\w:=]+\}|\[code\]|\S+@\S+\$)*";
-static COMMAND: LazyLock<Regex> = LazyLock::new(|| after_margin(r"git[ -]bisect\s+([^`<{\[#]*)"));
+static COMMAND: LazyLock<Regex> = LazyLock::new(|| after_margin(r"git[ -]bisect\s+((?:'[^']*'|[^`<{\[#])*)"));
 /// Such as `# bad: [4f2a9c1] Subject`. Markdown takes the `#` for a heading, and does not show it.
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| after_margin(r"(#\s*[\w-]+|good|bad|skip): \[([0-9a-f]+)\]"));
 
@@ -239,14 +239,14 @@ fn the_ends_are_the_hashes_that_git_noted() {
     let log = [
         "# fixed: [aaa] x",
         "# broken: [bbb] y",
-        "git bisect start '--term-new=fixed' '--term-old' 'broken' 'HEAD' 'v1' '--' 'a b'",
+        "git bisect start '--term-new=fixed' '--term-old' 'broken' 'HEAD' 'v1' '--' 'a *.[ch]'",
         "# fixed: [ccc] z",
         "git bisect fixed ccc",
         "git bisect skip ddd",
     ];
     let replay = parse(&log.join("\r\n"), &|_| false).unwrap();
     assert_eq!(replay.ends(replay.find_fix), (Some("bbb".into()), vec!["aaa".into()]));
-    assert_eq!(replay.paths, ["a b"]);
+    assert_eq!(replay.paths, ["a *.[ch]"]);
     assert_eq!(replay.verdicts, [(Term::New, "ccc".into()), (Term::Skip, "ddd".into())]);
 }
 
@@ -254,7 +254,7 @@ fn the_ends_are_the_hashes_that_git_noted() {
 fn a_pasted_log_is_read_from_its_commands_or_else_its_comments() {
     for log in [
         "I ran git bisect.\n> git bisect start 'src'\n> > git bisect bad aa\nAB> git bisect good bb\n> git bisect good cc",
-        "<pre>$ git bisect log\ngit bisect start &#39;aa&#39; &#39;bb&#39;\n&gt; git bisect good cc</pre>",
+        "<pre>$ git bisect log\ngit&nbsp;bisect start &#39;aa&#39; &#39;bb&#39;\n&gt; git bisect good cc</pre>",
         "{code}git bisect start aa bb\n# good: [cc] A long\nsubject\n* `git bisect good`\ncc\n{code}",
         "    # slow: [aa] x\n    # fast: [bb] y\n    # fast: [cc] z\n    # first slow commit: [dd] w",
         "good: [bb] y\nbad: [aa] x\ngood: [cc] z\nFixes: [dd]",

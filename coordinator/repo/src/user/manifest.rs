@@ -112,22 +112,14 @@ fn named_in_scripts(repo: &Repo, refs: &[Ref], scripts: &str) -> Vec<String> {
     let words: HashSet<&str> = scripts.split(is_separator).collect();
     let by_name = refs
         .iter()
-        .filter(|each| !each.is_of_submodule() && (words.contains(each.short_name()) || words.contains(&*each.name)))
+        .filter(|each| words.contains(each.short_name()) || words.contains(&*each.name))
         .filter_map(|each| repo.resolve(&each.peeled));
-    let stashes = words
-        .contains("stash")
-        .then(|| refs::stashes(repo))
-        .into_iter()
-        .flatten();
     let by_hash = words
         .iter()
         .filter(|word| word.len() >= 7 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
         .take(MOST_HASHES_IN_SCRIPTS)
         .filter_map(|word| repo.resolve(word));
-    by_name
-        .chain(by_hash)
-        .chain(stashes.map(|(commit, _)| commit))
-        .collect()
+    by_name.chain(by_hash).collect()
 }
 
 /// The commits just outside the range.

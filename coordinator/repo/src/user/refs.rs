@@ -1,9 +1,11 @@
 //! The refs that steps see: the repository's own, and the tags of its submodules.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use polysect_store::git::Git;
 use polysect_store::mirror::{Mirror, SUBMODULE_REFS, refs_of_submodule};
+use regex::Regex;
 
 use super::error::Result;
 use super::repo::Repo;
@@ -42,8 +44,28 @@ pub fn list(repo: &Repo) -> Result<Listing> {
     })
 }
 
+/// The commits of the stashes that the scripts read, and of all newer ones, which keep the numbers right.
+pub fn stashes_used(repo: &Repo, scripts: &str) -> Vec<String> {
+    static USE: LazyLock<Regex> = LazyLock::new(|| {
+        let by_command = r"\bstash +(?:apply|pop|show)\b(?: +-\S+)*(?: +([0-9]+)\s)?";
+        Regex::new(&format!(r"{by_command}|\bstash@\{{([0-9]+)|refs/stash")).expect("a valid pattern")
+    });
+    let numbers = USE.captures_iter(scripts).map(|found| {
+        let number = found.get(1).or(found.get(2));
+        number
+            .and_then(|number| number.as_str().parse::<u8>().ok())
+            .unwrap_or(0)
+    });
+    let count = numbers.max().map_or(0, |oldest| usize::from(oldest) + 1);
+    stashes(repo)
+        .into_iter()
+        .take(count)
+        .map(|(commit, _)| commit)
+        .collect()
+}
+
 /// The commit and the subject of each stash, newest first.
-pub(super) fn stashes(repo: &Repo) -> Vec<(String, String)> {
+fn stashes(repo: &Repo) -> Vec<(String, String)> {
     let log = repo.git(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs"]);
     let lines = log.args([MOST_STASHES, "refs/stash", "--"]).lines().unwrap_or_default();
     let split = lines.iter().filter_map(|line| line.split_once(' '));
@@ -61,17 +83,16 @@ pub(super) struct Ref {
 }
 
 impl Ref {
-    /// The name as people type it, such as `v1` or `origin/main`.
+    /// The name as people type it, such as `v1` or `origin/main`. Only branches and tags have a short one.
     pub fn short_name(&self) -> &str {
-        self.name.splitn(3, '/').last().unwrap_or_default()
+        let short = BRANCHES_AND_TAGS
+            .iter()
+            .find_map(|prefix| self.name.strip_prefix(prefix));
+        short.unwrap_or(&self.name)
     }
 
     pub fn line(&self) -> String {
         format!("{} {}\n", self.object, self.name)
-    }
-
-    pub fn is_of_submodule(&self) -> bool {
-        self.name.starts_with(SUBMODULE_REFS)
     }
 
     fn is_among(&self, prefixes: &[&str]) -> bool {

@@ -60,8 +60,7 @@ pub(super) fn modules(repo: &Repo) -> Vec<Module> {
 pub struct Choices {
     /// By keys such as `outer/modules/inner.active`.
     settings: HashMap<String, String>,
-    /// The paths that `submodule.active` names. None if it is not set.
-    active_paths: Option<Vec<PathBuf>>,
+    inactive_paths: Vec<PathBuf>,
 }
 
 impl Choices {
@@ -76,21 +75,16 @@ impl Choices {
                 settings.insert(key.replacen("submodule.", &prefix, 1), value.to_lowercase());
             }
         }
-        let pathspecs = repo.git(["config", "--get-all", "submodule.active"]).lines().ok();
-        let active = pathspecs
-            .filter(|pathspecs| pathspecs != &["."])
-            .and_then(|pathspecs| repo.git(["ls-files", "-z", "--"]).args(pathspecs).text().ok());
         Self {
             settings,
-            active_paths: active.map(|paths| paths.split_terminator('\0').map(PathBuf::from).collect()),
+            inactive_paths: inactive_paths(repo).unwrap_or_default(),
         }
     }
 
     pub fn is_switched_off(&self, name: &str, path: &Path) -> bool {
-        let is_unlisted = |paths: &Vec<PathBuf>| !paths.iter().any(|active| path.starts_with(active));
         let is_inactive = match self.get(name, "active") {
             Some(value) => ["false", "no", "off", "0", ""].contains(&value),
-            None => self.active_paths.as_ref().is_some_and(is_unlisted),
+            None => self.inactive_paths.iter().any(|inactive| inactive == path),
         };
         is_inactive || self.get(name, "update") == Some("none")
     }
@@ -102,6 +96,28 @@ impl Choices {
     fn get(&self, name: &str, key: &str) -> Option<&str> {
         self.settings.get(&format!("{name}.{key}")).map(String::as_str)
     }
+}
+
+/// Today's submodules that `submodule.active` leaves out. None if it is not set.
+fn inactive_paths(repo: &Repo) -> Option<Vec<PathBuf>> {
+    let submodules = |pathspecs: &[String]| {
+        let index = repo
+            .git(["ls-files", "--stage", "-z", "--"])
+            .args(pathspecs)
+            .text()
+            .ok()?;
+        let links = index
+            .split('\0')
+            .filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
+        Some(Vec::from_iter(links.map(|(_, path)| PathBuf::from(path))))
+    };
+    let active = submodules(&repo.git(["config", "--get-all", "submodule.active"]).lines().ok()?)?;
+    Some(
+        submodules(&[])?
+            .into_iter()
+            .filter(|path| !active.contains(path))
+            .collect(),
+    )
 }
 
 /// The ends, and the commits between them that change `.gitmodules`. Empty if no end has submodules.
