@@ -47,8 +47,9 @@ fn a_stash_that_no_command_reads_is_not_uploaded() {
 fn a_script_that_calls_git_bisect_skip_is_told_to_exit_with_125() {
     let (lab, history) = Lab::planted(16, 3);
     let skip = format!("[ $BISECT_COMMIT != {} ] || {{ git bisect skip; exit 1; }}", history[2]);
-    let ended = lab.run(&lab.test(&format!("{skip}; {JUDGE}")));
-    ended.says("make it exit with 125").exits(3);
+    let test = lab.test(&format!("{skip}; {JUDGE}"));
+    lab.run(&test).says("make it exit with 125").exits(3);
+    lab.run(&format!("--in-place {test}")).refused("make it exit with 125");
 }
 
 #[test]

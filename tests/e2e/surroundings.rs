@@ -95,16 +95,39 @@ fn an_answer_is_not_verified_if_steps_run_code_from_the_users_checkout() {
 }
 
 #[test]
+fn an_answer_is_not_verified_if_steps_run_todays_build() {
+    let changes = [
+        (1, ("check", "true")),
+        (6, ("check", "! $TOOL | grep broken")),
+        (13, BUG),
+    ];
+    let (lab, history) = Lab::of(Plan::new().line(20, &changes));
+    let tool = lab.write("repo/out/tool", "#!/bin/sh\necho broken\n");
+    let build = r##"--build 'mkdir -p out; printf "#!/bin/sh\necho %s\n" $(cat state) >out/tool'"##;
+    for flag in ["", "--deterministic"] {
+        let line = format!(
+            "run --json --good {} {flag} {build} --test 'TOOL={tool} sh check'",
+            history[1]
+        );
+        assert_eq!(lab.call(&line).says("out/tool was read").json()["verified"], false);
+    }
+}
+
+#[test]
 fn what_the_checkouts_lack_is_named_in_the_result() {
     let (lab, history) = Lab::planted(10, 4);
     assert!(notes(&lab.run(&lab.test(JUDGE)).found(&history[4])).is_empty());
 
     lab.write("repo/.git/info/exclude", ".env\n");
-    for name in [".env", "library", "extra"] {
+    history.git("update-index --skip-worktree library");
+    lab.write("kit/tool", "");
+    for name in [".env", "library", "extra", "run.log"] {
         lab.write(&format!("repo/{name}"), "mine\n");
     }
-    let ended = lab.run(&format!("--carry extra {}", lab.test(JUDGE)));
-    let ended = ended.says("uncommitted edits to library.").says("lack .env, which");
+    let ended = lab.run(&format!("--carry extra {}", lab.test(&format!("ls ../kit; {JUDGE}"))));
+    let ended = ended
+        .says("uncommitted edits to library.")
+        .says("lack ../kit, .env, which");
     assert_eq!(notes(&ended.found(&history[4])), ["checkout-lacks"; 2]);
 }
 

@@ -7,14 +7,16 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use polysect_store::{files, git};
 use regex::Regex;
 
 const VARIABLES: [&str; 4] = ["HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"];
 /// These hold downloads, or results that are looked up by all of their input. They are large, and never stale.
+/// Browsers write theirs all day.
 const TRUSTED: &str = ".cargo .rustup .ccache ccache sccache go-build pip pypoetry uv .npm yarn pnpm .gradle \
-    bazel huggingface ms-playwright .git";
+    bazel huggingface ms-playwright .git .mozilla mozilla chromium google-chrome";
 /// The folders are listed twice for each step. The deepest are left out first.
 const MOST_ENTRIES: usize = 50_000;
 
@@ -26,11 +28,14 @@ pub struct Home {
     state_dir: PathBuf,
 }
 
-/// The names in each folder.
-pub struct Listing(Vec<(PathBuf, HashSet<OsString>)>);
+pub struct Listing {
+    /// The names in each folder.
+    folders: Vec<(PathBuf, HashSet<OsString>)>,
+    time: SystemTime,
+}
 
 impl Home {
-    /// `key` stands for the repository and the commands.
+    /// `key` stands for the repository and its setup.
     pub fn of_user(state_dir: &Path, key: &str) -> Self {
         let root = |name| Some((name, PathBuf::from(std::env::var_os(name)?)));
         let is_own_folder = |(_, path): &(_, PathBuf)| path.is_absolute() && path.parent().is_some();
@@ -55,7 +60,8 @@ impl Home {
             entries += names.len();
             folders.push((folder, names));
         }
-        Listing(folders)
+        let time = SystemTime::now();
+        Listing { folders, time }
     }
 
     /// Those that may be a cache, or hold one.
@@ -70,9 +76,22 @@ impl Home {
     }
 
     pub fn record_additions(&self, before: &Listing) -> io::Result<()> {
+        let record = fs::read(&self.record).unwrap_or_default();
+        let known: HashSet<&Path> = paths_in(&record).collect();
         let mut added = Vec::new();
-        for (folder, names) in &before.0 {
-            for entry in self.entries(folder).filter(|entry| !names.contains(&entry.file_name())) {
+        for (folder, names) in &before.folders {
+            // Elsewhere, a file that changes is more likely a log or a token.
+            let is_cache = self.cache_holding(&folder.join("entry")).is_some();
+            let has_changed =
+                |file: fs::Metadata| file.is_file() && file.modified().is_ok_and(|time| time > before.time);
+            let is_new = |entry: &fs::DirEntry| {
+                !names.contains(&entry.file_name()) || (is_cache && entry.metadata().is_ok_and(has_changed))
+            };
+            for entry in self
+                .entries(folder)
+                .filter(is_new)
+                .filter(|entry| !known.contains(&*entry.path()))
+            {
                 added.extend([entry.path().as_os_str().as_bytes(), b"\0"].concat());
             }
         }
@@ -90,7 +109,7 @@ impl Home {
     /// The additions that are still there, and the older entries of the caches that they were added to.
     pub fn suspects(&self) -> BTreeSet<PathBuf> {
         let record = fs::read(&self.record).unwrap_or_default();
-        let added = git::fields(&record).map(|path| Path::new(OsStr::from_bytes(path)));
+        let added = paths_in(&record);
         let mut suspects = BTreeSet::new();
         let mut shapes = BTreeMap::<&Path, HashSet<String>>::new();
         for path in added.filter(|path| path.exists() && !is_lock(path)) {
@@ -119,6 +138,10 @@ impl Home {
             |folder: &&Path| lower_name(folder).contains("cache") || folder.parent().is_some_and(holds_caches);
         below_root.filter(is_cache).last()
     }
+}
+
+fn paths_in(record: &[u8]) -> impl Iterator<Item = &Path> {
+    git::fields(record).map(|path| Path::new(OsStr::from_bytes(path)))
 }
 
 fn lower_name(path: &Path) -> String {
@@ -162,10 +185,12 @@ fn an_addition_makes_its_whole_cache_suspect_and_nothing_else() {
             fs::write(file, "").unwrap();
         }
     };
-    write(".cache/app/ab/old .cache/other/old .tool/settings .tool/v1.bin");
+    write(".cache/db .cache/app/ab/old .cache/other/old .tool/settings .tool/v1.bin");
     let before = home.list();
     write(".cache/app/cd/new .cache/ccache/new .tool/v2.bin .new/file .state/journal .board.lock results.log");
+    let later = before.time + std::time::Duration::from_secs(1);
+    File::open(real.join(".cache/db")).unwrap().set_modified(later).unwrap();
     home.record_additions(&before).unwrap();
-    let suspects = [".cache/app", ".new", ".tool/v1.bin", ".tool/v2.bin"];
+    let suspects = [".cache/app", ".cache/db", ".new", ".tool/v1.bin", ".tool/v2.bin"];
     assert_eq!(home.suspects(), suspects.map(|name| real.join(name)).into());
 }

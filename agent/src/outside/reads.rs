@@ -10,11 +10,13 @@ use std::time::Instant;
 
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use polysect_store::git::{self, git};
+use walkdir::{DirEntry, WalkDir};
 
 use crate::in_place::saved::are_same;
 
-/// Older kernels allow each user 8,192 watches. The deepest folders are left out first.
+/// Older kernels allow each user 8,192 watches. Half are for tracked folders, and the deepest are left out first.
 const MOST_FOLDERS: usize = 6_000;
+const DEEPEST_OUTPUT: usize = 3;
 const MOST_COMPARED: usize = 2_000;
 const MOST_REPORTED: usize = 16;
 /// An editor or a prompt may read these all the time, mostly through `git status`.
@@ -51,7 +53,7 @@ impl Reads {
             .collect();
         folders.push(Path::new(""));
         folders.sort_by_key(|folder| folder.components().count());
-        for folder in folders.into_iter().take(MOST_FOLDERS) {
+        for folder in folders.into_iter().take(MOST_FOLDERS / 2) {
             reads.add(folder.to_owned());
             reads.add(folder.join(BYTECODE));
         }
@@ -61,7 +63,9 @@ impl Reads {
     /// A folder that is missing, or one too many, is not watched.
     fn add(&mut self, folder: PathBuf) {
         let events = AddWatchFlags::IN_CLOSE_NOWRITE | AddWatchFlags::IN_CREATE;
-        if let Ok(watch) = self.inotify.add_watch(&self.root.join(&folder), events) {
+        if self.folders.len() < MOST_FOLDERS
+            && let Ok(watch) = self.inotify.add_watch(&self.root.join(&folder), events)
+        {
             self.folders.insert(watch, folder);
         }
     }
@@ -107,7 +111,31 @@ impl Reads {
         let names = names.map(str::to_owned).collect();
         // The comparison has read them too.
         self.take_events();
+        self.watch_outputs(checkout);
         names
+    }
+
+    /// The user may have today's build in a folder that steps build too.
+    fn watch_outputs(&mut self, checkout: &Path) {
+        let inside = |entry: &DirEntry| {
+            entry
+                .path()
+                .strip_prefix(checkout)
+                .expect("below the checkout")
+                .to_owned()
+        };
+        let is_in_both = |entry: &DirEntry| {
+            let is_hidden = entry.file_name().as_bytes().starts_with(b".");
+            entry.file_type().is_dir() && !is_hidden && self.root.join(inside(entry)).is_dir()
+        };
+        let walk = WalkDir::new(checkout)
+            .min_depth(1)
+            .max_depth(DEEPEST_OUTPUT)
+            .into_iter();
+        let folders = Vec::from_iter(walk.filter_entry(is_in_both).flatten().map(|entry| inside(&entry)));
+        for folder in folders {
+            self.add(folder);
+        }
     }
 }
 

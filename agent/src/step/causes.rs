@@ -12,6 +12,8 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 const FIRST_BYTES: u64 = 256;
 const NOT_EXECUTABLE: u32 = 126;
 const NOT_FOUND: u32 = 127;
+/// What shells and make say of a script whose interpreter is missing.
+const NOT_FOUND_WORDS: [&str; 2] = ["not found", "No such file"];
 
 /// Where the command ran.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,16 +22,33 @@ pub enum Machine {
     Rig,
 }
 
-/// For the scripts that `line` names. `root` has the files that it ran among.
-pub fn cannot_start(line: &str, root: &Path, status: u32, machine: Machine) -> Option<String> {
-    let words = shell_words::split(line).ok()?;
-    let mut scripts = words
-        .iter()
-        .filter(|word| machine == Machine::This || !word.starts_with('/'));
-    scripts.find_map(|name| {
-        let is_program = *name == words[0] || name.starts_with("./");
-        let trouble = trouble(&root.join(name), is_program.then_some(status), machine)?;
-        Some(format!("{name} {trouble}"))
+/// For the scripts that `line` names, or that its `output` says were not found. `root` has the files that it ran among.
+pub fn cannot_start(line: &str, output: &str, root: &Path, status: u32, machine: Machine) -> Option<String> {
+    let words = shell_words::split(line).unwrap_or_default();
+    let of_line = words.iter().map(|word| {
+        let is_program = *word == words[0] || word.starts_with("./");
+        (&**word, is_program.then_some(status))
+    });
+    let complaints = output
+        .lines()
+        .filter(|line| NOT_FOUND_WORDS.iter().any(|words| line.contains(words)));
+    let of_output = complaints.flat_map(|line| line.split(": ").map(|name| (name, Some(NOT_FOUND))));
+    // The line may go to a folder first.
+    let folders = Vec::from_iter(
+        [root.to_owned()]
+            .into_iter()
+            .chain(words.iter().map(|word| root.join(word))),
+    );
+
+    let mut scripts = of_line
+        .chain(of_output)
+        .filter(|(name, _)| machine == Machine::This || !name.starts_with('/'));
+    scripts.find_map(|(name, status)| {
+        let script = folders
+            .iter()
+            .map(|folder| folder.join(name))
+            .find(|script| script.is_file())?;
+        Some(format!("{name} {}", trouble(&script, status, machine)?))
     })
 }
 
@@ -118,13 +137,21 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let cause = |line: &str, text: &str, status| {
             std::fs::write(root.path().join("repro"), text).unwrap();
-            cannot_start(line, root.path(), status, Machine::This).unwrap_or_default()
+            cannot_start(
+                line,
+                "make: repro: No such file or directory",
+                root.path(),
+                status,
+                Machine::This,
+            )
+            .unwrap_or_default()
         };
         assert!(cause("./repro", "#!/usr/bin/env python3\r\n", 127).contains("CRLF"));
         assert!(cause("sh repro", "#!/bin/sh\r\n", 2).contains("CRLF"));
         assert!(cause("./repro", "#!/usr/bin/env no-such-shell\n", 127).contains("no-such-shell"));
         assert!(cause("./repro", "#!/bin/sh\n", 126).contains("chmod"));
-        assert_eq!(cause("python3 repro", "#!/usr/bin/env python3\r\n", 1), "");
+        assert!(cause("make", "#!/bin/sh\r\n", 2).contains("CRLF"));
+        assert_eq!(cause("python3 repro", "import shop\r\n", 1), "");
         assert_eq!(cause("./repro", "#!/bin/sh\n", 127), "");
     }
 

@@ -87,7 +87,8 @@ impl Step {
 
     pub(super) fn home(&self) -> Home {
         let (source, settings) = (&self.lease.source, &self.lease.settings);
-        let key = polysect_text::key([&source.key, &settings.setup, &settings.build, &settings.test]);
+        // What one setup has installed may be needed by a bisect that has none.
+        let key = polysect_text::key([&source.key, &settings.setup]);
         Home::of_user(&self.agent.config.state_dir, &key)
     }
 

@@ -258,7 +258,7 @@ fn record_causes(step: &mut Step, phase: Phase, line: &str, status: u32) {
     let removed = removed.first().filter(|_| phase == Phase::Test);
     let output = [&*outcome.output.first_error, &outcome.output.tail].join("\n");
     let found = [
-        causes::cannot_start(line, &checkout.root, status, Machine::This),
+        causes::cannot_start(line, &output, &checkout.root, status, Machine::This),
         causes::missing_neighbour(&output, checkout.seen_root()).filter(|_| matches!(checkout.owner, Owner::Us)),
         removed.map(|file| causes::removed_carried(file.strip_prefix(checkout.root_in_tree()).unwrap_or(file))),
     ];

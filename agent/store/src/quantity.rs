@@ -29,26 +29,42 @@ fn unit(word: &str) -> Option<f64> {
     time.flatten().or_else(size)
 }
 
+/// Reads `1:02.5` and `1:02:03`, in the unit of the last part.
+fn clock(text: &str) -> Option<f64> {
+    let (larger, last) = text.trim().rsplit_once(':')?;
+    Some(60.0 * number(larger).or_else(|| clock(larger))? + number(last)?)
+}
+
 /// The number that a pattern's `group` starts with, and its unit, which may lie in the text `after` the group.
 pub fn read(group: &str, after: &str) -> Option<(f64, Option<f64>)> {
-    static PARTS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[ \t]*(\p{L}+)((?: ?[0-9.]+\p{Ll}+)*)").expect("a valid pattern"));
-    let digits = match number(group) {
-        Some(_) => group,
-        None => &group[..group.find(char::is_alphabetic)?],
+    static PARTS: LazyLock<Regex> = LazyLock::new(|| {
+        let prefixed = r"(?<prefix>[kKMG])(?i:elem|ops?|it|req|hz|bits?|bps|flops)?\b";
+        let timed_or_sized = r"(?<unit>\p{L}+)(?<smaller>(?: ?[0-9.]+\p{Ll}+)*)";
+        Regex::new(&format!(r"^[ \t]*(?:{prefixed}|{timed_or_sized})")).expect("a valid pattern")
+    });
+    let digits = match (number(group), group.find(char::is_alphabetic)) {
+        (None, Some(letter)) => &group[..letter],
+        _ => group,
     };
-    let number = number(digits)?;
     let rest = [&group[digits.len()..], after].concat();
-    let Some((unit, parts)) = PARTS.captures(&rest).and_then(|parts| Some((unit(&parts[1])?, parts))) else {
+    let parts = PARTS.captures(&rest);
+    let part = |name| Some(parts.as_ref()?.name(name)?.as_str());
+    let named = part("unit").and_then(unit);
+    if let Some(number) = clock(digits) {
+        // In `01:02 min`, the unit is that of the first part.
+        return Some((number, Some(named.map_or(1.0, |unit| (unit / 60.0).max(1.0)))));
+    }
+    let number = number(digits)?;
+    // It is a part of the number, since 998 is followed by 1.00k.
+    if let Some(factor) = part("prefix").and_then(unit) {
+        return Some((number * factor, None));
+    }
+    let Some(unit) = named else {
         return (digits == group).then_some((number, None));
     };
-    // Such a letter is a part of the number, since 998 is followed by 1.00k.
-    if matches!(&parts[1], "k" | "K" | "M" | "G") {
-        return Some((number * unit, None));
-    }
     // As in `1m2.5s`.
-    let smaller = duration(&parts[2]).filter(|&smaller| smaller < unit);
-    Some((number + smaller.unwrap_or(0.0) / unit, Some(unit)))
+    let smaller = part("smaller").and_then(duration).filter(|&smaller| smaller < unit);
+    Some(smaller.map_or((number, Some(unit)), |smaller| (number * unit + smaller, Some(1.0))))
 }
 
 #[cfg(test)]
@@ -76,7 +92,11 @@ mod tests {
             ("990", " ms per frame", 990.0, Some(1e-3)),
             ("1.02 s", "", 1.02, Some(1.0)),
             ("4", "μs", 4.0, Some(1e-6)),
-            ("1", "m30s", 1.5, Some(60.0)),
+            ("1", "m30s", 90.0, Some(1.0)),
+            ("1:01.50", "elapsed", 61.5, Some(1.0)),
+            ("01:30", " h", 90.0, Some(60.0)),
+            ("990", " Kelem/s", 990e3, None),
+            ("3", " keys", 3.0, None),
             ("1.5", " GiB/s", 1.5, Some(f64::from(1 << 30))),
             ("1.2", "M ops", 1.2e6, None),
             ("12", " frames", 12.0, None),

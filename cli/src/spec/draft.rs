@@ -32,6 +32,8 @@ pub struct Draft {
     pub blobs: Blobs,
     /// The text of the commands, and of the scripts that they name.
     pub scripts: String,
+    /// The same, with the scripts that are not carried.
+    pub all_scripts: String,
     pub model_key: String,
 }
 
@@ -82,16 +84,17 @@ impl Draft {
         steps.picks = fixes::picked_commits(&spec.fixes);
         let scripts = carry::fill_in(steps, inputs, &ends.bad, &blobs)?;
 
-        steps.watched = own_checkout::to_watch(inputs, &scripts).filter(|_| !fleet);
+        let all_scripts = scripts.clone() + &carry::uncarried::text(repo, steps);
+        steps.watched = own_checkout::to_watch(inputs, steps, &scripts).filter(|_| !fleet);
         if !fleet {
             steps.environment = environment::digest();
         }
 
         if options.in_place == Some(true) {
-            in_place::fill_in(&mut spec, inputs, &scripts, state_dir, &blobs)?;
+            in_place::fill_in(&mut spec, inputs, &all_scripts, state_dir, &blobs)?;
         }
         (spec.good, spec.bad) = (ends.good, ends.bad);
-        spec.lacks = lacks::list(repo, spec.steps(), &scripts);
+        spec.lacks = lacks::list(repo, spec.steps(), &all_scripts);
         source::fill_in(&mut spec, repo, &mirror, &blobs)?;
         spec.webhook = webhook(options)?;
         let model_key = add_advice(&mut spec, inputs, &replay)?;
@@ -104,6 +107,7 @@ impl Draft {
             mirror,
             blobs,
             scripts,
+            all_scripts,
             model_key,
         })
     }

@@ -26,7 +26,7 @@ pub async fn hand_over(draft: &mut Draft, repo: &Repo, session: &Session) -> Res
 /// Rewrites the spec's source for agents, which cannot borrow from the user's repository.
 fn describe_source(draft: &mut Draft, repo: &Repo) -> Result<()> {
     let mut needs = needs(&draft.spec, &draft.scripts);
-    let stashes = refs::stashes_used(repo, &draft.scripts);
+    let stashes = refs::stashes_used(repo, &draft.all_scripts);
     if !stashes.is_empty() {
         say!(
             "A command reads your stash, so the fleet gets the newest {} of its entries",

@@ -8,6 +8,7 @@ use polysect_client::error::usage;
 use polysect_proto::overlay::Kind;
 use polysect_proto::{Fix, Overlay, Revisions, Spec};
 use polysect_store::blobs::Blobs;
+use regex::Regex;
 
 use crate::inputs::Inputs;
 
@@ -27,6 +28,12 @@ fn warn_of_servers(scripts: &str) {
     }
 }
 
+/// In the user's checkout that call would fail, and pass for the test's result. In our own, the agent notices it.
+fn marks_with_git(scripts: &str) -> bool {
+    let call = Regex::new(r"(?m)^(?:[^#\n]*(?:[;&|(){]|\b(?:then|else|do)))?[ \t]*git +bisect +skip\b");
+    call.expect("a valid pattern").is_match(scripts)
+}
+
 pub fn fill_in(spec: &mut Spec, inputs: &Inputs, scripts: &str, state_dir: &Path, blobs: &Blobs) -> Result<()> {
     let refuse = |why: &dyn std::fmt::Display| usage(format!("--in-place: {why}"));
     let Some(root) = &inputs.repo.root else {
@@ -44,6 +51,11 @@ pub fn fill_in(spec: &mut Spec, inputs: &Inputs, scripts: &str, state_dir: &Path
 
     let in_copies = inputs.options.jobs.is_some_and(|jobs| jobs > 1);
     if !in_copies {
+        if marks_with_git(scripts) {
+            return Err(refuse(
+                &"a script calls `git bisect skip` itself; make it exit with 125 instead",
+            ));
+        }
         in_place::untracked_files(&checkout).map_err(|why| refuse(&why))?;
     } else if let Err(why) = in_place::check_namespaces(root) {
         return Err(refuse(&format!(

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use polysect_proto::Watched;
+use polysect_proto::{Steps, Watched};
 use polysect_text::safe;
 
+use super::carry::small_text;
 use crate::inputs::Inputs;
 
 /// Warns of each way that shows beforehand, and returns what the agent is to watch for the others.
 /// `scripts` is the text of the commands, and of the scripts that they name.
-pub fn to_watch(inputs: &Inputs, scripts: &str) -> Option<Watched> {
+pub fn to_watch(inputs: &Inputs, steps: &Steps, scripts: &str) -> Option<Watched> {
     let root = inputs
         .repo
         .root
@@ -23,7 +24,7 @@ pub fn to_watch(inputs: &Inputs, scripts: &str) -> Option<Watched> {
         warn(path, "use a relative path");
     }
 
-    let mut expanded = scripts.to_owned();
+    let mut expanded = [&*steps.setup, &steps.build, &steps.test].join("\n");
     for (name, value) in variables_into(root) {
         let uses = [format!("${{{name}}}"), format!("${name}")];
         if name.ends_with("PATH") || uses.iter().any(|form| scripts.contains(form)) {
@@ -31,11 +32,18 @@ pub fn to_watch(inputs: &Inputs, scripts: &str) -> Option<Watched> {
         }
         expanded = uses.iter().fold(expanded, |text, form| text.replace(form, &value));
     }
-    let expanded = expanded.replace("\"/", "/");
-    let named = paths_inside(&expanded, root).filter_map(|path| Path::new(path).strip_prefix(root).ok()?.to_str());
+    // A script that a command starts with is meant to be today's. Any other file may be the code under test.
+    let starts = expanded.lines().flat_map(|line| {
+        let words = shell_words::split(line).unwrap_or_default().into_iter();
+        words
+            .filter(|word| !word.contains('=') && !word.starts_with('-'))
+            .take(2)
+    });
+    let harnesses = starts.filter(|word| small_text(word.as_ref()).is_some());
+    let named = harnesses.filter_map(|path| Some(Path::new(&path).strip_prefix(root).ok()?.to_str()?.to_owned()));
     Some(Watched {
         root: root.to_string_lossy().into_owned(),
-        named: named.map(str::to_owned).collect(),
+        named: named.collect(),
     })
 }
 

@@ -132,8 +132,8 @@ impl Terms {
     }
 }
 
-/// What a mail, a shell or a tracker puts before a line: quote marks, bullets, a prompt, or tags.
-const MARGIN: &str = r"^(?:[^\p{L}\p{N}#]|\p{Lu}{1,3}>|<[^>]*>|\{[\w:=]+\}|\[code\]|\S+@\S+\$)*";
+/// What a mail, a shell or a tracker puts before a line: quote marks, bullets, a prompt, tags or a time.
+const MARGIN: &str = r"^(?:[^\p{L}\p{N}#]|\p{Lu}{1,3}>|<[^>]*>|\{[\w:=]+\}|\[code\]|\S+@\S+\$|[0-9][0-9:.TZ-]*[\s\]])*";
 static COMMAND: LazyLock<Regex> = LazyLock::new(|| after_margin(r"git[ -]bisect\s+((?:'[^']*'|[^`<{\[#])*)"));
 /// Such as `# bad: [4f2a9c1] Subject`. Markdown takes the `#` for a heading, and does not show it.
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| after_margin(r"(#\s*[\w-]+|good|bad|skip): \[([0-9a-f]+)\]"));
@@ -257,7 +257,7 @@ fn a_pasted_log_is_read_from_its_commands_or_else_its_comments() {
         "<pre>$ git bisect log\ngit&nbsp;bisect start &#39;aa&#39; &#39;bb&#39;\n&gt; git bisect good cc</pre>",
         "{code}git bisect start aa bb\n# good: [cc] A long\nsubject\n* `git bisect good`\ncc\n{code}",
         "    # slow: [aa] x\n    # fast: [bb] y\n    # fast: [cc] z\n    # first slow commit: [dd] w",
-        "good: [bb] y\nbad: [aa] x\ngood: [cc] z\nFixes: [dd]",
+        "1. good: [bb] y\n2026-01-02T03:04:05Z # bad: [aa] x\ngood: [cc] z\nFixes: [dd]",
     ] {
         let replay = parse(log, &|word| word == "src").unwrap();
         assert_eq!(replay.ends(false), (Some("aa".into()), vec!["bb".into()]), "{log}");

@@ -162,7 +162,13 @@ impl<'a> RigStep<'a> {
         if let Watched::Ended(status) = &watched
             && let Some(Status { code: code @ 1.., .. }) = Status::parse(status)
         {
-            let cause = causes::cannot_start(line, &self.staged_root(), code as u32, Machine::Rig);
+            let cause = causes::cannot_start(
+                line,
+                &self.step.outcome.output.tail,
+                &self.staged_root(),
+                code as u32,
+                Machine::Rig,
+            );
             self.step.outcome.causes.extend(cause);
         }
         match watched {

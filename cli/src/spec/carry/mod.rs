@@ -3,6 +3,7 @@
 mod gather;
 mod pack;
 mod script;
+pub mod uncarried;
 
 pub use pack::fill_in;
 pub use script::small_text;

@@ -211,7 +211,7 @@ impl Grounds<'_> {
                 State::Found {
                     culprit,
                     confidence,
-                    verified: verified && own_checkout::file_in_use(self.case).is_none(),
+                    verified: verified && own_checkout::file_in_use(self.case, Some(culprit)).is_none(),
                 },
             ),
             Ambiguous {

@@ -143,7 +143,11 @@ fn of_surroundings(bisect: &Bisect) -> Vec<Note> {
     let mut hidden = case.ended_steps().map(|seen| &seen.outcome.hidden_in_home);
     notes.extend(hidden.find(|path| !path.is_empty()).cloned().map(Note::HomeHidden));
     if !bisect.is_running() {
-        notes.extend(own_checkout::file_in_use(case).map(|file| Note::OwnCheckoutRead(file.to_owned())));
+        let culprit = match *bisect.state() {
+            State::Found { culprit, .. } => Some(culprit),
+            _ => None,
+        };
+        notes.extend(own_checkout::file_in_use(case, culprit).map(|file| Note::OwnCheckoutRead(file.to_owned())));
     }
     notes
 }

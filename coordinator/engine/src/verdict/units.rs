@@ -18,7 +18,7 @@ impl Units {
         let number = reading.number?;
         match self.first.zip(reading.unit) {
             // Rounding keeps 1.02 s from becoming 1020.0000000000001 ms.
-            Some((first, unit)) if first != unit => format!("{:.12e}", number * unit / first).parse().ok(),
+            Some((first, unit)) if first != unit => format!("{:.6e}", number * unit / first).parse().ok(),
             _ => Some(number),
         }
     }

@@ -47,11 +47,11 @@ impl Note {
                 so only clean builds count; the build may lack a dependency, or a cache may be stale"
                 .to_owned(),
             Self::HomeHidden(path) => format!(
-                "steps add files to the home folder, such as {path}. Those may be a cache of another commit's code, \
-                 so the answer is checked with a $HOME that lacks them"
+                "{path} changed while steps ran. In case that is a cache of another commit's code, the answer is \
+                 checked with a $HOME that lacks such files"
             ),
             Self::OwnCheckoutRead(file) => format!(
-                "while most steps ran, {file} was read in your own checkout, which stays at today's commit. A search \
+                "while steps ran, {file} was read in your own checkout, which stays at today's commit. A search \
                  path such as PYTHONPATH, or an editable install, may lead there, so the results cannot be trusted. \
                  Resume with --in-place, or --carry what should stay as it is today"
             ),

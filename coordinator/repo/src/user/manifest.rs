@@ -109,7 +109,8 @@ fn hash(line: &str) -> &str {
 
 fn named_in_scripts(repo: &Repo, refs: &[Ref], scripts: &str) -> Vec<String> {
     let is_separator = |c: char| !c.is_alphanumeric() && !"-_./".contains(c);
-    let words: HashSet<&str> = scripts.split(is_separator).collect();
+    let mut words: HashSet<&str> = scripts.split(is_separator).collect();
+    words.extend(scripts.contains("git notes").then_some("refs/notes/commits"));
     let by_name = refs
         .iter()
         .filter(|each| words.contains(each.short_name()) || words.contains(&*each.name))

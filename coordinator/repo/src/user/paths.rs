@@ -7,6 +7,9 @@ use polysect_store::git::{Git, git};
 
 use super::repo::Repo;
 
+/// Each costs a run of git.
+const MOST_UNSEEN: usize = 50;
+
 /// Whether a path from the root is in the commit, or in the index of the work tree or of one of its submodules.
 pub fn is_tracked(repo: &Repo, commit: &str, path: &Path) -> bool {
     if !files::is_plain(path) {
@@ -37,7 +40,25 @@ pub fn edited(repo: &Repo) -> Vec<PathBuf> {
     let status = repo.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"]);
     let listing = status.text().unwrap_or_default();
     let paths = listing.split_terminator('\0').filter_map(|entry| entry.get(3..));
-    paths.map(PathBuf::from).collect()
+    paths.map(PathBuf::from).chain(edited_unseen(repo)).collect()
+}
+
+/// `git status` does not look at files that are marked `skip-worktree` or `assume-unchanged`.
+fn edited_unseen(repo: &Repo) -> Vec<PathBuf> {
+    let index = repo.git(["ls-files", "-v", "--stage", "-z"]).text().unwrap_or_default();
+    let marked = index.split_terminator('\0').filter(|entry| !entry.starts_with("H "));
+    let present = marked
+        .filter_map(|entry| entry.split_once('\t'))
+        .filter(|(_, path)| repo.top().join(path).is_file());
+    let differs = |(entry, path): &(&str, &str)| {
+        let hash = repo.git(["hash-object", "--", path]).text();
+        hash.is_ok_and(|hash| !entry.contains(&hash))
+    };
+    present
+        .take(MOST_UNSEEN)
+        .filter(differs)
+        .map(|(_, path)| path.into())
+        .collect()
 }
 
 /// The untracked files, ignored or not. A folder with no tracked file stands for all that is in it.
