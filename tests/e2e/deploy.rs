@@ -15,6 +15,7 @@ fn the_units_are_sound_and_confined() {
     for (unit, exposure) in [("polysect-coordinator.service", 15), ("polysect-agent.service", 55)] {
         // The program must exist, and is not installed.
         let text = read(format!("{DEPLOY}/systemd/{unit}"));
+        assert!(!text.contains("%d"), "that needs systemd 251");
         let path = lab.write(
             unit,
             text.replace("ExecStart=polysect ", &format!("ExecStart={BINARY} ")),

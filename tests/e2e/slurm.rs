@@ -180,3 +180,28 @@ fn slurm_launches_agents_and_a_cancelled_job_is_no_verdict() {
     script("alive").exits(1);
     script("cancel").exits(0);
 }
+
+#[test]
+fn the_scripts_follow_slurms_variables_to_another_controller_and_cluster() {
+    let lab = Lab::new();
+    lab.write("bin/sbatch", "#!/bin/sh\necho \"$SLURM_CONF_SERVER $SLURM_CLUSTERS\"\n");
+    lab.write("bin/squeue", "#!/bin/sh\nprintf \"CLUSTER: $SLURM_CLUSTERS\\n$JOBS\"\n");
+    let call = |variables: &str, script: &str| {
+        let agent = "POLYSECT_NAME=a POLYSECT_COORDINATOR=hub:1 POLYSECT_SLOTS=1 POLYSECT_IDLE_EXIT=1m";
+        let token = format!(
+            "POLYSECT_PREEMPTIBLE=true POLYSECT_TOKEN_FILE={}",
+            lab.write("token", "x")
+        );
+        let site = format!(
+            "PATH={}:$PATH SLURM_CONF_SERVER=head SLURM_CLUSTERS=gpus",
+            lab.at("bin")
+        );
+        lab.spawn(&format!(
+            "{agent} {token} {site} {variables} {DEPLOY}/slurm/{script}.sh"
+        ))
+        .wait()
+    };
+    call("", "launch").exits(0).says("head gpus");
+    call("JOBS=17", "alive").exits(0);
+    call("JOBS=", "alive").exits(1);
+}

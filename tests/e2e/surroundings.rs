@@ -189,7 +189,7 @@ fn outputs_that_only_root_can_remove_end_neither_a_bisect_nor_gc() {
         ))
         .wait()
     };
-    let build = "--build '[ -d out ] || { mkdir -p out/objects && chown -R 0:0 out; }'";
+    let build = "--build '[ -d out ] || { mkdir -p out/objects && touch out/objects/a && chown -R 0:0 out; }'";
     let ended = call(&format!("run --json --good good {build} {}", lab.test(JUDGE)));
     ended.says("removed only by root").found(&history[5]);
     call("gc").exits(0).says("could not be removed");

@@ -113,11 +113,10 @@ impl Home {
         let mut suspects = BTreeSet::new();
         let mut shapes = BTreeMap::<&Path, HashSet<String>>::new();
         for path in added.filter(|path| path.exists() && !is_lock(path)) {
-            suspects.insert(self.cache_holding(path).unwrap_or(path).to_owned());
-            shapes
-                .entry(path.parent().unwrap_or(path))
-                .or_default()
-                .insert(shape(path));
+            match (self.cache_holding(path), path.parent()) {
+                (None, Some(folder)) => shapes.entry(folder).or_default().insert(shape(path)),
+                (cache, _) => suspects.insert(cache.unwrap_or(path).to_owned()),
+            };
         }
         for (folder, shapes) in shapes {
             let entries = self.entries(folder).map(|entry| entry.path());

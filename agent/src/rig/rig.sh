@@ -41,10 +41,10 @@ sweep() {
         done
 }
 
+# Leaves out the process $own, which asks, and whose children would never end.
 descendants() {
     grep -ls "^PPid:[[:space:]]*$1\$" /proc/[0-9]*/status | cut -d/ -f3 | while read -r child; do
-        echo "$child"
-        descendants "$child"
+        [ "$child" = "$own" ] || { echo "$child" && descendants "$child"; }
     done
 }
 
@@ -56,7 +56,7 @@ end_command() {
     fi
     read -r own _ </proc/self/stat
     for process in $(descendants $$); do
-        [ "$process" = "$own" ] || kill -9 "$process"
+        kill -9 "$process"
     done
 }
 

@@ -107,7 +107,7 @@ pub fn missing_neighbour(output: &str, root: &Path) -> Option<String> {
     })?;
     let neighbour = neighbour.display();
     Some(format!(
-        "the output names {neighbour}, which is outside the checkout. If it lies beside yours, add `--carry {neighbour}`"
+        "the output names {neighbour}, outside the checkout. If that lies beside yours, add `--carry {neighbour}`"
     ))
 }
 

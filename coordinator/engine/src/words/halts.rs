@@ -107,7 +107,7 @@ impl Halted {
             ),
             Halt::StaleBuild => format!(
                 "{commit} always passes or always fails, depending on what was built before it. The build may lack \
-                 a dependency, or a cache may be stale. Resume with `--in-place=no`, or with a --build that cleans first"
+                 a dependency, or a cache may be stale. Resume with `--in-place=no`, or clean in --build"
             ),
             Halt::CommitMissing => format!(
                 "{commit} is no longer in the repository; it may have been pruned after a rebase. \
