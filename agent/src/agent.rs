@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use crate::checkout::reuse::Reusable;
 use crate::config::Config;
 use crate::lease::Lease;
-use crate::outside::Reads;
+use crate::outside::{Home, Reads, Writes};
 use crate::rig::{self, Rig};
 use crate::transfer::Transfers;
 
@@ -17,6 +17,7 @@ pub struct Agent {
     rigs: Vec<Rig>,
     /// Only a local agent watches, and it serves one checkout. None if the system allows no watch.
     reads: OnceLock<Option<Mutex<Reads>>>,
+    writes: OnceLock<Option<Mutex<Writes>>>,
 }
 
 impl Agent {
@@ -29,7 +30,22 @@ impl Agent {
             reusable: Reusable::default(),
             rigs,
             reads: OnceLock::new(),
+            writes: OnceLock::new(),
         })
+    }
+
+    /// None if the system allows no watch.
+    pub fn with_writes<T>(&self, work: impl FnOnce(&mut Writes) -> T) -> Option<T> {
+        let writes = self.writes.get_or_init(|| {
+            let warn = |error: &io::Error| tracing::warn!("caches in the home folder will go unnoticed: {error}");
+            Writes::watch(Home::of_user(&self.config.state_dir))
+                .inspect_err(warn)
+                .ok()
+                .map(Mutex::new)
+        });
+        Some(work(
+            &mut writes.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner),
+        ))
     }
 
     /// None unless the user's checkout is watched. `work` also gets the files there that may be read.

@@ -15,7 +15,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::in_place::saved::are_same;
 
 /// Older kernels allow each user 8,192 watches. Half are for tracked folders, and the deepest are left out first.
-const MOST_FOLDERS: usize = 6_000;
+const MOST_FOLDERS: usize = 5_000;
 const DEEPEST_OUTPUT: usize = 3;
 const MOST_COMPARED: usize = 2_000;
 const MOST_REPORTED: usize = 16;

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use polysect_store::files;
 use walkdir::WalkDir;
 
-use super::additions::{Home, is_document, is_lock};
+use super::additions::Additions;
+use super::home::{is_document, is_lock};
 
 /// Locks lie near the top of a tool's folder.
 const DEEPEST_LOCK: usize = 2;
@@ -23,11 +24,11 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn new(home: &'a Home, folder: &'a Path) -> Self {
+    pub fn new(additions: &'a Additions, folder: &'a Path) -> Self {
         Self {
-            roots: &home.roots,
+            roots: &additions.home.roots,
             folder,
-            hidden: home.suspects(),
+            hidden: additions.suspects(),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::checkout::Owner;
 use crate::in_place::mount::Mount;
 use crate::lease::Lease;
 use crate::outcome::{Outcome, Phase};
-use crate::outside::{Home, View};
+use crate::outside::{Additions, Home, View};
 use crate::process::{Ending, Limit, ShellCommand};
 use crate::stop::Stop;
 
@@ -85,11 +85,11 @@ impl Step {
         variables
     }
 
-    pub(super) fn home(&self) -> Home {
+    pub(super) fn additions(&self) -> Additions {
         let (source, settings) = (&self.lease.source, &self.lease.settings);
         // What one setup has installed may be needed by a bisect that has none.
         let key = polysect_text::key([&source.key, &settings.setup]);
-        Home::of_user(&self.agent.config.state_dir, &key)
+        Additions::new(Home::of_user(&self.agent.config.state_dir), &key)
     }
 
     /// Opens the log for a command of this phase.
@@ -136,7 +136,7 @@ impl Step {
             .map(Checkout::home_view)
             .filter(|view| view.exists())
         {
-            variables.extend(View::new(&self.home(), &view).enter()?);
+            variables.extend(View::new(&self.additions(), &view).enter()?);
         }
         let mount = self.checkout.as_ref().and_then(Checkout::mount);
         let wrapper = mount.as_ref().map(Mount::prepare).transpose()?;

@@ -7,19 +7,19 @@ use std::time::Instant;
 use polysect_store::blocking;
 
 use super::context::Step;
-use crate::outside::{Listing, View};
+use crate::outside::View;
 
-/// How things were when the step began.
+/// When the step began, by each watch that there is.
 pub struct Before {
-    home: Listing,
-    time: Option<Instant>,
+    writes: Option<Instant>,
+    reads: Option<Instant>,
 }
 
 pub async fn before(step: &Step) -> Before {
-    let (agent, lease, home) = (step.agent.clone(), step.lease.clone(), step.home());
+    let (agent, lease) = (step.agent.clone(), step.lease.clone());
     blocking(move || Before {
-        home: home.list(),
-        time: agent.with_reads(&lease, |reads, _| reads.catch_up()),
+        writes: agent.with_writes(|writes| writes.catch_up()),
+        reads: agent.with_reads(&lease, |reads, _| reads.catch_up()),
     })
     .await
 }
@@ -30,25 +30,28 @@ pub async fn renew_home(step: &Step, view: PathBuf) -> io::Result<()> {
         None => step.lease.clean,
         Some(distance) => distance > 0 && step.lease.after.is_some() && step.lease.in_place().is_some(),
     };
-    let home = step.home();
+    let additions = step.additions();
     if is_fresh {
-        blocking(move || View::new(&home, &view).renew()).await?;
+        blocking(move || View::new(&additions, &view).renew()).await?;
     }
     Ok(())
 }
 
 pub async fn after(step: &mut Step, before: Before) -> io::Result<()> {
-    let (agent, lease, home) = (step.agent.clone(), step.lease.clone(), step.home());
+    let (agent, lease, additions) = (step.agent.clone(), step.lease.clone(), step.additions());
     let Some(checkout) = &mut step.checkout else {
         return Ok(());
     };
     let (root, view) = (checkout.root.clone(), checkout.home_view());
     let (hidden, read) = blocking(move || {
-        home.record_additions(&before.home)?;
-        let view = View::new(&home, &view);
+        let written = before
+            .writes
+            .and_then(|start| agent.with_writes(|writes| writes.since(start)));
+        additions.record(&written.unwrap_or_default())?;
+        let view = View::new(&additions, &view);
         view.leave()?;
         let unlike = |start| agent.with_reads(&lease, |reads, named| reads.unlike(&root, start, named));
-        io::Result::Ok((view.first_hidden().cloned(), before.time.and_then(unlike)))
+        io::Result::Ok((view.first_hidden().cloned(), before.reads.and_then(unlike)))
     })
     .await?;
     step.outcome.read_elsewhere = read.unwrap_or_default();

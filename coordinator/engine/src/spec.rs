@@ -56,6 +56,18 @@ impl Spec {
         }
     }
 
+    /// Whether the two differ at most in advice, in notes, and in what only agents and clients read.
+    /// A later client adds such things to a spec that the user has not changed.
+    pub fn asks_the_same(&self, other: &Self) -> bool {
+        let question = |spec: &Self| Self {
+            replayed: Vec::new(),
+            lacks: Vec::new(),
+            encoded: Arc::default(),
+            ..spec.clone()
+        };
+        question(self) == question(other)
+    }
+
     /// The range, as arguments of `git rev-list`.
     pub fn rev_list(&self) -> Vec<String> {
         let (newer, older) = self.ends();
@@ -306,4 +318,16 @@ pub struct Model {
     pub max_requests: u32,
     pub max_tokens: u64,
     pub timeout_ms: u64,
+}
+
+#[test]
+fn a_spec_with_more_for_its_agents_asks_the_same_and_one_with_another_test_does_not() {
+    let mut later = Spec {
+        encoded: [1].into(),
+        lacks: vec!["a note".to_owned()],
+        ..Spec::default()
+    };
+    assert!(later.asks_the_same(&Spec::default()));
+    later.steps.test = "true".to_owned();
+    assert!(!later.asks_the_same(&Spec::default()));
 }

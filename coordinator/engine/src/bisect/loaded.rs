@@ -130,6 +130,7 @@ impl Bisect {
                 self.roster.add(lease.worker());
             }
             Event::Announced(_) | Event::Delivered(_) => {}
+            Event::Spec(spec) if spec.asks_the_same(&self.ledger.spec) => self.outdated = true,
             Event::Answer(_) | Event::Spec(_) | Event::Cancelled => (self.earlier, self.outdated) = (None, true),
             _ => self.outdated = true,
         }
