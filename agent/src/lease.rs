@@ -33,6 +33,8 @@ pub struct Lease {
     pub may_reuse_build: bool,
     /// The build that this one must be made over.
     pub after: Option<Box<Lease>>,
+    /// The tests of the suite that are wanted. Empty means all.
+    pub tests: Vec<String>,
 }
 
 /// The user's checkout, to build in.
@@ -100,6 +102,8 @@ pub struct Settings {
     pub patterns: Vec<String>,
     /// The name of the test's picture in `BISECT_OUT`, if it writes one.
     pub picture: Option<&'static str>,
+    /// Where the test writes its reports, or empty.
+    pub results: String,
     /// The digest of the user's environment variables.
     pub environment: String,
     /// The names of variables that no command may see.

@@ -40,6 +40,8 @@ pub struct Outcome {
     pub read_elsewhere: Vec<String>,
     /// One of the paths in the home folder that the step did not see, or empty.
     pub hidden_in_home: String,
+    /// The suite's report as it is sent, or why there is none.
+    pub report: Option<Result<Vec<u8>, String>>,
 }
 
 /// The build that a checkout held before another commit was built over it.

@@ -96,6 +96,13 @@ pub struct Options {
     /// The test writes this picture; it is judged against those of the two ends
     #[arg(long, value_name = "PATH", help_heading = "Verdicts")]
     pub compare_image: Option<String>,
+    /// The test writes a report here, as .xml (JUnit), .tap or .csv (deqp-runner), or a folder of them; each failing
+    /// test gets its own culprit
+    #[arg(long, value_name = "PATH", help_heading = "Verdicts")]
+    pub results: Option<String>,
+    /// Go on after the first cause: with it reverted, or at the number's next shift
+    #[arg(long, help_heading = "Verdicts", switch())]
+    pub all: Option<bool>,
     /// Give an exit status another meaning (repeats)
     #[arg(long, value_name = "CODE=good|bad|skip|halt", help_heading = "Verdicts")]
     #[serde(deserialize_with = "list")]
@@ -156,10 +163,10 @@ pub struct Options {
     #[arg(long, value_name = "TIME", help_heading = "Overnight")]
     #[serde(deserialize_with = "time_text")]
     pub max_time: Option<String>,
-    /// Run at each halt and at the end, with the result object on stdin
+    /// Run at each halt, at each of several culprits and at the end, with the result object on stdin
     #[arg(long, value_name = "LINE", help_heading = "Overnight")]
     pub notify: Option<String>,
-    /// Post the result object here at each halt and at the end
+    /// Post the result object here, whenever --notify would run
     #[arg(long, value_name = "URL", help_heading = "Overnight")]
     pub webhook: Option<String>,
     /// Leave the bisect to the fleet, and return at once

@@ -74,7 +74,7 @@ pub fn serve_local(config: &Config, socket: &Path, publish: bool) -> Result<()> 
         .add_service(BisectsServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT))
         .add_service(AdminServer::new(admin))
         .add_service(LearningServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT))
-        .add_service(FleetServer::new(service));
+        .add_service(FleetServer::new(service).max_decoding_message_size(MESSAGE_LIMIT));
     tokio::spawn(router.serve_with_incoming(incoming));
     Ok(())
 }
@@ -189,6 +189,7 @@ fn fleet_routes(service: Service, tokens: &Tokens) -> Result<Routes> {
     };
     let bisects = BisectsServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let learning = LearningServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT);
+    let fleet = FleetServer::new(service.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let admin = Admin {
         owner: service.owner.clone(),
         tokens: Some(tokens.clone()),
@@ -198,7 +199,7 @@ fn fleet_routes(service: Service, tokens: &Tokens) -> Result<Routes> {
         .add_service(InterceptedService::new(bisects, tokens.guard(Role::Admin)))
         .add_service(InterceptedService::new(learning, tokens.guard(Role::Admin)))
         .add_service(AdminServer::with_interceptor(admin, tokens.guard(Role::Admin)))
-        .add_service(FleetServer::with_interceptor(service, tokens.guard(Role::Agent))))
+        .add_service(InterceptedService::new(fleet, tokens.guard(Role::Agent))))
 }
 
 /// Waits for the pools' commands, and for `--notify`. A webhook is posted again after a restart, so it can wait.

@@ -121,6 +121,13 @@ impl Status {
     }
 }
 
+impl Cause {
+    pub fn commit(&self) -> &Commit {
+        static NONE: std::sync::LazyLock<Commit> = std::sync::LazyLock::new(Commit::default);
+        self.commit.as_ref().unwrap_or(&NONE)
+    }
+}
+
 impl crate::Repair {
     /// Its name. An earlier coordinator gives none.
     pub fn title(&self) -> String {

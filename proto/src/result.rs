@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::generated::{Probe, State, Status, Verdict};
+use crate::generated::{Cause, MetricStep, Probe, State, Status, Verdict};
 use crate::messages::short;
 
 impl Probe {
@@ -31,6 +31,9 @@ impl Status {
             if probe.prebuilt {
                 object["prebuilt"] = true.into();
             }
+            if let Some(tests) = probe.tests {
+                object["tests"] = json!({"passed": tests.passed, "failed": tests.failed, "missing": tests.missing});
+            }
             if !probe.error.is_empty() {
                 object["error"] = probe.error.as_str().into();
             }
@@ -41,6 +44,8 @@ impl Status {
             "id": self.id,
             "state": self.state().word(),
             "culprit": self.culprit.as_ref().map(|commit| spec.name_of(&commit.hash)),
+            "culprits": self.culprits_json(),
+            "unexplained": self.unexplained_json(),
             "lead": self.lead.as_ref().map(|lead| spec.name_of(&lead.hash)),
             "candidates": self.candidates.iter().map(|candidate| spec.name_of(&candidate.hash)).collect::<Vec<_>>(),
             "confidence": self.confidence,
@@ -66,13 +71,7 @@ impl Status {
             "chances": self.candidates.iter().map(|candidate| candidate.chance).collect::<Vec<_>>(),
             "waiting": text(&self.waiting),
             "flaky": self.flaky.map(|rates| json!({"when_bad": rates.when_bad, "when_good": rates.when_good})),
-            "step": self.step.map(|step| json!({
-                "before": step.before,
-                "after": step.after,
-                "interval": [step.low, step.high],
-                "explains": step.explains,
-                "one_of_several": step.one_of_several,
-            })),
+            "step": self.step.map(step_json),
             "revert": self.revert.as_ref().map(|revert| &revert.result),
             "model": self.model.as_ref().map(|model| json!({
                 "name": self.spec().model.as_ref().map(|model| &model.name),
@@ -92,16 +91,71 @@ impl Status {
         })
     }
 
+    /// A bisect that seeks one culprit lists that one.
+    fn culprits_json(&self) -> Vec<Value> {
+        let only = self.culprit.iter().filter(|_| self.culprits.is_empty());
+        let only: Vec<Cause> = only
+            .map(|commit| Cause {
+                commit: Some(commit.clone()),
+                confidence: self.confidence,
+                verified: self.verified,
+                step: self.step,
+                ..Cause::default()
+            })
+            .collect();
+        let cause = |cause: &Cause| {
+            json!({
+                "commit": self.spec().name_of(&cause.commit().hash),
+                "tests": cause.tests,
+                "confidence": cause.confidence,
+                "verified": cause.verified,
+                "reverted": cause.reverted,
+                "step": cause.step.map(step_json),
+            })
+        };
+        self.culprits.iter().chain(&only).map(cause).collect()
+    }
+
+    fn unexplained_json(&self) -> Vec<Value> {
+        let mut list = Vec::new();
+        for group in &self.unexplained {
+            let message = self.spec().with_versions(&group.message);
+            let entry = |test| json!({"test": test, "reason": group.reason, "message": message});
+            list.extend(group.tests.iter().map(entry));
+        }
+        list
+    }
+
     /// Where the bisect stands, in one line.
     pub fn headline(&self) -> String {
         let headline = match (self.state(), &self.culprit, &self.halt) {
+            (_, Some(culprit), _) if self.culprits.len() > 1 => format!(
+                "found {} culprits; the first is {} {}",
+                self.culprits.len(),
+                short(&culprit.hash),
+                culprit.subject
+            ),
             (_, Some(culprit), _) => format!("found {} {}", short(&culprit.hash), culprit.subject),
             (_, _, Some(halt)) => format!("halted ({}): {}", halt.reason, halt.message),
             (State::Ambiguous, ..) => format!("ambiguous: one of {} commits", self.candidates_left),
             (State::Running, ..) if !self.waiting.is_empty() => format!("waiting: {}", self.waiting),
+            (State::Running, ..) if self.open_tests > 0 => {
+                let tests = if self.open_tests == 1 { "test" } else { "tests" };
+                format!("running: {} failing {tests} still open", self.open_tests)
+            }
             (State::Running, ..) => format!("running: {} of {} commits left", self.candidates_left, self.commits),
             (state, ..) => state.word(),
         };
         self.spec().with_versions(&headline)
     }
+}
+
+fn step_json(step: MetricStep) -> Value {
+    json!({
+        "before": step.before,
+        "after": step.after,
+        "interval": [step.low, step.high],
+        "explains": step.explains,
+        "one_of_several": step.one_of_several,
+    })
 }

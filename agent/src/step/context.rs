@@ -71,13 +71,14 @@ impl Step {
     }
 
     /// The environment variables that a command gets.
-    pub(super) fn variables(&self, root: &str, out: &str) -> Vec<(&'static str, String)> {
+    pub(super) fn variables(&self, root: &str, out: &str, tests: &str) -> Vec<(&'static str, String)> {
         let worker = self.lease.rig.as_ref().unwrap_or(&self.agent.config.name);
         let mut variables = vec![
             ("BISECT_COMMIT", self.lease.commit.clone()),
             ("BISECT_WORKER", worker.clone()),
             ("BISECT_ROOT", root.to_owned()),
             ("BISECT_OUT", out.to_owned()),
+            ("BISECT_TESTS", tests.to_owned()),
         ];
         if !self.lease.version.is_empty() {
             variables.push(("BISECT_VERSION", self.lease.version.clone()));
@@ -122,7 +123,12 @@ impl Step {
 
     /// Runs a shell command on the agent's own machine, with `root` as its folder.
     pub(super) async fn run_locally(&self, phase: Phase, line: &str, root: &Path) -> io::Result<(Ending, Capture)> {
-        let mut variables = self.variables(&root.to_string_lossy(), &self.folder.out().to_string_lossy());
+        let (out, tests) = (self.folder.out(), self.folder.tests());
+        let mut variables = self.variables(
+            &root.to_string_lossy(),
+            &out.to_string_lossy(),
+            &tests.to_string_lossy(),
+        );
         // At the user's own path, the cache hits as it is.
         if let Some(checkout @ Checkout { owner: Owner::Us, .. }) = &self.checkout {
             let all_roots = checkout.roots_of_group(self.agent.config.slots);

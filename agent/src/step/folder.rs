@@ -39,6 +39,11 @@ impl StepFolder {
         self.0.join(OUT)
     }
 
+    /// The file that commands know as `BISECT_TESTS`.
+    pub fn tests(&self) -> PathBuf {
+        self.0.join("tests")
+    }
+
     /// The files to copy to a rig.
     pub fn stage(&self) -> PathBuf {
         self.0.join("stage")

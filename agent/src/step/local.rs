@@ -10,6 +10,7 @@ use polysect_store::{archive, blocking, files, limits};
 
 use super::causes::{self, Machine};
 use super::context::Step;
+use super::reports::Reports;
 use super::{first_error, surroundings};
 use crate::checkout::{Checkout, Update, pool};
 use crate::checkout::{Owner, UpdateInPlace};
@@ -196,9 +197,14 @@ async fn set_up(step: &mut Step) -> Result<(), Stop> {
 }
 
 async fn test(step: &mut Step) -> Result<(), Stop> {
+    let root = checkout_of(step).root.clone();
+    let reports = Reports::expect(step, root).await?;
     let started = Instant::now();
     let tested = run_command(step, Phase::Test, step.lease.settings.test_line.clone()).await;
     step.outcome.test_ms = started.elapsed().as_millis() as u64;
+    if let Some(reports) = reports {
+        step.outcome.report = Some(blocking(|| reports.collect()).await);
+    }
     tested
 }
 

@@ -9,6 +9,7 @@ mod folder;
 mod local;
 mod on_rig;
 mod perform;
+mod reports;
 mod surroundings;
 
 pub use context::Step;

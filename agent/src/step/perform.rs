@@ -50,6 +50,8 @@ async fn run_to_outcome(mut step: Step) -> (Outcome, Option<Checkout>) {
 
 async fn run(step: &mut Step) -> Result<(), Stop> {
     fs::create_dir_all(step.folder.out())?;
+    let tests: String = step.lease.tests.iter().flat_map(|name| [name, "\n"]).collect();
+    fs::write(step.folder.tests(), tests)?;
     match step.lease.rig.clone() {
         Some(host) => on_rig::run(step, &host).await,
         None => local::run(step).await,

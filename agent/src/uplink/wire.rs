@@ -1,6 +1,7 @@
 //! Converting between the protocol's messages and the agent's own types.
 
 use polysect_proto as proto;
+use polysect_store::report;
 
 use super::heartbeat::Heartbeat;
 use crate::lease::InPlace;
@@ -32,6 +33,8 @@ impl From<proto::Lease> for Lease {
             version: lease.version,
             may_reuse_build: lease.may_reuse_build,
             after: None,
+            // To ask for all tests is never wrong.
+            tests: report::unpack_names(&lease.tests).unwrap_or_default(),
         };
         let after = (!lease.after.is_empty()).then(|| Self {
             commit: lease.after,
@@ -85,6 +88,7 @@ impl From<proto::Steps> for Settings {
             test_timeout_ms: steps.test_timeout_ms,
             patterns,
             picture: has_picture.then_some(proto::PICTURE),
+            results: steps.results,
             environment: steps.environment,
             hidden: steps.hidden,
             picks: steps.picks,
@@ -148,6 +152,11 @@ impl From<Overlay> for proto::Overlay {
 
 impl From<Outcome> for proto::Outcome {
     fn from(outcome: Outcome) -> Self {
+        let (report, report_error) = match outcome.report {
+            Some(Ok(report)) => (report, String::new()),
+            Some(Err(error)) => (Vec::new(), error),
+            None => Default::default(),
+        };
         Self {
             phase: phase_number(outcome.phase),
             end: outcome.end.map(End::into),
@@ -172,6 +181,8 @@ impl From<Outcome> for proto::Outcome {
             causes: outcome.causes,
             read_elsewhere: outcome.read_elsewhere,
             hidden_in_home: outcome.hidden_in_home,
+            report,
+            report_error,
         }
     }
 }

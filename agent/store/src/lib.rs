@@ -1,4 +1,4 @@
-//! What a step needs and leaves on disk: blobs, archives, git mirrors, logs and pictures.
+//! What a step needs and leaves on disk: blobs, archives, git mirrors, logs, pictures and reports.
 
 pub mod archive;
 pub mod blobs;
@@ -10,6 +10,7 @@ mod manifest;
 pub mod mirror;
 pub mod picture;
 mod quantity;
+pub mod report;
 pub mod scan;
 pub mod terminal;
 mod thread;

@@ -1,4 +1,4 @@
-//! Size limits, in bytes. `docs/fleet.md` lists them.
+//! Limits, in bytes unless they count something. `docs/fleet.md` lists them.
 
 use std::io;
 
@@ -19,6 +19,14 @@ pub const KEPT: u64 = 256 << 20;
 pub const KEPT_FILES: usize = 2000;
 /// Everything that one step stores: what is kept, and the logs of up to eight commands.
 pub const STEP_FILES: u64 = KEPT + 17 * LOG_HALF;
+/// The reports of one run of a suite, and what is sent of them once they are compressed.
+pub const REPORT: u64 = 256 << 20;
+pub const PACKED_REPORT: u64 = 16 << 20;
+pub const REPORT_TESTS: usize = 1_000_000;
+/// How deep a report's elements or subtests may nest.
+pub const REPORT_DEPTH: usize = 64;
+/// The names of the tests that fail in one run. Every status holds them.
+pub const FAILING_NAMES: u64 = 8 << 20;
 
 /// The error for data that goes past `limit`.
 pub(crate) fn exceeded(limit: u64) -> io::Error {

@@ -5,9 +5,21 @@ use polysect_proto::answer::Kind;
 use polysect_proto::{Answer, AnswerRequest, Connection, Status};
 
 pub async fn send(connection: &Connection, id: &str, kind: Kind, commit: &str) -> Result<Status> {
+    send_for_tests(connection, id, kind, commit, &[]).await
+}
+
+/// The same, for some of a suite's tests.
+pub async fn send_for_tests(
+    connection: &Connection,
+    id: &str,
+    kind: Kind,
+    commit: &str,
+    tests: &[String],
+) -> Result<Status> {
     let answer = Answer {
         kind: kind.into(),
         commit: commit.to_owned(),
+        tests: tests.to_vec(),
     };
     let request = AnswerRequest {
         id: id.to_owned(),

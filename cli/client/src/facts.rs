@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polysect_proto::{Commit, Halt, Probe, State, Status};
+use polysect_proto::{Commit, Halt, Probe, State, Status, Verdict};
 
 /// Whether it is running or halted, and so may go on.
 pub fn is_unfinished(status: &Status) -> bool {
@@ -19,6 +19,19 @@ pub fn needs_a_person(status: &Status) -> bool {
         State::Halted => true,
         State::Found => rests_on_the_model(status),
         _ => false,
+    }
+}
+
+pub fn is_suite(status: &Status) -> bool {
+    !status.spec().steps().results.is_empty()
+}
+
+/// The verdict of a step as a whole. For a suite, that is bad if any test has failed.
+pub fn overall_verdict(probe: &Probe) -> Verdict {
+    match probe.tests.filter(|_| probe.verdict() != Verdict::Halt) {
+        Some(tests) if tests.failed + tests.passed == 0 => Verdict::Skip,
+        Some(tests) => Verdict::bad_if(tests.failed > 0),
+        None => probe.verdict(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod answers;
 pub mod broken;
+pub mod causes;
 pub mod error;
 pub mod facts;
 pub mod invocation;

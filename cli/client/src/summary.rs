@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use polysect_proto::{Commit, MetricStep, Phase, Probe, Revert, State, Status, Verdict, Work, short};
+use polysect_proto::{Commit, MetricStep, Phase, Probe, State, Status, Verdict, Work, short};
 use polysect_text::{count, duration, safe};
 
 use crate::facts;
@@ -35,6 +35,9 @@ pub fn time_to_go(status: &Status) -> String {
 
 /// Such as `3 of 20 commits left`.
 pub fn commits_left(status: &Status) -> String {
+    if status.open_tests > 0 {
+        return format!("{} still open", count(status.open_tests as usize, "failing test"));
+    }
     let commits = count(status.commits as usize, "commit");
     format!("{} of {commits} left", status.candidates_left)
 }
@@ -110,20 +113,24 @@ pub fn assurance(status: &Status) -> String {
         return "Verified by a person".to_owned();
     }
 
-    let verified = if status.verified { "Verified" } else { "Not verified" };
-    let sure = if spec.deterministic {
-        "trusting every result".to_owned()
-    } else {
-        // Rounded down, and never to 100%.
-        let per_mille = (1000.0 * status.confidence).floor().min(999.0);
-        format!("{:.1}% sure", per_mille / 10.0)
-    };
+    let sure = how_sure(status, status.verified, status.confidence);
     let is_test_run = |probe: &&Probe| {
         let has_result = probe.has_verdict() || probe.value.is_some();
         probe.source == "test" && probe.work() != Work::Build && has_result
     };
     let runs = count(status.probes.iter().filter(is_test_run).count(), "run");
-    format!("{verified}, {sure}, after {runs} in {}", duration(status.working_ms))
+    format!("{sure}, after {runs} in {}", duration(status.working_ms))
+}
+
+/// Such as `Verified, 99.2% sure`.
+pub(crate) fn how_sure(status: &Status, verified: bool, confidence: f64) -> String {
+    let verified = if verified { "Verified" } else { "Not verified" };
+    if status.spec().deterministic {
+        return format!("{verified}, trusting every result");
+    }
+    // Rounded down, and never to 100%.
+    let per_mille = (1000.0 * confidence).floor().min(999.0);
+    format!("{verified}, {:.1}% sure", per_mille / 10.0)
 }
 
 /// Such as `Time spent: 3m in 14 builds, 40s in 20 tests, 2s on checkouts and deployment.` Slots add up.
@@ -175,6 +182,10 @@ pub fn rest_of_diff(culprit: &Commit) -> Option<String> {
 /// What was found out about the culprit: how it shifts the number, and what reverting it does.
 pub fn findings(status: &Status) -> Vec<String> {
     let mut findings = Vec::new();
+    // Each of several culprits has findings of its own.
+    if !status.culprits.is_empty() {
+        return findings;
+    }
     if let Some(shift) = &status.step {
         findings.push(describe_shift(shift));
         if shift.one_of_several {
@@ -185,12 +196,12 @@ pub fn findings(status: &Status) -> Vec<String> {
         }
     }
     if let Some(revert) = &status.revert {
-        findings.push(describe_revert(status, revert));
+        findings.push(describe_revert(status, &revert.result));
     }
     findings
 }
 
-fn describe_shift(shift: &MetricStep) -> String {
+pub(crate) fn describe_shift(shift: &MetricStep) -> String {
     let &MetricStep {
         before,
         after,
@@ -210,9 +221,9 @@ fn describe_shift(shift: &MetricStep) -> String {
     sentence + &format!("; the step is between {low:+.decimals$} and {high:+.decimals$} (95%).")
 }
 
-fn describe_revert(status: &Status, revert: &Revert) -> String {
+pub(crate) fn describe_revert(status: &Status, result: &str) -> String {
     let newer = short(status.spec().ends().0);
-    match revert.result.as_str() {
+    match result {
         "mends" if status.spec().find_fix => format!("Reverting it on {newer} brings the failure back."),
         "mends" => format!("Reverting it on {newer} mends the test."),
         "does-not-mend" => format!("Reverting it on {newer} changes nothing, so there is a second cause."),
@@ -224,7 +235,7 @@ fn describe_revert(status: &Status, revert: &Revert) -> String {
 /// What was found out about the test and the model.
 pub fn remarks(status: &Status) -> Vec<String> {
     let mut remarks = Vec::new();
-    if let Some(rates) = status.flaky {
+    if let Some(rates) = status.flaky.filter(|_| !facts::is_suite(status)) {
         remarks.push(format!(
             "The test is flaky: it fails in about {:.0}% of runs on bad commits, and {:.0}% on good ones.",
             100.0 * rates.when_bad,

@@ -29,6 +29,7 @@ impl BisectClick {
         let answer = |kind: Kind, commit: &str| Answer {
             kind: kind.into(),
             commit: commit.to_owned(),
+            tests: Vec::new(),
         };
         if let Some(kind) = answers::kind(&self.action) {
             let is_complete = kind == Kind::Undo || is_hash(&self.commit);

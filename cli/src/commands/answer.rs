@@ -14,6 +14,9 @@ use crate::terminal::result;
 pub struct MarkArgs {
     #[arg(value_parser = ["good", "bad", "skip"])]
     verdict: String,
+    /// With --results: mark the commit for this test alone (repeats)
+    #[arg(long = "test", value_name = "NAME", allow_hyphen_values = true)]
+    tests: Vec<String>,
     #[command(flatten)]
     commit: RetryArgs,
 }
@@ -29,18 +32,18 @@ pub struct RetryArgs {
 
 pub async fn mark(args: MarkArgs) -> Result<()> {
     let kind = answers::kind(&args.verdict).expect("clap has checked the word");
-    answer(&args.commit.target, kind, args.commit.commit.as_deref()).await
+    answer(&args.commit.target, kind, args.commit.commit.as_deref(), &args.tests).await
 }
 
 pub async fn retry(args: RetryArgs) -> Result<()> {
-    answer(&args.target, Kind::Retry, args.commit.as_deref()).await
+    answer(&args.target, Kind::Retry, args.commit.as_deref(), &[]).await
 }
 
 pub async fn undo(target: Target) -> Result<()> {
-    answer(&target, Kind::Undo, None).await
+    answer(&target, Kind::Undo, None, &[]).await
 }
 
-async fn answer(target: &Target, kind: Kind, revision: Option<&str>) -> Result<()> {
+async fn answer(target: &Target, kind: Kind, revision: Option<&str>, tests: &[String]) -> Result<()> {
     let (session, status) = Session::find(target).await?;
     session.restore_mirror(&status);
     let commit = match revision {
@@ -48,10 +51,10 @@ async fn answer(target: &Target, kind: Kind, revision: Option<&str>) -> Result<(
         // Named here, so that the answer is about the halt that we saw even if the bisect moves on meanwhile.
         None => status.halt.clone().unwrap_or_default().commit,
     };
-    let status = match answers::send(&session.connection, &status.id, kind, &commit).await {
+    let status = match answers::send_for_tests(&session.connection, &status.id, kind, &commit, tests).await {
         // The answer may have arrived. A second mark does no harm, but a second undo would take back too much.
         Err(error) if session.has_ended(&error) && kind != Kind::Undo => {
-            return Box::pin(answer(&target.with_id(&status.id), kind, Some(&commit))).await;
+            return Box::pin(answer(&target.with_id(&status.id), kind, Some(&commit), tests)).await;
         }
         reply => reply?,
     };

@@ -192,6 +192,7 @@ fn add_limits(spec: &mut Spec, options: &Options) -> Result<()> {
     spec.confidence = options.confidence.unwrap_or(USUAL_CONFIDENCE);
     spec.no_repair = options.no_repair.unwrap_or(false);
     spec.verify_revert = options.verify_revert.unwrap_or(false);
+    spec.all = options.all.unwrap_or(false);
     spec.max_runs = options.max_runs.unwrap_or(0);
     spec.max_time_ms = millis("--max-time", &options.max_time)?;
     spec.notify = options.notify.clone().unwrap_or_default();

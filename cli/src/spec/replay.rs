@@ -57,6 +57,7 @@ impl Replay {
     pub fn skips(&self, repo: &Repo) -> Result<Vec<Answer>> {
         let skip = |(_, commit): &(Term, String)| {
             Ok(Answer {
+                tests: Vec::new(),
                 kind: Kind::Skip.into(),
                 commit: repo.commit("--replay", commit)?,
             })

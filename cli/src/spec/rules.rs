@@ -57,6 +57,7 @@ fn steps(options: &Options) -> Result<Steps> {
         good_if: pattern("--good-if", &options.good_if)?,
         metric: pattern("--metric", &options.metric)?,
         picture: line(&options.compare_image),
+        results: line(&options.results),
         rig_health: line(&options.rig_health),
         install: line(&options.install),
         reboot: line(&reboot),

@@ -1,20 +1,31 @@
 //! The Markdown report, for pasting into an issue.
 
 use polysect_client::invocation::command_to_repeat;
-use polysect_client::{broken, facts, summary};
-use polysect_proto::{Commit, Status, Verdict, short};
+use polysect_client::{broken, causes, facts, summary};
+use polysect_proto::{Cause, Commit, State, Status, Verdict, short};
 use polysect_text::safe;
 
 use super::print::MOST_LISTED;
 
 const MOST_CANDIDATES: usize = 50;
+const MOST_TESTS: usize = 50;
 
 /// `output` is the end of what a failing run printed.
 pub fn report(status: &Status, output: &str) -> String {
+    let has_several = !status.culprits.is_empty();
     let mut paragraphs = match &status.culprit {
+        Some(_) if has_several => vec![format!("## Found {}", causes::overview(status))],
         Some(culprit) => found(status, culprit),
         None => not_found(status),
     };
+    paragraphs.extend(status.culprits.iter().flat_map(|cause| section_of(status, cause)));
+    for (heading, groups) in causes::unexplained(status) {
+        let tests = causes::tests_of(groups).map(|(test, message)| format!("{}: {}", code(test), code(message)));
+        paragraphs.extend([format!("### {heading}"), list_of_tests(tests)]);
+    }
+    if has_several || !status.unexplained.is_empty() {
+        paragraphs.push("### About this bisect".to_owned());
+    }
     paragraphs.extend(summary::findings(status));
     paragraphs.extend(summary::remarks(status));
     for note in &status.notes {
@@ -25,12 +36,16 @@ pub fn report(status: &Status, output: &str) -> String {
         paragraphs.push("In the model's opinion, which nothing has checked:".to_owned());
         paragraphs.push(block(&opinion, "text"));
     }
-    if let Some(culprit) = status.culprit.as_ref().filter(|culprit| !culprit.diff.is_empty()) {
+    if let Some(culprit) = status
+        .culprit
+        .as_ref()
+        .filter(|culprit| !culprit.diff.is_empty() && !has_several)
+    {
         paragraphs.push("The culprit's diff:".to_owned());
         paragraphs.push(block(&culprit.diff, "diff"));
         paragraphs.extend(summary::rest_of_diff(culprit));
     }
-    if !output.is_empty() {
+    if !output.is_empty() && !has_several {
         paragraphs.push("The end of the failure's output:".to_owned());
         paragraphs.push(block(output, "text"));
     }
@@ -49,7 +64,6 @@ fn found(status: &Status, culprit: &Commit) -> Vec<String> {
     };
     let mut boundary = vec![evidence("The culprit", &culprit.hash)];
     boundary.extend(culprit.parents.iter().map(|parent| evidence("Its parent", parent)));
-    let date = summary::commit_date(culprit);
     let name = version(&culprit.hash);
     let mut paragraphs = vec![format!(
         "### {} is {}",
@@ -57,20 +71,74 @@ fn found(status: &Status, culprit: &Commit) -> Vec<String> {
         summary::role(status)
     )];
     if name.is_none() {
-        paragraphs.push(format!(
-            "{}  \nby {}, {date}",
-            code(&culprit.subject),
-            code(&culprit.author)
-        ));
+        paragraphs.push(byline(culprit));
         paragraphs.push(list(culprit.files.iter().take(MOST_LISTED).map(|file| code(file))));
     }
     paragraphs.extend([format!("**{}.**", summary::assurance(status)), list(boundary)]);
     paragraphs
 }
 
+/// One of several culprits. It stands alone, so that it can be sent to the commit's author.
+fn section_of(status: &Status, cause: &Cause) -> Vec<String> {
+    let (spec, commit) = (status.spec(), cause.commit());
+    let version = spec.versions.get(&commit.hash).map(|version| code(version));
+    let name = version.as_ref().unwrap_or(&commit.hash);
+    let mut paragraphs = vec![format!("### {name} {}", causes::deed(status, cause))];
+    if version.is_none() {
+        paragraphs.push(byline(commit));
+    }
+    if !cause.tests.is_empty() {
+        paragraphs.push(list_of_tests(cause.tests.iter().map(|test| code(test))));
+    }
+    if !cause.message.is_empty() {
+        paragraphs.push(format!("It fails with: {}", code(&cause.message)));
+    }
+    paragraphs.push(causes::evidence(status, cause).join(" "));
+    if version.is_none() {
+        let mut commands = vec![format!("git checkout {}", commit.hash)];
+        commands.extend(
+            cause
+                .reverted
+                .iter()
+                .rev()
+                .map(|hash| format!("git revert --no-commit -m 1 {hash}")),
+        );
+        let steps = spec.steps();
+        commands.extend(
+            [&steps.setup, &steps.build, &steps.test]
+                .into_iter()
+                .filter(|line| !line.is_empty())
+                .cloned(),
+        );
+        paragraphs.extend(["To see it:".to_owned(), block(&commands.join("\n"), "sh")]);
+    }
+    paragraphs
+}
+
+fn byline(commit: &Commit) -> String {
+    let date = summary::commit_date(commit);
+    format!("{}  \nby {}, {date}", code(&commit.subject), code(&commit.author))
+}
+
+fn list_of_tests(mut tests: impl Iterator<Item = String>) -> String {
+    let mut items: Vec<String> = tests.by_ref().take(MOST_TESTS).collect();
+    items.extend(
+        Some(tests.count())
+            .filter(|&more| more > 0)
+            .map(|more| format!("and {more} more")),
+    );
+    list(items)
+}
+
 fn not_found(status: &Status) -> Vec<String> {
-    let candidates = status.candidates.iter().take(MOST_CANDIDATES);
-    let mut paragraphs = vec!["### No culprit yet".to_owned(), code(&status.headline())];
+    let is_listed = !facts::is_suite(status) || status.state() == State::Ambiguous;
+    let candidates = status.candidates.iter().filter(|_| is_listed).take(MOST_CANDIDATES);
+    let title = if status.culprits.is_empty() {
+        "### No culprit yet"
+    } else {
+        "### Not finished"
+    };
+    let mut paragraphs = vec![title.to_owned(), code(&status.headline())];
     paragraphs.extend(summary::lead(status).map(|lead| code(&lead)));
     paragraphs.push(list(
         candidates.map(|each| format!("{} {}", short(&each.hash), code(&each.subject))),

@@ -25,7 +25,12 @@ pub fn print(status: &Status, options: &Options, fleet: bool) {
     }
     let can_be_estimated = has_test && !spec.good.is_empty() && spec.steps().metric.is_empty();
     if can_be_estimated {
-        say!("Expect about {}", estimate(status, options, fleet));
+        let for_each = if spec.all || !spec.steps().results.is_empty() {
+            "For each culprit, expect"
+        } else {
+            "Expect"
+        };
+        say!("{for_each} about {}", estimate(status, options, fleet));
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use console::{Term, style, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
-use polysect_client::{facts, summary};
+use polysect_client::{causes, facts, summary};
 use polysect_proto::{Phase, Probe, State, Status, Work, short};
-use polysect_text::duration;
 use polysect_text::safe::line;
+use polysect_text::{count, duration};
 
 use super::print::verdict;
 
@@ -24,6 +24,7 @@ pub struct Progress {
     /// The number and start time of each observation that has been printed.
     printed_observations: HashSet<(u32, u64)>,
     printed_notes: HashSet<String>,
+    printed_culprits: HashSet<String>,
     /// The key of each build error that has been printed.
     printed_errors: HashSet<u64>,
     waiting_for: String,
@@ -43,6 +44,7 @@ impl Progress {
             fleet,
             printed_observations: earlier.map(identity).collect(),
             printed_notes: HashSet::new(),
+            printed_culprits: HashSet::new(),
             printed_errors: HashSet::new(),
             waiting_for: String::new(),
             lead: String::new(),
@@ -63,6 +65,7 @@ impl Progress {
         let mut news = self.new_observations(status);
         news.extend(self.new_errors(status));
         news.extend(self.new_notes(status));
+        news.extend(self.new_culprits(status));
         news.extend(self.new_lead(status));
         news.extend(self.new_wait(status));
         if !news.is_empty() {
@@ -87,7 +90,10 @@ impl Progress {
             && is_search(status)
             && let Some(last) = lines.last_mut()
         {
-            *last += &format!(", {} left", status.candidates_left);
+            *last += &match facts::is_suite(status) {
+                true => format!(", {} open", count(status.open_tests as usize, "test")),
+                false => format!(", {} left", status.candidates_left),
+            };
         }
         lines
     }
@@ -109,7 +115,7 @@ impl Progress {
         if status.model.as_ref().is_some_and(|model| model.explaining) {
             lines.push(format!("{}; asking the model why", line(&status.headline())));
         }
-        if status.flaky.is_some() {
+        if status.flaky.is_some() && !facts::is_suite(status) {
             lines.push("note: the test is flaky, so results are repeated until the answer is sure".to_owned());
         }
         if !self.fleet && could_start_warm(status) {
@@ -123,6 +129,16 @@ impl Progress {
         }
         lines.retain(|note| self.printed_notes.insert(note.clone()));
         lines
+    }
+
+    fn new_culprits(&mut self, status: &Status) -> Vec<String> {
+        let new = (status.culprits.iter()).filter(|cause| self.printed_culprits.insert(cause.commit().hash.clone()));
+        new.map(|cause| {
+            let commit = cause.commit();
+            let found = format!("Found: {} {}", short(&commit.hash), causes::deed(status, cause));
+            format!("{} ({})", style(found).for_stderr().bold(), line(&commit.subject))
+        })
+        .collect()
     }
 
     /// A board shows the lead itself.
@@ -221,7 +237,11 @@ fn observation(probe: &Probe) -> String {
         details.push(duration(probe.duration_ms));
     }
     let details = style(format!("({})", details.join(", "))).for_stderr().dim();
-    format!("{} {} {details}", verdict(probe.verdict()).for_stderr(), title(probe))
+    format!(
+        "{} {} {details}",
+        verdict(facts::overall_verdict(probe)).for_stderr(),
+        title(probe)
+    )
 }
 
 fn running_step(step: &Probe, ms_since_update: u64) -> String {

@@ -7,7 +7,7 @@ use polysect_text::duration;
 use polysect_text::safe::line;
 
 use super::print::{MOST_LISTED, commit};
-use super::{culprit, halt, patch_file};
+use super::{causes, culprit, halt, patch_file};
 use crate::session::Session;
 
 /// With `--json`, the object goes to stdout and the words to stderr.
@@ -56,6 +56,23 @@ fn save_repairs(session: &Session, status: &Status) -> Vec<String> {
 }
 
 fn state(page: &mut String, session: &Session, status: &Status) {
+    if status.state() == State::Found && !status.culprits.is_empty() {
+        let overview = polysect_client::causes::overview(status);
+        put!(page, "{}", style(format!("Found {overview}.")).bold());
+        causes::describe(page, status);
+        return put!(
+            page,
+            "
+{}",
+            summary::time_spent(status).unwrap_or_default()
+        );
+    }
+    // What is settled comes first, so that what is asked of the reader comes last.
+    let mut settled = String::new();
+    causes::describe(&mut settled, status);
+    if !settled.is_empty() {
+        put!(page, "{}", settled.trim_start());
+    }
     if let Some(found) = &status.culprit {
         culprit::describe(page, session, status, found);
     } else if status.state() == State::Ambiguous {
@@ -110,7 +127,7 @@ fn halted(page: &mut String, session: &Session, status: &Status, halt: &Halt) {
         put!(page, "  building ahead: {}", commit(&build.commit, &build.subject));
     }
     lead(page, status);
-    if matches!(&*halt.reason, "budget-spent" | "undecided") {
+    if matches!(&*halt.reason, "budget-spent" | "undecided") && !facts::is_suite(status) {
         likeliest(page, status);
     }
     halt::ways_on(page, session, status, halt);
@@ -128,7 +145,7 @@ fn running(page: &mut String, status: &Status) {
         );
     }
     lead(page, status);
-    if status.candidates_left as usize <= MOST_LISTED {
+    if status.candidates_left as usize <= MOST_LISTED && !facts::is_suite(status) {
         likeliest(page, status);
     }
 }

@@ -12,7 +12,7 @@ use crate::roster::Roster;
 use crate::space::range::Range;
 use crate::spec::{Mark, Spec};
 use crate::verdict::judged::Judged;
-use crate::verdict::meaning::Verdict;
+use crate::verdict::meaning::{Reason, Verdict};
 
 /// A verdict, with where and how it was had.
 #[derive(Clone, Copy)]
@@ -24,6 +24,7 @@ pub struct Observation<'a> {
     pub node: Node,
     pub worker: WorkerId,
     pub verdict: Verdict,
+    pub reason: Reason,
     /// None unless it gave a mark, or a number that can be read as one.
     pub side: Option<Side>,
     /// It had other overlays than its commit gets now.
@@ -71,6 +72,7 @@ impl<'a> Case<'a> {
             node: judged.node?,
             worker: judged.worker,
             verdict,
+            reason: judged.judgement.reason,
             side: match verdict {
                 Verdict::Mark(mark) => Some(self.spec.side(mark)),
                 _ => judged.number_side,
@@ -196,6 +198,8 @@ impl<'a> Case<'a> {
             let seen = match observation.verdict {
                 Verdict::Mark(mark) => Seen::Side(self.spec.side(mark)),
                 Verdict::Number(number) => Seen::Number(number),
+                // The suite's output says nothing about why one test is missing.
+                Verdict::Skip if observation.reason == Reason::TestMissing => Seen::Skip { error: 0 },
                 Verdict::Skip => Seen::Skip {
                     error: observation.outcome.error,
                 },

@@ -107,6 +107,8 @@ pub struct Assignment {
     /// The bisect's leases whose checkouts must still be held.
     pub held: Vec<LeaseId>,
     pub reuse: Reuse,
+    /// The tests of a suite that are still open. Empty means all.
+    pub tests: Vec<String>,
 }
 
 /// What a step does with the builds that are in its agent's checkouts.
@@ -137,7 +139,22 @@ pub enum Task {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Announcement {
     pub bisect: BisectId,
-    /// Identifies the halt or the end.
+    /// Identifies the halt, the new culprits or the end.
     pub name: String,
     pub channel: Channel,
+}
+
+/// Starts the name of an announcement of new culprits. Their hashes follow.
+pub(crate) const NEW_CULPRITS: &str = "culprit ";
+
+impl Announcement {
+    /// Empty unless it tells of culprits that were proved while the bisect goes on.
+    pub fn new_culprits(&self) -> Vec<CommitId> {
+        culprits_named_in(&self.name).collect()
+    }
+}
+
+pub(crate) fn culprits_named_in(name: &str) -> impl Iterator<Item = CommitId> {
+    let hashes = name.strip_prefix(NEW_CULPRITS).unwrap_or_default();
+    hashes.split_whitespace().map(CommitId::from)
 }

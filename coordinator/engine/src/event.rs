@@ -106,6 +106,8 @@ pub struct Answer {
     pub kind: AnswerKind,
     /// Empty for an undo.
     pub commit: CommitId,
+    /// The tests of a suite that it speaks of. Empty means the suite as a whole.
+    pub tests: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

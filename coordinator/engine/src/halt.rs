@@ -28,6 +28,16 @@ pub enum Halt {
         end: Mark,
         basis: Basis,
     },
+    /// An end gives no report of the suite. The bad end's says which tests to search.
+    NoReport {
+        end: Mark,
+        basis: Basis,
+    },
+    /// None of the suite's failing tests has a culprit. With `at_good_end`, they all fail there too.
+    NoCulprit {
+        tests: usize,
+        at_good_end: bool,
+    },
     /// With `--metric`, the ends do not differ.
     SameNumber {
         good: Option<Median>,

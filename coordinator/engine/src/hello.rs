@@ -28,10 +28,18 @@ pub enum Capability {
     Pictures,
     /// Fetch a ready-made build, and tell steps their version.
     Prebuilt,
+    /// Read a suite's reports.
+    Results,
 }
 
 impl Capability {
-    pub const ALL: [Self; 4] = [Self::Steps, Self::Artifacts, Self::Pictures, Self::Prebuilt];
+    pub const ALL: [Self; 5] = [
+        Self::Steps,
+        Self::Artifacts,
+        Self::Pictures,
+        Self::Prebuilt,
+        Self::Results,
+    ];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -39,6 +47,7 @@ impl Capability {
             Self::Artifacts => "artifacts",
             Self::Pictures => "pictures",
             Self::Prebuilt => "prebuilt",
+            Self::Results => "results",
         }
     }
 
@@ -48,6 +57,7 @@ impl Capability {
             Self::Artifacts => spec.may_use_rigs() || spec.may_build_ahead(),
             Self::Pictures => !spec.steps.picture.is_empty(),
             Self::Prebuilt => spec.has_versions || !spec.steps.fetch.is_empty(),
+            Self::Results => spec.is_suite(),
         }
     }
 }

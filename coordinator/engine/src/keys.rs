@@ -55,7 +55,7 @@ fn build_key(spec: &Spec) -> String {
 
 fn test_key(spec: &Spec) -> String {
     let steps = &spec.steps;
-    key([
+    let test = key([
         &steps.test,
         &steps.picture,
         &steps.carried,
@@ -64,7 +64,12 @@ fn test_key(spec: &Spec) -> String {
         &steps.rig_runs,
         &key(&spec.placement.test_on),
         &spec.placement.rigs.to_string(),
-    ])
+    ]);
+    if spec.is_suite() {
+        key([&test, &steps.results])
+    } else {
+        test
+    }
 }
 
 fn model_key(spec: &Spec) -> String {

@@ -3,13 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::effects::culprits_named_in;
 use crate::event::{Amendment, Answer, AnswerKind, Dated, Event, Lease, Turn};
 use crate::halt::{Halted, Place};
-use crate::ids::{LeaseId, Time};
+use crate::ids::{CommitId, LeaseId, Time};
 use crate::keys::Keys;
 use crate::opinion::{Hint, Opinion};
 use crate::outcome::{FaultKind, Outcome, Phase};
 use crate::spec::{Channel, Spec};
+use crate::suite::book::{Results, TestBook};
+use crate::suite::tally::Tally;
 
 pub struct Step {
     pub lease: Lease,
@@ -18,6 +21,8 @@ pub struct Step {
     pub started: Time,
     pub ended: Time,
     pub outcome: Option<Outcome>,
+    /// What its report says, for a suite.
+    pub(crate) results: Option<Results>,
     /// A resume has asked for it to be run again.
     pub again: bool,
     pub live: Live,
@@ -46,6 +51,7 @@ impl Step {
             started: at,
             ended: at,
             outcome: None,
+            results: None,
             again: false,
             live,
         }
@@ -74,6 +80,11 @@ impl Step {
         self.outcome
             .as_ref()
             .filter(|outcome| self.lease.is_build() && outcome.succeeded())
+    }
+
+    /// What its suite's report says.
+    pub fn tally(&self) -> Option<Tally> {
+        self.results.as_ref().map(|results| results.tally)
     }
 
     pub fn duration(&self) -> u64 {
@@ -122,11 +133,13 @@ pub struct Decisions {
     pub distrusted: HashSet<String>,
 }
 
-/// The latest halt or end that was announced.
+/// The latest halt, culprit or end that was announced.
 #[derive(Default)]
 pub struct Announced {
     pub name: String,
     pub delivered: HashSet<Channel>,
+    /// All culprits that were announced while the bisect ran.
+    pub culprits: HashSet<CommitId>,
 }
 
 /// The steps in the order of their leases.
@@ -208,6 +221,13 @@ pub struct Ledger {
     pub hints: Vec<Hint>,
     pub opinions: Vec<(Turn, Opinion)>,
     pub announced: Announced,
+    pub(crate) tests: TestBook,
+}
+
+impl FromIterator<Dated> for Ledger {
+    fn from_iter<T: IntoIterator<Item = Dated>>(events: T) -> Self {
+        Self::of(events)
+    }
 }
 
 impl Ledger {
@@ -226,8 +246,9 @@ impl Ledger {
         match event {
             Event::Spec(spec) => self.change_spec(spec),
             Event::Lease(lease) => self.steps.start(lease, turn, at),
-            Event::Report(report) => {
+            Event::Report(mut report) => {
                 if let Some(step) = self.steps.find_mut(report.lease) {
+                    step.results = report.outcome.report.take().map(|report| self.tests.enter(&report));
                     step.outcome = Some(*report.outcome);
                     step.ended = at;
                     step.reported = turn;
@@ -252,10 +273,9 @@ impl Ledger {
                 self.decisions.distrusted.insert(content);
             }
             Event::Announced(name) => {
-                self.announced = Announced {
-                    name,
-                    delivered: HashSet::new(),
-                }
+                self.announced.culprits.extend(culprits_named_in(&name));
+                self.announced.name = name;
+                self.announced.delivered.clear();
             }
             Event::Delivered(channel) => {
                 self.announced.delivered.insert(channel);

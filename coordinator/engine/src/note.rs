@@ -1,6 +1,6 @@
 //! What a reader of the result should know. `words/notes.rs` has the kind and the message of each note.
 
-use crate::halt::{ModelTrouble, WorkerFault};
+use crate::halt::{Halted, ModelTrouble, WorkerFault};
 use crate::ids::{CommitId, WorkerName};
 use crate::spec::Mark;
 
@@ -70,4 +70,26 @@ pub enum Note {
         last_left_out: String,
     },
     WorkerFault(WorkerFault),
+    /// A note that holds for a group of a suite's tests: one of them, and how many there are.
+    OfTests {
+        test: String,
+        tests: usize,
+        note: Box<Note>,
+    },
+    /// As `Reworded`, for a test of a suite.
+    MessageChanges(CommitId),
+    /// The bad end's report breaks off.
+    ReportCut,
+    /// With `--all`: why no cause after this one was found, although there may be one.
+    MoreCauses(CommitId, Unfinished),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unfinished {
+    RevertDoesNotApply,
+    RevertUntestable,
+    /// It is one of these commits, which cannot be tested.
+    Among(Vec<CommitId>),
+    Halt(Box<Halted>),
+    TooMany,
 }

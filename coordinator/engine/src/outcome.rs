@@ -1,6 +1,7 @@
 //! What happened in a step. An outcome holds no verdict.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::ids::CommitId;
 use crate::spec::Overlay;
@@ -88,6 +89,20 @@ pub struct Picture {
     pub cells: Vec<[u16; 4]>,
 }
 
+/// What a suite's report says of the tests that its step was asked for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TestReport {
+    /// All tests were asked for, so one that is not listed had no result.
+    pub whole: bool,
+    /// The report breaks off.
+    pub cut: bool,
+    pub passed: Vec<String>,
+    /// Each with the first line of its message.
+    pub failed: Vec<(String, String)>,
+    /// Skipped, disabled or absent.
+    pub missing: Vec<String>,
+}
+
 /// The build that a checkout held before another commit was built over it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
@@ -130,6 +145,10 @@ pub struct Outcome {
     pub read_elsewhere: Vec<String>,
     /// One of the paths in the home folder that the step did not see, or empty.
     pub hidden_in_home: String,
+    /// The ledger takes it out, and keeps it in a smaller form.
+    pub report: Option<Arc<TestReport>>,
+    /// Why a suite has no report.
+    pub report_error: String,
 }
 
 impl Outcome {

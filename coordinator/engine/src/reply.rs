@@ -17,6 +17,8 @@ pub enum Change {
         mark: Mark,
         by_person: bool,
     },
+    /// A bad mark on a suite whose tests differ, with no test named.
+    MarkNamesNoTest,
     /// These count steps.
     Retired(usize),
     JudgedAnew(usize),
@@ -36,4 +38,8 @@ pub enum Refusal {
     SeveralCommits(CommitId),
     #[error("there is no answer to take back")]
     NothingToUndo,
+    #[error("no failing test of this bisect is called `{0}`; `polysect status --json` has their names")]
+    NoSuchTest(String),
+    #[error("only a good, bad or skip mark in a bisect with --results can name tests")]
+    NamesTests,
 }

@@ -9,7 +9,7 @@ use crate::event::{Answer, AnswerKind, Dated, Event, Lease, Report, Work};
 use crate::guards::list::{self, Guarded};
 use crate::ids::LeaseId;
 use crate::ledger::Ledger;
-use crate::outcome::{Outcome, Phase};
+use crate::outcome::{Outcome, Phase, TestReport};
 use crate::request::Request;
 use crate::roster::Roster;
 use crate::space::range::Range;
@@ -32,6 +32,20 @@ pub fn failure_saying(tail: &str) -> Outcome {
     }
 }
 
+/// A run of a whole suite. Each letter names a test.
+pub fn suite(passed: &str, failed: &str) -> Outcome {
+    let report = TestReport {
+        whole: true,
+        passed: passed.chars().map(String::from).collect(),
+        failed: failed.chars().map(|name| (name.into(), String::new())).collect(),
+        ..TestReport::default()
+    };
+    Outcome {
+        report: Some(report.into()),
+        ..fail()
+    }
+}
+
 pub fn build_error(error: u64) -> Outcome {
     Outcome {
         error,
@@ -49,6 +63,10 @@ pub struct Scene {
 impl Scene {
     pub fn line(commits: u32) -> Self {
         Self::with_spec(commits, |_| {})
+    }
+
+    pub fn suite(commits: u32) -> Self {
+        Self::with_spec(commits, |spec| spec.steps.results = "results.xml".into())
     }
 
     pub fn with_spec(commits: u32, change: impl FnOnce(&mut Spec)) -> Self {
@@ -118,6 +136,7 @@ impl Scene {
         self.record(Event::Answer(Answer {
             kind: AnswerKind::Mark(mark),
             commit: self.range.commit(node),
+            tests: Vec::new(),
         }))
     }
 

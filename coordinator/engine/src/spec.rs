@@ -25,6 +25,8 @@ pub struct Spec {
     pub confidence: f64,
     pub no_repair: bool,
     pub verify_revert: bool,
+    /// Go on after the first cause.
+    pub all: bool,
     pub max_runs: Option<usize>,
     pub max_time_ms: Option<u64>,
     /// Where halts and the end are announced.
@@ -97,6 +99,21 @@ impl Spec {
     /// False if a model alone judges.
     pub fn has_test(&self) -> bool {
         !self.steps.test.is_empty()
+    }
+
+    /// Whether the test is a suite, whose failing tests are each searched.
+    pub fn is_suite(&self) -> bool {
+        !self.steps.results.is_empty()
+    }
+
+    /// Whether the bisect may name several culprits.
+    pub fn seeks_many(&self) -> bool {
+        (self.all || self.is_suite()) && self.has_test() && !self.is_check()
+    }
+
+    /// Whether each culprit is tried in reverse at the newer end.
+    pub fn reverts_culprits(&self) -> bool {
+        self.verify_revert || (self.all && self.steps.metric.is_empty())
     }
 
     /// Whether commits without a ready-made build cannot be tested.
@@ -234,6 +251,8 @@ pub struct Steps {
     pub good_if: String,
     pub metric: String,
     pub picture: String,
+    /// Where the test writes its reports.
+    pub results: String,
     pub install: String,
     pub reboot: String,
     pub rig_runs: String,

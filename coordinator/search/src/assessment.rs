@@ -36,6 +36,7 @@ pub struct Assessment {
     pub(crate) without_culprit: Option<Side>,
     pub(crate) marked: Spans,
     pub(crate) can_clean: bool,
+    pub(crate) error_share: f64,
     pub(crate) testable: Testable,
     /// A testable commit that divides the likeliest class.
     pub(crate) splitter: Option<Node>,

@@ -10,6 +10,8 @@ pub struct Builds {
     /// Leave the passing end untested while other passes vouch for it.
     pub put_off_passing_end: bool,
     pub stale_check: StaleCheck,
+    /// A clean build costs less than the two flips that would save it.
+    pub clean_is_cheap: bool,
 }
 
 /// A *flip* builds one side of the boundary over a tested build of the other side, and sees the result change.

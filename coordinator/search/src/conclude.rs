@@ -63,6 +63,10 @@ pub(crate) fn conclude(
     }
 
     let culprit = answer.culprit();
+    if case.builds.clean_is_cheap {
+        // The culprit's clean build comes last, so its failures lie on both sides of the passes.
+        requests.sort_by_key(|request| Some(request.node) == culprit);
+    }
     let mut runs_left = requests.len();
     if let Proof::Needs {
         requests: repeats,

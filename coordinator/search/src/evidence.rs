@@ -91,6 +91,10 @@ pub struct Evidence {
     pub workers: Vec<WorkerId>,
     /// By the `leftovers` of the runs, as far as they are known.
     pub origins: BTreeMap<u64, Origin>,
+    /// This search's share of the accepted chance of a wrong answer, if other searches have the rest.
+    pub error_share: Option<f64>,
+    /// The commits of a number's shifts that have been named. The search is for the largest of the others.
+    pub named_shifts: Vec<Node>,
 }
 
 impl Evidence {
@@ -104,6 +108,8 @@ impl Evidence {
             grafts: self.grafts.clone(),
             workers: self.workers.clone(),
             origins: self.origins.clone(),
+            error_share: self.error_share,
+            named_shifts: self.named_shifts.clone(),
         }
     }
 

@@ -80,6 +80,7 @@ fn weigh(search: &Search, evidence: &Evidence, filtered: &Filtered) -> Assessmen
         testable: Testable::new(graph, evidence, &filtered.observations),
         splitter: None,
         can_clean: Case::new(search, evidence).can_clean(),
+        error_share: evidence.error_share.unwrap_or(1.0),
         confirming: None,
     }
 }

@@ -36,6 +36,7 @@ impl<'a> SoundBuilds<'a> {
         match (self.case.builds.stale_check, self.across.first()) {
             (StaleCheck::Flip, Some(&other)) => self.flip_in_place(other),
             (StaleCheck::Flip, None) => here,
+            _ if self.case.builds.clean_is_cheap => here.clean_if(true),
             _ => self.next_flip().unwrap_or(here.clean_if(true)),
         }
     }

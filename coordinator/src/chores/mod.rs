@@ -46,7 +46,7 @@ impl Workshop {
                 Input::Advised { bisect, id, advice }
             }
             Chore::Announce { announcement, status } => {
-                announce::deliver(announcement.channel, &status, self.patience).await;
+                announce::deliver(&announcement, &status, self.patience).await;
                 Input::Delivered(announcement)
             }
         };

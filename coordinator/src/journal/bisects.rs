@@ -72,8 +72,8 @@ impl Journal {
     pub fn ledger(&self, id: &BisectId) -> Result<Ledger> {
         let query = "SELECT event FROM events WHERE bisect = ? ORDER BY number";
         let rows: Vec<Vec<u8>> = self.rows(query, [id.as_str()], |row| row.get(0))?;
-        let events: Result<Vec<Dated>> = rows.iter().map(|bytes| self.read_event(bytes)).collect();
-        Ok(Ledger::of(events?))
+        // One by one, since a suite's report is much larger as an event than in the ledger.
+        rows.iter().map(|bytes| self.read_event(bytes)).collect()
     }
 
     fn read_event(&self, bytes: &[u8]) -> Result<Dated> {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use polysect_proto::{Fix, Spec, overlay};
+use polysect_proto::{Fix, Spec, Verdict, overlay};
 use polysect_store::blobs::Blobs;
 use polysect_store::git::is_hash;
+use polysect_store::report::Place;
 use polysect_store::{files, limits, scan};
 use polysect_text::bytes;
 use prost::Message;
@@ -55,9 +56,38 @@ fn mistake(spec: &Spec) -> Option<String> {
     if spec.steps().test.is_empty() && !model_can_judge {
         return Some("with no test, a model judges; that needs --llm-url, and a commit for --good".to_owned());
     }
-    spec.steps()
-        .patterns()
-        .find_map(|pattern| Some(scan::compile(pattern).err()?.to_string()))
+    let mut patterns = spec.steps().patterns();
+    let in_pattern = patterns.find_map(|pattern| Some(scan::compile(pattern).err()?.to_string()));
+    in_pattern.or_else(|| mistake_with_many(spec))
+}
+
+/// With `--results` or `--all`.
+fn mistake_with_many(spec: &Spec) -> Option<String> {
+    let (steps, rules) = (spec.steps(), spec.rules());
+    if (spec.all || !steps.results.is_empty()) && steps.test.is_empty() {
+        return Some("--results and --all need a test; a model alone cannot stand in for it".to_owned());
+    }
+    let has_no_source = !spec.versions.is_empty() || (steps.build.is_empty() && !steps.fetch.is_empty());
+    if spec.all && steps.metric.is_empty() && has_no_source {
+        return Some("--all reverts each cause, so it needs commits that are built from source".to_owned());
+    }
+    if steps.results.is_empty() {
+        return None;
+    }
+    let judges_whole_run = [
+        ("--bad-if", !steps.bad_if.is_empty()),
+        ("--good-if", !steps.good_if.is_empty()),
+        ("--metric", !steps.metric.is_empty()),
+        ("--compare-image", !steps.picture.is_empty()),
+        ("`--on-timeout bad`", rules.on_timeout() == Verdict::Bad),
+        ("`--on-rig-lost bad`", rules.rig_lost_is_bad),
+    ];
+    match judges_whole_run.iter().find(|(_, is_given)| *is_given) {
+        Some((flag, _)) => Some(format!(
+            "{flag} judges a whole run, and --results each test; drop one of the two"
+        )),
+        None => Place::parse(&steps.results).err(),
+    }
 }
 
 /// Every word that must be a whole hash.

@@ -2,6 +2,7 @@
 
 use polysect_engine::{Assignment, Capability, Hello, LeaseId, StepProgress, ToAgent, WorkerName, WorkerStatus};
 use polysect_proto::{self as proto, PROTOCOL, to_agent};
+use polysect_store::report;
 use tonic::Status;
 
 use super::outcome::PHASES;
@@ -103,6 +104,7 @@ fn write_assignment(assignment: Assignment) -> proto::Lease {
         after_overlays: after_overlays.iter().map(write_overlay).collect(),
         version: version(lease.commit.as_str()),
         after_version: version(after.as_str()),
+        tests: report::pack_names(&assignment.tests),
         held: assignment.held.iter().map(|lease| lease.0).collect(),
     }
 }

@@ -64,6 +64,7 @@ pub fn write(dated: &Dated, subjects: Subjects) -> proto::Event {
         Event::Answer(answer) => What::Answer(proto::Answer {
             kind: ANSWER_KINDS.write(answer.kind).into(),
             commit: answer.commit.to_string(),
+            tests: answer.tests.clone(),
         }),
         Event::Resumed(again) => What::Resumed(proto::Resumed {
             again: again.iter().map(|lease| lease.0).collect(),
@@ -97,6 +98,7 @@ pub fn read_answer(answer: proto::Answer) -> Result<Answer, Unknown> {
     Ok(Answer {
         kind: ANSWER_KINDS.read(answer.kind)?,
         commit: answer.commit.into(),
+        tests: answer.tests,
     })
 }
 

@@ -206,6 +206,7 @@ fn events() -> Vec<(String, What)> {
         add(
             "answer",
             What::Answer(Answer {
+                tests: Vec::new(),
                 kind,
                 commit: if kind == 5 { "" } else { "c1" }.into(),
             }),

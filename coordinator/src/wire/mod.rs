@@ -6,6 +6,7 @@ pub mod events;
 #[cfg(test)]
 mod golden;
 pub mod labels;
+mod many;
 pub mod outcome;
 pub mod spec;
 pub mod status;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use polysect_engine::Origin;
 use polysect_engine::{End, Fault, FaultKind, LeaseId, Outcome, Phase, Picture, Reading, Readings, Report};
+use polysect_engine::{Origin, TestReport};
 use polysect_proto as proto;
 use polysect_proto::outcome::End as WireEnd;
+use polysect_store::report;
 
 use super::values::{Table, read_overlay, write_overlay};
 
@@ -41,6 +42,11 @@ pub const FAULT_KINDS: Table<FaultKind, proto::fault::Kind> = Table {
 
 pub fn read_report(report: proto::Report) -> Report {
     let outcome = report.outcome.unwrap_or_default();
+    let (test_report, report_error) = match (!outcome.report.is_empty()).then(|| report::unpack(&outcome.report)) {
+        Some(Ok(report)) => (Some(read_test_report(report).into()), String::new()),
+        Some(Err(error)) => (None, format!("its report cannot be read: {error}")),
+        None => (None, outcome.report_error),
+    };
     let outcome = Outcome {
         phase: PHASES.read(outcome.phase).unwrap_or_default(),
         end: outcome.end.map_or(End::Missing, read_end),
@@ -66,6 +72,8 @@ pub fn read_report(report: proto::Report) -> Report {
         causes: outcome.causes,
         read_elsewhere: outcome.read_elsewhere,
         hidden_in_home: outcome.hidden_in_home,
+        report: test_report,
+        report_error,
     };
     Report {
         lease: LeaseId(report.lease),
@@ -100,11 +108,40 @@ pub fn write_report(report: &Report) -> proto::Report {
         causes: outcome.causes.clone(),
         read_elsewhere: outcome.read_elsewhere.clone(),
         hidden_in_home: outcome.hidden_in_home.clone(),
+        report: outcome.report.as_deref().map(write_test_report).unwrap_or_default(),
+        report_error: outcome.report_error.clone(),
     };
     proto::Report {
         lease: report.lease.0,
         outcome: Some(outcome),
     }
+}
+
+fn read_test_report(report: proto::TestReport) -> TestReport {
+    TestReport {
+        whole: report.whole,
+        cut: report.cut,
+        passed: report.passed,
+        failed: report
+            .failed
+            .into_iter()
+            .map(|test| (test.name, test.message))
+            .collect(),
+        missing: report.missing,
+    }
+}
+
+fn write_test_report(report: &TestReport) -> Vec<u8> {
+    let failed = report.failed.iter().cloned();
+    report::pack(&proto::TestReport {
+        whole: report.whole,
+        cut: report.cut,
+        passed: report.passed.clone(),
+        failed: failed
+            .map(|(name, message)| proto::FailedTest { name, message })
+            .collect(),
+        missing: report.missing.clone(),
+    })
 }
 
 fn read_end(end: WireEnd) -> End {

@@ -12,8 +12,8 @@ use polysect_store::blobs::Blobs;
 
 use super::events::write_halt;
 use super::outcome::PHASES;
-use super::spec;
 use super::values::{MARKS, Table, WORKS, write_commits, write_optional};
+use super::{many, spec};
 
 /// A larger patch is left out of a status.
 const LARGEST_PATCH: usize = 1 << 20;
@@ -74,6 +74,12 @@ pub fn write(status: Status, commits: &Commits, blobs: &Blobs) -> proto::Status 
             runs_left: lead.runs_left.unwrap_or(0) as u32,
         }),
         signature: status.signature,
+        culprits: (status.culprits.into_iter())
+            .map(|cause| many::write_cause(cause, commits))
+            .collect(),
+        unexplained: status.unexplained.into_iter().map(many::write_unexplained).collect(),
+        open_tests: status.open_tests as u32,
+        grid: status.grid.map(many::write_grid),
     }
 }
 
@@ -108,12 +114,14 @@ pub fn read_answer(status: &proto::Status, blobs: &Blobs) -> Option<EarlierAnswe
 
 /// A status as lists show it.
 pub fn summary(status: &proto::Status) -> proto::Status {
-    let without_diff = |culprit: proto::Commit| proto::Commit {
-        diff: String::new(),
-        line_counts: Vec::new(),
-        ..culprit
+    let without_tests = |cause: &proto::Cause| proto::Cause {
+        commit: cause.commit.clone(),
+        ..Default::default()
     };
     proto::Status {
+        culprits: status.culprits.iter().map(without_tests).collect(),
+        unexplained: Vec::new(),
+        grid: None,
         culprit: status.culprit.clone().map(without_diff),
         probes: Vec::new(),
         repairs: Vec::new(),
@@ -123,7 +131,15 @@ pub fn summary(status: &proto::Status) -> proto::Status {
     }
 }
 
-fn describe(commit: &CommitId, commits: &Commits) -> proto::Commit {
+pub(super) fn without_diff(commit: proto::Commit) -> proto::Commit {
+    proto::Commit {
+        diff: String::new(),
+        line_counts: Vec::new(),
+        ..commit
+    }
+}
+
+pub(super) fn describe(commit: &CommitId, commits: &Commits) -> proto::Commit {
     let description = commits.describe(commit);
     let bumps = description.bumps.into_iter();
     let line_counts = |(added, removed): (usize, usize)| proto::LineCounts {
@@ -237,6 +253,7 @@ fn step_probe(step: &Step, verdict: proto::Verdict) -> proto::Probe {
         },
         overlays: patches.map(|overlay| overlay.name.clone()).collect(),
         prebuilt: step.lease.is_prebuilt(),
+        tests: step.tally().map(many::write_tally),
         reused_build: outcome.is_some_and(|outcome| outcome.reused_build),
         kept: outcome.map(|outcome| outcome.kept.clone()).unwrap_or_default(),
         error: skip.map_or("", |skip| skip.error_line()).to_owned(),
@@ -263,19 +280,25 @@ fn repair(UsedRepair { amendment, range }: UsedRepair, blobs: &Blobs) -> proto::
 }
 
 fn revert(result: &RevertResult, blobs: &Blobs) -> proto::Revert {
-    let (word, patch) = match result {
-        RevertResult::Mends => ("mends", Vec::new()),
-        RevertResult::DoesNotMend(digest) => ("does-not-mend", patch(digest, blobs)),
-        RevertResult::DoesNotApply => ("does-not-apply", Vec::new()),
-        RevertResult::Untestable => ("untestable", Vec::new()),
-    };
     proto::Revert {
-        result: word.to_owned(),
-        patch,
+        result: revert_word(result).to_owned(),
+        patch: match result {
+            RevertResult::DoesNotMend(digest) => patch(digest, blobs),
+            _ => Vec::new(),
+        },
     }
 }
 
-fn shift(shift: Shift) -> proto::MetricStep {
+pub(super) fn revert_word(result: &RevertResult) -> &'static str {
+    match result {
+        RevertResult::Mends => "mends",
+        RevertResult::DoesNotMend(_) => "does-not-mend",
+        RevertResult::DoesNotApply => "does-not-apply",
+        RevertResult::Untestable => "untestable",
+    }
+}
+
+pub(super) fn shift(shift: Shift) -> proto::MetricStep {
     let (low, high) = shift.interval;
     proto::MetricStep {
         before: shift.before,

@@ -1,5 +1,6 @@
 //! A test on a rig: lock it, check it, copy the build, install, reboot, test, and fetch the files that the test left.
 
+mod reports;
 mod restart;
 mod rig_step;
 
@@ -10,10 +11,11 @@ use std::time::{Duration, Instant};
 use polysect_store::{archive, blocking, limits};
 
 use super::context::Step;
+use super::reports::{KEPT_IN, Reports};
 use crate::outcome::{End, FaultKind, Phase};
 use crate::rig::Extras;
 use crate::stop::Stop;
-use rig_step::{RigStep, cancelled_for};
+use rig_step::{RigStep, TESTS_FILE, cancelled_for};
 
 /// How long after a cancellation the test's files may still be fetched.
 const FETCH_GRACE: Duration = Duration::from_secs(20);
@@ -66,9 +68,19 @@ async fn deploy_and_test(on_rig: &mut RigStep<'_>) -> Result<(), Stop> {
         on_rig.renewing_lock(push(Extras::Keep)).await?;
     }
     on_rig.run_command(Phase::RigRuns, &commands.runs).await?;
+    let expected = Reports::expect(on_rig.step, on_rig.step.folder.out().join(KEPT_IN)).await?;
+    reports::clear(on_rig).await?;
     let tested = on_rig.run_command(Phase::Test, &lease.settings.test_line).await;
-    if !matches!(tested, Err(Stop(End::Fault(_)))) {
-        fetch_out(on_rig).await;
+    if matches!(tested, Err(Stop(End::Fault(_)))) {
+        return tested;
+    }
+    reports::move_to_out(on_rig).await?;
+    match (fetch_out(on_rig).await, expected) {
+        (Ok(()), Some(expected)) => on_rig.step.outcome.report = Some(blocking(|| expected.collect()).await),
+        // A report that was lost on the way is the rig's fault, and not the commit's.
+        (Err(stop), Some(_)) => return Err(stop),
+        (Err(stop), None) => tracing::warn!("BISECT_OUT was not fetched from {}: {stop:?}", rig.host()),
+        (Ok(()), None) => {}
     }
     tested
 }
@@ -85,11 +97,13 @@ async fn stage(on_rig: &RigStep<'_>) -> Result<(), Stop> {
     }
     let stage = step.folder.stage();
     let root = on_rig.staged_root();
+    let tests = step.folder.tests();
     blocking(move || {
         fs::create_dir_all(root)?;
         for path in archives {
             archive::unpack(&path, &stage)?;
         }
+        fs::copy(tests, stage.join(TESTS_FILE))?;
         io::Result::Ok(())
     })
     .await?;
@@ -112,8 +126,8 @@ async fn lock_and_check(on_rig: &mut RigStep<'_>) -> Result<(), Stop> {
     }
 }
 
-/// Fetches `BISECT_OUT`. The test's outcome counts even if this fails, or if the step is cancelled meanwhile.
-async fn fetch_out(on_rig: &mut RigStep<'_>) {
+/// Fetches `BISECT_OUT`, even if the step is cancelled meanwhile.
+async fn fetch_out(on_rig: &mut RigStep<'_>) -> Result<(), Stop> {
     // A fresh token takes the real one's place, so that a cancellation does not stop the copy at once.
     let cancel = std::mem::take(&mut on_rig.step.cancel);
     let remote = on_rig.remote_out();
@@ -124,7 +138,5 @@ async fn fetch_out(on_rig: &mut RigStep<'_>) {
         () = cancelled_for(&cancel, FETCH_GRACE) => Err(Stop::cancelled()),
     };
     on_rig.step.cancel = cancel;
-    if let Err(stop) = fetched {
-        tracing::warn!("BISECT_OUT was not fetched from {}: {stop:?}", on_rig.rig.host());
-    }
+    fetched
 }

@@ -17,6 +17,8 @@ use crate::stop::{Stop, mentions_full_disk};
 const LOCK_SECS: u64 = 30;
 /// How many times to try again for a lock that someone else holds.
 const LOCK_RETRIES: u32 = 100;
+/// `BISECT_TESTS`, at the top of the tree that is copied.
+pub const TESTS_FILE: &str = ".bisect-tests";
 
 pub struct RigStep<'a> {
     pub step: &'a mut Step,
@@ -148,7 +150,8 @@ impl<'a> RigStep<'a> {
             self.call(self.rig.renew(self.lock_secs())).await?;
         }
         let root = self.remote_root();
-        let variables = self.step.variables(&root, &self.remote_out());
+        let tests = format!("{}/{TESTS_FILE}", self.remote_tree());
+        let variables = self.step.variables(&root, &self.remote_out(), &tests);
         let Remote { mut pipes, handle } = self.call(self.rig.run(&root, line, &variables)).await?;
         let mut capture = self.step.capture(phase)?;
         let limit = self.step.limit(phase);

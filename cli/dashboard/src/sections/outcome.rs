@@ -1,7 +1,7 @@
 //! The first section: the bisect's state, and what it wants of a person.
 
 use maud::{Markup, html};
-use polysect_client::{broken, facts, summary};
+use polysect_client::{broken, causes, facts, summary};
 use polysect_proto::{Commit, Halt, State, Status, short};
 use polysect_text::count;
 use polysect_text::safe::{line, text};
@@ -21,7 +21,10 @@ const CONFIRM_OR_REJECT: [Button; 2] = [
 
 pub fn section(status: &Status, live: bool) -> Markup {
     html! {
-        @if let Some(culprit) = &status.culprit {
+        @if status.state() == State::Found && !status.culprits.is_empty() {
+            h2.big { "Found " (causes::overview(status)) }
+            @if let Some(time_spent) = summary::time_spent(status) { p.faint { (time_spent) } }
+        } @else if let Some(culprit) = &status.culprit {
             (found(status, culprit, live))
         } @else if let Some(halt) = &status.halt {
             (halted(status, halt, live))
@@ -34,7 +37,7 @@ pub fn section(status: &Status, live: bool) -> Markup {
             h2.big { (summary::commits_left(status)) }
             (lead(status))
             @if !status.waiting.is_empty() { p { "Waiting: " (line(&status.waiting)) } }
-            @if status.candidates_left <= FEW_CANDIDATES { (candidates(status)) }
+            @if status.candidates_left <= FEW_CANDIDATES && !facts::is_suite(status) { (candidates(status)) }
         } @else {
             h2.big { "This bisect is " (status.state().word()) }
         }
@@ -118,7 +121,7 @@ fn halted(status: &Status, halt: &Halt, live: bool) -> Markup {
         @if !halt.folder.is_empty() {
             p.faint { "Left for inspection on " (line(&halt.worker)) ": " code { (line(&halt.folder)) } }
         }
-        @if halt.commit.is_empty() { (candidates(status)) }
+        @if halt.commit.is_empty() && !facts::is_suite(status) { (candidates(status)) }
     }
 }
 

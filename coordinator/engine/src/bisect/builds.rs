@@ -22,5 +22,7 @@ pub fn of(ledger: &Ledger, pace: &Pace) -> Builds {
             false if one_slot && builds_at_each_move => StaleCheck::CleanThenFlip,
             false => StaleCheck::Clean,
         },
+        // A suite proves many culprits, so a build saved on each adds up.
+        clean_is_cheap: ledger.spec.is_suite() && pace.clean_is_cheap,
     }
 }

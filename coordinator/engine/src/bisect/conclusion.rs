@@ -28,13 +28,15 @@ use crate::spec::{Mark, Overlay, OverlayKind};
 use crate::state::State;
 use crate::verdict::meaning::Verdict;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Conclusion {
     pub state: State,
     /// The runs that come before any probe, in order.
     pub requests: Vec<Request>,
     /// Whether the search may choose probes of its own.
     pub exploring: bool,
+    /// The runs for slots that no probe is worth.
+    pub later: Vec<Request>,
     /// Whether the bisect has halted because of its evidence.
     pub stuck: bool,
     /// Whether each machine may run only one step at a time.
@@ -45,6 +47,7 @@ pub struct Conclusion {
     pub pending: Option<Pending>,
 }
 
+#[derive(Clone)]
 pub enum Pending {
     /// A decision, which must be recorded first.
     Record(Event),
@@ -52,20 +55,24 @@ pub enum Pending {
 }
 
 impl Conclusion {
+    pub fn all_requests(&self) -> impl Iterator<Item = &Request> {
+        self.requests.iter().chain(&self.later)
+    }
+
     /// When the next step may start, if not now.
     pub fn paused_until(&self, now: Time) -> Option<Time> {
         let not_before = self.requests.iter().map(|request| request.not_before).max();
         not_before.filter(|&time| time > now)
     }
 
-    pub(super) fn of(state: impl Into<State>) -> Self {
+    pub fn of(state: impl Into<State>) -> Self {
         Self {
             state: state.into(),
             ..Self::default()
         }
     }
 
-    fn needs(requests: Vec<Request>) -> Self {
+    pub fn needs(requests: Vec<Request>) -> Self {
         Self {
             requests,
             ..Self::default()
@@ -103,7 +110,10 @@ impl Conclusion {
 
 /// All that a conclusion is drawn from.
 pub struct Grounds<'a> {
+    /// With the verdicts of one target.
     pub case: Case<'a>,
+    /// With those of the steps as a whole. A repair is for every target.
+    pub steps: Case<'a>,
     pub assessment: &'a Assessment,
     pub guards: &'a Requests,
     pub questions: &'a Questions,
@@ -112,7 +122,8 @@ pub struct Grounds<'a> {
 }
 
 impl Grounds<'_> {
-    pub fn conclude(&self, now: Time) -> Conclusion {
+    /// The bisect's conclusion. `search` gives that of its targets.
+    pub fn conclude(&self, now: Time, search: impl FnOnce() -> Conclusion) -> Conclusion {
         let case = self.case;
         let mut conclusion = if case.ledger.actions.cancelled {
             Conclusion::of(State::Cancelled)
@@ -124,13 +135,14 @@ impl Grounds<'_> {
         } else if let Some(question) = self.questions.needed(case, self.assessment) {
             Conclusion::of(question.halt(case))
         } else {
-            let silencing = silence::advance(case, self.assessment, self.lookups);
+            let silencing = silence::advance(self.steps, self.assessment, self.lookups);
             Conclusion::amending(silencing, || match &self.guards.blocking[..] {
-                [] => self.with_guards(self.search()),
+                [] => self.with_guards(search()),
                 blocking => Conclusion::needs(blocking.to_vec()),
             })
         };
-        conclusion.one_at_a_time = self.guards.one_at_a_time || conclusion.requests.iter().any(|request| request.alone);
+        conclusion.one_at_a_time |=
+            self.guards.one_at_a_time || conclusion.requests.iter().any(|request| request.alone);
         if conclusion.is_open()
             && let Some(halted) = self.interruption(now)
         {
@@ -188,7 +200,8 @@ impl Grounds<'_> {
         conclusion
     }
 
-    fn search(&self) -> Conclusion {
+    /// The conclusion of this target alone.
+    pub fn search(&self) -> Conclusion {
         use polysect_search::State::{Ambiguous, Found, Graft, Open, Stuck};
 
         let rests_on_skips = match self.assessment.state {
@@ -226,7 +239,7 @@ impl Grounds<'_> {
             }
             Graft { ref nodes, onto, merge } => self.graft(nodes, onto, merge),
             Stuck(trouble @ Trouble::Untestable(end)) => {
-                let repair = Repair::new(self.case, self.lookups).advance_at_end(end);
+                let repair = Repair::new(self.steps, self.lookups).advance_at_end(end);
                 Conclusion::amending(repair, || self.stuck(trouble))
             }
             Stuck(trouble) => self.stuck(trouble),
@@ -307,7 +320,7 @@ impl Grounds<'_> {
     }
 
     fn revert(&self, culprit: Node, state: State) -> Conclusion {
-        if !self.case.spec.verify_revert {
+        if !self.case.spec.reverts_culprits() {
             return Conclusion::of(state);
         }
         let revert = Revert::new(self.case, culprit).advance(self.assessment, self.lookups);
@@ -318,7 +331,7 @@ impl Grounds<'_> {
     }
 
     fn repair(&self, group: &Spans, if_hopeless: impl FnOnce() -> Conclusion) -> Conclusion {
-        Conclusion::amending(Repair::new(self.case, self.lookups).advance(group), if_hopeless)
+        Conclusion::amending(Repair::new(self.steps, self.lookups).advance(group), if_hopeless)
     }
 
     fn control(&self, answer: &Spans, if_it_stands: impl FnOnce() -> Conclusion) -> Conclusion {

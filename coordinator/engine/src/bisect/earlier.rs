@@ -28,7 +28,7 @@ impl EarlierAnswer {
         let may_be_answer = matches!(conclusion.pending, Some(Pending::LookUp(_)))
             || matches!(conclusion.state, State::Found { .. } | State::Ambiguous { .. });
         if !may_be_answer && let Some(state) = self.state(range) {
-            view.assessment.findings.step = self.shift;
+            view.shift = self.shift;
             view.conclusion = Conclusion {
                 revert: self.revert.clone(),
                 note: Some(Note::EarlierRules),

@@ -90,16 +90,22 @@ impl Bisect {
         &self.ledger.spec
     }
 
+    /// With the verdicts of the target in focus.
     pub fn case(&self) -> Case<'_> {
-        Case::new(&self.ledger, &self.range, &self.roster, &self.view.judged)
+        Case::new(&self.ledger, &self.range, &self.roster, &self.view.focus().judged)
+    }
+
+    /// With the verdicts of the steps as a whole.
+    pub fn case_of_steps(&self) -> Case<'_> {
+        Case::new(&self.ledger, &self.range, &self.roster, &self.view.steps)
     }
 
     pub fn assessment(&self) -> &Assessment {
-        &self.view.assessment
+        &self.view.focus().assessment
     }
 
     pub fn health(&self) -> Health<'_> {
-        Health::of(&self.ledger, &self.view.judged)
+        Health::of(&self.ledger, &self.view.steps)
     }
 
     pub fn state(&self) -> &State {

@@ -9,5 +9,6 @@ pub mod loaded;
 pub mod pace;
 pub mod questions;
 pub mod shelf;
+pub mod target;
 pub mod troubles;
 pub mod view;

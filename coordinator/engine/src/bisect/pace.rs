@@ -19,6 +19,8 @@ pub struct Pace {
     pub test_ms: f64,
     /// An incremental build's time, by `ln(1 + commits moved)`.
     by_distance: Line,
+    /// Whether a clean build takes less than two builds of a neighbouring commit.
+    pub clean_is_cheap: bool,
 }
 
 struct Line {
@@ -74,7 +76,11 @@ impl Pace {
             base: build_ms,
             slope: 0.0,
         });
+        let clean = finished(ledger).filter(|(_, outcome)| outcome.distance.is_none() && !outcome.reused_build);
+        let clean_ms = median(clean.map(|(_, outcome)| outcome.build_ms as f64));
+        let neighbour_ms = by_distance.base + by_distance.slope * 2f64.ln();
         Self {
+            clean_is_cheap: clean_ms < FLOOR_MS + 2.0 * neighbour_ms.max(0.0),
             build_ms,
             test_ms,
             by_distance,

@@ -5,7 +5,7 @@ use polysect_search::{Assessment, Node, Role, Side, Trouble};
 use crate::case::Case;
 use crate::halt::{Basis, Halt, Halted, Median, Place};
 use crate::spec::Mark;
-use crate::verdict::meaning::Verdict;
+use crate::verdict::meaning::{Reason, Verdict};
 use crate::words::reasons;
 
 pub fn halt(case: Case, assessment: &Assessment, trouble: Trouble) -> Halted {
@@ -21,12 +21,12 @@ pub fn halt(case: Case, assessment: &Assessment, trouble: Trouble) -> Halted {
     match trouble {
         Trouble::Misbehaves(node) => misbehaviour(case, node).at(place(case, node)),
         Trouble::Untestable(node) => {
-            let end = Mark::bad_if(node == case.bad_end());
-            Halt::EndUntestable {
-                end,
-                basis: basis(case, node),
-            }
-            .at(place(case, node))
+            let (end, basis) = (Mark::bad_if(node == case.bad_end()), basis(case, node));
+            let halt = match case.at(node).next_back().map(|latest| latest.reason) {
+                Some(Reason::NoReport | Reason::CutBeforeFailure) => Halt::NoReport { end, basis },
+                _ => Halt::EndUntestable { end, basis },
+            };
+            halt.at(place(case, node))
         }
         Trouble::StaleBuild(node) => Halt::StaleBuild.at(place(case, node)),
         Trouble::EndsAlike => ends_alike(case),

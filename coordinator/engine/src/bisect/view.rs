@@ -1,29 +1,38 @@
 //! All that follows from a bisect's events. It is worked out anew whenever they change, so an undo, a changed rule
 //! and a restart need no code of their own.
 
-use polysect_search::Assessment;
+use std::sync::Arc;
+
+use polysect_search::Shift;
 
 use super::builds;
-use super::conclusion::{Conclusion, Grounds};
+use super::conclusion::Conclusion;
 use super::pace::Pace;
-use super::questions::Questions;
+use super::target::{Aim, Common, Target};
 use crate::advice::prior::Prior;
 use crate::case::Case;
 use crate::guards::list;
 use crate::ids::Time;
 use crate::inquiries::lookups::Lookups;
 use crate::ledger::Ledger;
+use crate::many::Many;
 use crate::note::Note;
 use crate::roster::Roster;
 use crate::space::range::Range;
+use crate::suite::verdicts;
 use crate::verdict::judged::Judged;
 
 pub struct View {
-    pub judged: Judged,
-    pub assessment: Assessment,
-    pub questions: Questions,
+    /// The verdicts of the steps as a whole.
+    pub steps: Judged,
+    /// The target that the status speaks of, and then any others that the same probes can serve.
+    pub sharing: Vec<Arc<Target>>,
+    /// None for a bisect that seeks one culprit.
+    pub many: Option<Many>,
     pub guard_notes: Vec<Note>,
     pub conclusion: Conclusion,
+    /// How the number moved at the culprit.
+    pub shift: Option<Shift>,
 }
 
 impl View {
@@ -36,41 +45,48 @@ impl View {
         lookups: &Lookups,
         now: Time,
     ) -> Self {
-        let mut judged = Judged::of(ledger, range, roster);
-        let guarded = list::run(ledger, range, roster, &mut judged);
+        let mut steps = Judged::of(ledger, range, roster);
+        let guarded = list::run(ledger, range, roster, &mut steps);
 
         let pace = Pace::of(ledger);
         range.search.set_patience(pace.patience());
         range.search.set_builds(builds::of(ledger, &pace));
-        if let Some(steering) = prior.update(Case::new(ledger, range, roster, &judged)) {
+        if let Some(steering) = prior.update(Case::new(ledger, range, roster, &steps)) {
             range.search.advise(&steering.weights, steering.share);
         }
 
-        let case = Case::new(ledger, range, roster, &judged);
-        let questions = Questions::of(case);
-        let mut evidence = case.evidence();
-        questions.add_to(&mut evidence, case);
-        let assessment = range.search.assess(&evidence);
-        if !ledger.spec.steps.metric.is_empty() {
-            let weighed: Vec<usize> = case.weighed().map(|(seen, _)| seen.index).collect();
-            judged.place_numbers(&assessment.findings, &weighed);
-        }
-
-        let grounds = Grounds {
-            case: Case::new(ledger, range, roster, &judged),
-            assessment: &assessment,
+        let common = Common {
+            steps: Case::new(ledger, range, roster, &steps),
             guards: &guarded.requests,
-            questions: &questions,
             prior,
             lookups,
         };
-        let conclusion = grounds.conclude(now);
+        let many = ledger.spec.seeks_many().then(|| Many::of(common, pace.patience(), now));
+        let mut sharing = many.as_ref().map(Many::sharing).unwrap_or_default();
+        if sharing.is_empty() {
+            sharing.push(
+                common
+                    .assess(verdicts::of_any_test(common.steps), Aim::default())
+                    .into(),
+            );
+        }
+        let grounds = common.grounds(&sharing[0]);
+        let conclusion = grounds.conclude(now, || match &many {
+            Some(many) => many.conclusion(common),
+            None => grounds.search(),
+        });
         Self {
-            judged,
-            assessment,
-            questions,
+            shift: sharing[0].assessment.findings.step,
+            steps,
+            sharing,
+            many,
             guard_notes: guarded.notes,
             conclusion,
         }
+    }
+
+    /// The target that the status speaks of.
+    pub fn focus(&self) -> &Target {
+        &self.sharing[0]
     }
 }

@@ -1,5 +1,7 @@
 //! A person's answer: which commit it means, and what it contradicts.
 
+use std::collections::HashSet;
+
 use polysect_search::{Node, Side};
 
 use crate::bisect::loaded::Bisect;
@@ -7,9 +9,13 @@ use crate::case::Case;
 use crate::effects::Effects;
 use crate::event::{Answer, AnswerKind, Event};
 use crate::ids::{CommitId, Time};
+use crate::many::trail::Trail;
 use crate::reply::{Change, Refusal, Reply};
+use crate::spec::Mark;
+use crate::suite::book::TestId;
 
 pub fn give(bisect: &mut Bisect, mut answer: Answer, now: Time, effects: &mut Effects) -> Reply {
+    check_tests(bisect, &answer)?;
     let mut changes = Vec::new();
     if answer.kind == AnswerKind::Undo {
         let last = bisect.ledger.actions.answers.last().ok_or(Refusal::NothingToUndo)?;
@@ -17,10 +23,51 @@ pub fn give(bisect: &mut Bisect, mut answer: Answer, now: Time, effects: &mut Ef
     } else {
         answer.commit = resolve(bisect, &answer.commit)?;
         changes.push(Change::Answered(answer.clone()));
-        changes.extend(contradiction(bisect.case(), &answer));
+        changes.extend(warning(bisect, &answer));
     }
     bisect.record(Event::Answer(answer), now, effects);
     Ok(changes)
+}
+
+fn trails(bisect: &Bisect) -> &[Trail] {
+    bisect.view.many.as_ref().map_or(&[], |many| &many.trails)
+}
+
+fn check_tests(bisect: &Bisect, answer: &Answer) -> Result<(), Refusal> {
+    let may_name_tests = bisect.spec().is_suite() && matches!(answer.kind, AnswerKind::Mark(_) | AnswerKind::Skip);
+    if !answer.tests.is_empty() && !may_name_tests {
+        return Err(Refusal::NamesTests);
+    }
+    let tests = trails(bisect).iter().flat_map(|trail| &trail.group.tests);
+    let searched: HashSet<&str> = tests.map(|&test| bisect.ledger.tests.name(test)).collect();
+    match answer.tests.iter().find(|name| !searched.contains(name.as_str())) {
+        Some(name) => Err(Refusal::NoSuchTest(name.clone())),
+        None => Ok(()),
+    }
+}
+
+fn warning(bisect: &Bisect, answer: &Answer) -> Option<Change> {
+    let (case, trails) = (bisect.case(), trails(bisect));
+    if trails.is_empty() {
+        return contradiction(case, answer);
+    }
+    if answer.kind == AnswerKind::Mark(Mark::Bad) && answer.tests.is_empty() && trails.len() > 1 {
+        return (answer.commit != case.spec.bad).then_some(Change::MarkNamesNoTest);
+    }
+    let is_named = |&test: &TestId| answer.tests.iter().any(|name| name == case.ledger.tests.name(test));
+    let meant = trails
+        .iter()
+        .filter(|trail| answer.tests.is_empty() || trail.group.tests.iter().any(is_named));
+    let mut first_searches = meant.filter_map(|trail| trail.targets().next());
+    first_searches.find_map(|target| {
+        contradiction(
+            Case {
+                judged: &target.judged,
+                ..case
+            },
+            answer,
+        )
+    })
 }
 
 /// `given` is the start of a hash. If it is empty, the halted commit is meant.
@@ -84,6 +131,7 @@ mod tests {
         scene.ran(4, fail());
         let mark_good = |node| {
             let answer = Answer {
+                tests: Vec::new(),
                 kind: AnswerKind::Mark(Mark::Good),
                 commit: scene.range.commit(node),
             };

@@ -28,14 +28,14 @@ impl Resuming {
             old_verdicts: Vec::new(),
         };
         if let Some(new_spec) = new_spec.filter(|new| new.spec != resuming.old_spec) {
-            resuming.old_verdicts = verdicts(bisect.case());
+            resuming.old_verdicts = verdicts(bisect.case_of_steps());
             bisect.change_spec(*new_spec, now, effects);
         }
         resuming
     }
 
     pub fn finish(self, bisect: &mut Bisect, now: Time, effects: &mut Effects) -> Vec<Change> {
-        let mut changes = self.changed_verdicts(bisect.case());
+        let mut changes = self.changed_verdicts(bisect.case_of_steps());
         let again = self.steps_to_run_again(bisect);
         if !again.is_empty() {
             changes.push(Change::RunAgain(again.len()));
@@ -71,7 +71,7 @@ impl Resuming {
         let is_still_stuck = bisect.view.conclusion.stuck && !may_mend(&self.old_spec, bisect.spec());
         let is_unanswered = |seen: &Observation| actions.last_answered <= actions.last_resumed.max(seen.step.reported);
         let is_spoiled = |seen: &Observation| {
-            bisect.view.questions.has_step(seen.index) || (is_still_stuck && led_to(bisect, halted, seen))
+            bisect.view.focus().questions.has_step(seen.index) || (is_still_stuck && led_to(bisect, halted, seen))
         };
         let spoiled = bisect.case().observations().filter(is_unanswered).filter(is_spoiled);
         // A lost step runs again anyway, unless its result still comes.
@@ -107,9 +107,10 @@ fn led_to(bisect: &Bisect, halted: &Halted, seen: &Observation) -> bool {
         Halt::BadEndPasses(_)
         | Halt::GoodEndFails(_)
         | Halt::NoCommitPasses(_)
+        | Halt::NoCulprit { at_good_end: true, .. }
         | Halt::SameNumber { .. }
         | Halt::SameFailureRate => true,
-        Halt::EndUntestable { .. } => seen.verdict == Verdict::Skip,
+        Halt::EndUntestable { .. } | Halt::NoReport { .. } => seen.verdict == Verdict::Skip,
         Halt::WorkersDisagree(_) => bisect.assessment().findings.doubted.contains(&seen.worker),
         _ => halted.place.commit.as_ref() == Some(&seen.step.lease.commit),
     }

@@ -116,7 +116,7 @@ impl Disturbance {
 }
 
 /// The commits whose results cannot all be true.
-fn disputed<'a>(case: Case, results: impl Iterator<Item = &'a Observation<'a>> + Clone) -> BTreeSet<Node> {
+pub fn disputed<'a>(case: Case, results: impl Iterator<Item = &'a Observation<'a>> + Clone) -> BTreeSet<Node> {
     let showing = |side| -> Spans {
         let on_side = results.clone().filter(|seen| seen.side == Some(side));
         on_side.map(|seen| seen.node).collect()
@@ -141,8 +141,9 @@ fn is_end_on_wrong_side(case: Case, seen: &Observation) -> bool {
     case.range.is_end(seen.node) && seen.side == Some(expected.other())
 }
 
-/// The order of events decides, since two of them may have the same time.
-fn overlaps(ledger: &Ledger) -> Vec<bool> {
+/// For each step, whether another ran on its machine meanwhile. The order of events decides, since two of them may
+/// have the same time.
+pub fn overlaps(ledger: &Ledger) -> Vec<bool> {
     let mut overlapped = vec![false; ledger.steps.len()];
     // For each machine, the step that ends last of those so far, and when.
     let mut longest = HashMap::<_, (usize, Turn)>::new();

@@ -29,6 +29,9 @@ const GUARDS: &[NewGuard] = &[
     |case| Box::new(DifferentFailure::new(case)),
 ];
 
+/// The guards that compare verdicts, which each of several targets has for itself.
+const TARGET_GUARDS: &[NewGuard] = &[|case| Box::new(Disturbance::new(case))];
+
 /// What all guards together have found.
 #[derive(Default)]
 pub struct Guarded {
@@ -38,8 +41,17 @@ pub struct Guarded {
 
 /// Lets each guard revise `judged`.
 pub fn run(ledger: &Ledger, range: &Range, roster: &Roster, judged: &mut Judged) -> Guarded {
+    run_these(GUARDS, ledger, range, roster, judged)
+}
+
+/// The same, for verdicts that were derived from those that `run` has revised.
+pub fn run_for_target(ledger: &Ledger, range: &Range, roster: &Roster, judged: &mut Judged) -> Guarded {
+    run_these(TARGET_GUARDS, ledger, range, roster, judged)
+}
+
+fn run_these(list: &[NewGuard], ledger: &Ledger, range: &Range, roster: &Roster, judged: &mut Judged) -> Guarded {
     let mut guards = Vec::new();
-    for new in GUARDS {
+    for new in list {
         let case = Case::new(ledger, range, roster, judged);
         let guard = new(case);
         for revision in guard.revisions(case) {

@@ -4,7 +4,7 @@
 //! sides, workers and clean builds are in the search crate's `guards/`.
 
 mod different_failure;
-mod disturbance;
+pub mod disturbance;
 pub mod guard;
 pub mod list;
 mod lost_agents;

@@ -46,7 +46,7 @@ impl Boundary {
     fn new(case: Case, before: Node, after: Node) -> Self {
         let overlays = case.judged.overlays.at_any(&[before, after]);
         let is_suspect = |overlay: &&Overlay| {
-            overlay.kind != OverlayKind::Merge
+            !matches!(overlay.kind, OverlayKind::Merge | OverlayKind::Revert)
                 && !case.ledger.decisions.distrusted.contains(&overlay.content)
                 && gets(case, before, overlay) != gets(case, after, overlay)
         };

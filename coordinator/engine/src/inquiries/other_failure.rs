@@ -8,7 +8,7 @@ use super::progress::Progress;
 use super::witness::{Testimony, Witnesses};
 use crate::case::Case;
 use crate::spec::Mark;
-use crate::verdict::meaning::Verdict;
+use crate::verdict::meaning::{Reason, Verdict};
 use crate::verdict::signature::{PassingLines, Signature};
 
 /// Limits, in case every commit words its failure differently, or many cannot be tested.
@@ -33,10 +33,11 @@ pub struct OtherFailure<'a> {
 impl<'a> OtherFailure<'a> {
     pub fn new(witnesses: Witnesses<'a>) -> Self {
         let case = witnesses.case;
+        let passes = case.outcomes(Mark::Good, None).filter(|_| !case.spec.is_suite());
         Self {
             case,
             witnesses,
-            passing: PassingLines::of(case.outcomes(Mark::Good, None)),
+            passing: PassingLines::of(passes),
         }
     }
 
@@ -72,6 +73,12 @@ impl<'a> OtherFailure<'a> {
     }
 
     fn signature(&self, node: Node) -> Option<Signature> {
+        if self.case.spec.is_suite() {
+            return Signature::of_messages(self.case.at(node).filter_map(|seen| match seen.reason {
+                Reason::FailedWith(message) => Some(message),
+                _ => None,
+            }));
+        }
         Signature::of(self.case.outcomes(Mark::Bad, Some(node)), &self.passing)
     }
 

@@ -1,4 +1,4 @@
-//! `--verify-revert`: tests the newer end without the culprit's change.
+//! `--verify-revert` and `--all`: tests the newer end without the culprit's change.
 
 use polysect_search::{Assessment, Node, Side};
 
@@ -6,6 +6,7 @@ use super::lookups::{Diff, LookedUp, Lookup, Lookups};
 use super::progress::Progress;
 use super::trial::{Trial, TrialResult};
 use crate::case::Case;
+use crate::ids::CommitId;
 use crate::spec::{Overlay, OverlayKind};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +22,15 @@ pub struct Revert<'a> {
     case: Case<'a>,
     /// From the culprit back to its first parent. None for a root commit.
     diff: Option<Diff>,
+}
+
+/// `digest` is that of the patch which undoes `culprit`.
+pub fn overlay(culprit: &CommitId, digest: &str) -> Overlay {
+    Overlay {
+        kind: OverlayKind::Revert,
+        content: digest.to_owned(),
+        name: format!("the revert of {}", culprit.short()),
+    }
 }
 
 impl<'a> Revert<'a> {
@@ -48,12 +58,7 @@ impl<'a> Revert<'a> {
         };
 
         let tip = self.case.range.graph().tip();
-        let name = format!("the revert of {}", diff.from.short());
-        let mut overlays = vec![Overlay {
-            kind: OverlayKind::Revert,
-            content: digest.clone(),
-            name,
-        }];
+        let mut overlays = vec![overlay(&diff.from, digest)];
         overlays.extend(self.case.judged.overlays.at(tip));
         let trial = Trial::new(self.case, tip, overlays);
         if trial.runs().any(|seen| seen.outcome.failed_overlay.is_some()) {

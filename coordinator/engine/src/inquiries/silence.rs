@@ -60,7 +60,11 @@ pub fn advance(case: Case, assessment: &Assessment, lookups: &Lookups) -> Progre
         if testable.contains(skip.node) || amendments.iter().any(has_had_it) {
             continue;
         }
-        let (from, to) = assessment.extent(LIKELY);
+        let (from, to) = match case.spec.seeks_many() {
+            // The other culprits may be anywhere.
+            true => (0, case.range.graph().tip()),
+            false => assessment.extent(LIKELY),
+        };
         let commits: Spans = (from.saturating_sub(1)..to)
             .chain(case.range.ends())
             .chain([skip.node])

@@ -3,6 +3,7 @@
 use polysect_search::{Node, Question};
 
 use super::inventory::Inventory;
+use super::shared;
 use super::steps::{Openings, PlannedStep};
 use crate::bisect::loaded::Bisect;
 use crate::event::Work;
@@ -49,14 +50,20 @@ fn next_commit(inventory: &Inventory) -> Option<Node> {
     if end.is_some() || prepared.len() >= MOST_BUILDS {
         return end;
     }
-    let asked = inventory.bisect.view.questions.iter().map(|question| question.node);
+    let asked = inventory
+        .bisect
+        .view
+        .focus()
+        .questions
+        .iter()
+        .map(|question| question.node);
     let expected: Vec<Node> = asked.chain(prepared.iter().copied()).collect();
     let cost = |node: Node| if is_new(node) { 1.0 } else { f64::INFINITY };
     let question = Question {
         cost: &cost,
         ..Question::beside(&expected)
     };
-    let choice = case.range.search.choose(inventory.bisect.assessment(), &question)?;
+    let choice = shared::choose(inventory.bisect, &question)?;
     (choice.bits > LEAST_BITS).then_some(choice.node)
 }
 
@@ -75,7 +82,7 @@ pub fn must_hold(bisect: &Bisect, lease: LeaseId) -> bool {
         return false;
     };
     let halted_at = bisect.state().halted().and_then(|halted| halted.place.commit.as_ref());
-    bisect.view.questions.has_step(index)
+    bisect.view.focus().questions.has_step(index)
         || halted_at == Some(&ledger.steps[index].lease.commit)
         || prebuilds(ledger).any(|step| step.lease.id == lease)
 }
@@ -85,6 +92,7 @@ pub fn held(bisect: &Bisect) -> Vec<LeaseId> {
     let ledger = &bisect.ledger;
     let mut held: Vec<LeaseId> = bisect
         .view
+        .focus()
         .questions
         .iter()
         .map(|asked| ledger.steps[asked.index].lease.id)

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use polysect_search::Node;
 
+use super::shared;
 use crate::bisect::loaded::Bisect;
 use crate::case::Case;
 use crate::case::Observation;
@@ -124,7 +125,7 @@ impl<'a> Inventory<'a> {
         // Steps that disturb each other may build into a shared place.
         !self.bisect.view.conclusion.one_at_a_time
             && request.built_after.is_none()
-            && self.case.ended_steps().any(is_same)
+            && self.bisect.case_of_steps().ended_steps().any(is_same)
     }
 
     pub fn running_build(&self, request: &Request) -> Option<&'a Step> {
@@ -200,7 +201,7 @@ impl<'a> Inventory<'a> {
             return built;
         }
         let range = self.case.range;
-        let bits = range.search.bits(self.bisect.assessment(), &built);
+        let bits = shared::bits(self.bisect, &built);
         let useful = built
             .into_iter()
             .zip(bits)
@@ -221,7 +222,7 @@ pub fn artifacts_in_use(bisect: &Bisect) -> Vec<String> {
         .built_ahead()
         .into_iter()
         .map(|node| inventory.case.request(node));
-    for request in bisect.view.conclusion.requests.iter().cloned().chain(ahead) {
+    for request in bisect.view.conclusion.all_requests().cloned().chain(ahead) {
         in_use.extend(inventory.ready_build(&request).map(|build| build.artifact.clone()));
     }
     // The newest may have been made for a repeat.

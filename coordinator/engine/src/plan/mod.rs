@@ -5,6 +5,7 @@ pub mod inventory;
 pub mod next;
 mod prebuilt;
 mod probes;
+mod shared;
 pub mod steps;
 pub mod unwanted;
 pub mod worker;

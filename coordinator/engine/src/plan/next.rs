@@ -22,11 +22,10 @@ pub fn step(bisect: &Bisect, workers: &[Worker], now: Time) -> Option<PlannedSte
         return ahead::next_build(&openings);
     }
     let conclusion = &bisect.view.conclusion;
-    let requested = conclusion.requests.iter().find_map(|request| serve(&openings, request));
-    if requested.is_some() || !conclusion.exploring {
-        return requested;
-    }
-    probes::next(&openings, now)
+    let serve_any = |requests: &[Request]| requests.iter().find_map(|request| serve(&openings, request));
+    serve_any(&conclusion.requests)
+        .or_else(|| conclusion.exploring.then(|| probes::next(&openings, now))?)
+        .or_else(|| serve_any(&conclusion.later))
 }
 
 /// Whether it matters which of several like workers is free.

@@ -2,10 +2,10 @@
 
 use polysect_search::{Choice, Node, Question};
 
-use super::ahead;
 use super::prebuilt::Discount;
 use super::steps::{Openings, PlannedStep, most_steps};
 use super::worker::Worker;
+use super::{ahead, shared};
 use crate::bisect::pace::{Pace, Timing};
 use crate::event::Work;
 use crate::ids::Time;
@@ -70,11 +70,7 @@ impl<'a> Chooser<'a> {
             cost: &|node| discount.of(node) * (question.cost)(node),
             ..*question
         };
-        inventory
-            .case
-            .range
-            .search
-            .choose(inventory.bisect.assessment(), &question)
+        shared::choose(inventory.bisect, &question)
     }
 
     /// A commit near one of the worker's checkouts builds sooner.

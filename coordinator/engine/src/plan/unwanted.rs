@@ -3,6 +3,7 @@
 use polysect_search::Node;
 
 use super::inventory::{Awaited, Inventory, SPENT_BITS};
+use super::shared;
 use crate::bisect::loaded::Bisect;
 use crate::bisect::pace::Timing;
 use crate::event::Work;
@@ -49,8 +50,7 @@ fn wanted(bisect: &Bisect, now: Time) -> Vec<LeaseId> {
         State::Running => {
             wanted.extend(
                 conclusion
-                    .requests
-                    .iter()
+                    .all_requests()
                     .flat_map(|request| inventory.steps_for(request)),
             );
             if conclusion.exploring {
@@ -79,11 +79,7 @@ fn useful_tests<'a>(inventory: &Inventory<'a>, now: Time) -> Vec<&'a Step> {
         (test.node, timing.share_left(test.step, now))
     };
     let running: Vec<(Node, f64)> = tests.iter().map(with_share_left).collect();
-    let pointless = inventory
-        .case
-        .range
-        .search
-        .pointless(inventory.bisect.assessment(), &running);
+    let pointless = shared::pointless(inventory.bisect, &running);
     tests
         .iter()
         .zip(pointless)
@@ -98,7 +94,7 @@ fn useful_builds<'a>(inventory: &Inventory<'a>) -> Vec<&'a Step> {
         return Vec::new();
     }
     let nodes: Vec<Node> = builds.iter().map(|build| build.node).collect();
-    let bits = inventory.case.range.search.bits(inventory.bisect.assessment(), &nodes);
+    let bits = shared::bits(inventory.bisect, &nodes);
     // With nothing else under way, a build may be the one that a tester is waiting for.
     let has_other_work = bits.iter().any(|&bits| bits >= SPENT_BITS)
         || inventory.tests().next().is_some()

@@ -1,9 +1,9 @@
-//! Each halt and each end is announced once on each channel, also across restarts.
+//! Each halt, each end and each of several culprits is announced once on each channel, also across restarts.
 
 use std::collections::HashSet;
 
 use crate::bisect::loaded::Bisect;
-use crate::effects::{Action, Announcement, Effects};
+use crate::effects::{Action, Announcement, Effects, NEW_CULPRITS};
 use crate::event::Event;
 use crate::ids::{CommitId, Time};
 use crate::spec::Channel;
@@ -65,7 +65,8 @@ fn name(bisect: &Bisect) -> Option<String> {
     }
     let state = bisect.state();
     let detail = match state {
-        State::Running | State::Checked => return None,
+        State::Running => return name_of_new_culprits(bisect),
+        State::Checked => return None,
         State::Found { culprit, .. } => bisect.case().range.commit(*culprit).to_string(),
         State::Halted(halted) => {
             format!(
@@ -81,4 +82,17 @@ fn name(bisect: &Bisect) -> Option<String> {
         state.kind().word(),
         bisect.ledger.actions.last()
     ))
+}
+
+/// The name stays until there is another culprit, so that a restart can finish telling of it.
+fn name_of_new_culprits(bisect: &Bisect) -> Option<String> {
+    let announced = &bisect.ledger.announced;
+    let culprits = bisect.view.many.iter().flat_map(|many| &many.culprits);
+    let mut new = bisect.case().range.commits(culprits.map(|culprit| culprit.node));
+    new.retain(|commit| !announced.culprits.contains(commit));
+    if new.is_empty() {
+        return announced.name.starts_with(NEW_CULPRITS).then(|| announced.name.clone());
+    }
+    let hashes: Vec<&str> = new.iter().map(CommitId::as_str).collect();
+    Some(format!("{NEW_CULPRITS}{}", hashes.join(" ")))
 }

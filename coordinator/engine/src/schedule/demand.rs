@@ -131,7 +131,11 @@ impl<'a> Market<'a> {
     /// How many more steps of this role could be of use at once.
     fn useful_slots(&self, role: Role) -> usize {
         let (spec, ledger) = (self.bisect.spec(), &self.bisect.ledger);
-        let most = steps::most_steps(spec).min(self.bisect.assessment().candidates_left(spec.confidence) + 1);
+        let sharing = self.bisect.view.sharing.iter();
+        let candidates: usize = sharing
+            .map(|target| target.assessment.candidates_left(spec.confidence))
+            .sum();
+        let most = steps::most_steps(spec).min(candidates + 1);
         if role == Role::Build {
             return most.saturating_sub(steps::running_builds(ledger));
         }

@@ -135,7 +135,9 @@ impl Sharing<'_> {
         let bisect = &mut entry.bisect;
         bisect.record(Event::Lease(lease.clone()), self.now, self.effects);
         let agent = lease.agent.clone();
+        let many = bisect.view.many.as_ref().filter(|_| !lease.is_build());
         let assignment = Assignment {
+            tests: many.map(|many| many.tests_for(bisect.case(), node)).unwrap_or_default(),
             bisect: id.clone(),
             spec: bisect.ledger.spec.clone(),
             lease,

@@ -12,7 +12,7 @@ use crate::ledger::{Ledger, Step};
 use crate::spec::Spec;
 use crate::spec::{Fix, FixScope, Overlay, OverlayKind};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Overlays {
     /// In the order of applying.
     layers: Vec<Layer>,
@@ -24,6 +24,7 @@ pub struct Overlays {
     pub grafts: Vec<(Spans, Node)>,
 }
 
+#[derive(Clone)]
 struct Layer {
     overlay: Overlay,
     commits: Spans,
@@ -91,6 +92,19 @@ impl Overlays {
             commits = broken.without(&self.refusing(&overlay, ledger, range));
         }
         self.layers.push(Layer { overlay, commits });
+    }
+
+    /// A revert goes below all others, and shows only in a build from source.
+    pub fn add_revert(&mut self, overlay: Overlay, commits: Spans) {
+        self.prebuilt = self.prebuilt.without(&commits);
+        for layer in self
+            .layers
+            .iter_mut()
+            .filter(|layer| layer.overlay.kind == OverlayKind::Prebuilt)
+        {
+            layer.commits = self.prebuilt.clone();
+        }
+        self.layers.insert(0, Layer { overlay, commits });
     }
 
     fn add_prebuilt(&mut self, spec: &Spec, range: &Range) {

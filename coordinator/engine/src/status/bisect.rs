@@ -2,6 +2,7 @@
 
 use polysect_search::{Assessment, Node, Rates, Shift};
 
+use super::many::{self, Cause, Grid, Unexplained};
 use super::model::ModelReport;
 use super::notes;
 use super::probes::{self, Probe};
@@ -55,6 +56,11 @@ pub struct Status<'a> {
     pub busy: bool,
     pub model: Option<ModelReport<'a>>,
     pub stretches: Vec<Stretch>,
+    /// These four are for a bisect that seeks several culprits.
+    pub culprits: Vec<Cause<'a>>,
+    pub unexplained: Vec<Unexplained<'a>>,
+    pub open_tests: usize,
+    pub grid: Option<Grid<'a>>,
 }
 
 pub struct Culprit {
@@ -106,7 +112,7 @@ impl<'a> Status<'a> {
             probes: probes::all(bisect, ranking.first().map(|&(node, _)| node), now),
             candidates: candidates(bisect, ranking),
             halted: bisect.state().halted(),
-            repairs: repairs::used(bisect.case()),
+            repairs: repairs::used(bisect.case_of_steps()),
             waiting: entry.waiting.as_ref().filter(|_| bisect.is_running()),
             time_left_ms: if bisect.is_running() { time_left_ms(bisect) } else { 0 },
             notes: notes::all(bisect),
@@ -115,6 +121,10 @@ impl<'a> Status<'a> {
             busy: !ledger.steps.is_idle() || is_explaining || !announcer::untold(bisect).is_empty(),
             model: ModelReport::of(bisect, is_explaining),
             stretches: stretches(assessment, commits as Node),
+            culprits: many::causes(bisect),
+            unexplained: many::unexplained(bisect),
+            open_tests: many::open_tests(bisect),
+            grid: many::grid(bisect),
         }
     }
 }
@@ -126,7 +136,7 @@ fn culprit(bisect: &Bisect) -> Option<Culprit> {
     Some(Culprit {
         commit: bisect.case().range.commit(culprit),
         verified,
-        shift: bisect.assessment().findings.step,
+        shift: bisect.view.shift,
     })
 }
 
@@ -143,7 +153,9 @@ fn lead(bisect: &Bisect) -> Option<Lead> {
 }
 
 fn signature(case: Case) -> Vec<String> {
-    let Some(failure) = case.outcomes(Mark::Bad, Some(case.bad_end())).next_back() else {
+    // A suite's output speaks of many failures. Each of its culprits has a message instead.
+    let failure = case.outcomes(Mark::Bad, Some(case.bad_end())).next_back();
+    let Some(failure) = failure.filter(|_| !case.spec.is_suite()) else {
         return Vec::new();
     };
     let passes = case.outcomes(Mark::Good, None).rev().take(PASSES_COMPARED);
@@ -199,7 +211,13 @@ fn time_left_ms(bisect: &Bisect) -> u64 {
     // Repeats add up in full, while probes that run together tell partly the same.
     let is_proving = bisect.assessment().lead().is_some_and(|(_, runs)| runs.is_some());
     let runs_per_round = if is_proving { slots } else { (slots + 1.0).log2() };
-    let rounds = (bisect.assessment().runs_left() / runs_per_round).ceil().max(1.0);
+    let runs_left: f64 = bisect
+        .view
+        .sharing
+        .iter()
+        .map(|target| target.assessment.runs_left())
+        .sum();
+    let rounds = (runs_left / runs_per_round).ceil().max(1.0);
     // About half of the artifacts are built while a test runs.
     let build_ms = if bisect.spec().steps.has_artifacts() {
         pace.build_ms / 2.0

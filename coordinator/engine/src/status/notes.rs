@@ -7,12 +7,16 @@ use polysect_search::{Side, WorkerId};
 use crate::advice::replayed;
 use crate::advice::transcript::Transcript;
 use crate::bisect::loaded::Bisect;
+use crate::bisect::target::Target;
 use crate::case::{Case, Observation};
 use crate::inquiries::own_checkout;
+use crate::many::Many;
 use crate::note::Note;
 use crate::space::prebuilt;
 use crate::spec::OverlayKind;
 use crate::state::State;
+use crate::suite::book::TestId;
+use crate::suite::groups;
 use crate::verdict::meaning::Verdict;
 
 const MOST_CAUSES: usize = 3;
@@ -20,7 +24,10 @@ const MOST_CAUSES: usize = 3;
 pub fn all(bisect: &Bisect) -> Vec<Note> {
     let mut notes = bisect.view.guard_notes.clone();
     notes.extend(bisect.view.conclusion.note.clone());
-    notes.extend(of_search(bisect));
+    match &bisect.view.many {
+        Some(many) => notes.extend(of_many(bisect, many)),
+        None => notes.extend(of_search(bisect, bisect.view.focus())),
+    }
     notes.extend(of_patches(bisect.case()));
     notes.extend(of_builds(bisect));
     notes.extend(of_surroundings(bisect));
@@ -37,13 +44,42 @@ pub fn all(bisect: &Bisect) -> Vec<Note> {
     notes
 }
 
-fn of_search(bisect: &Bisect) -> Vec<Note> {
+fn of_many(bisect: &Bisect, many: &Many) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for trail in &many.trails {
+        let searches = trail.targets().flat_map(|target| of_search(bisect, target));
+        let own = trail.notes.iter().cloned().chain(searches);
+        notes.extend(own.map(|note| for_tests(bisect, &trail.group.tests, note)));
+    }
+    let mut reports = groups::whole_reports(bisect.case_of_steps()).peekable();
+    if reports.peek().is_some() && reports.all(|report| report.cut) {
+        notes.push(Note::ReportCut);
+    }
+    notes
+}
+
+/// Names the tests, if the note is about them and not about the builds or the workers.
+fn for_tests(bisect: &Bisect, tests: &[TestId], note: Note) -> Note {
+    let Some(&first) = tests.first() else { return note };
+    let note = match note {
+        Note::Reworded(commit) => Note::MessageChanges(commit),
+        Note::OtherCause { .. } | Note::MoreCauses(..) | Note::OneSidedWorker { .. } | Note::MarksDisagree(_) => note,
+        _ => return note,
+    };
+    Note::OfTests {
+        test: bisect.ledger.tests.name(first).to_owned(),
+        tests: tests.len(),
+        note: note.into(),
+    }
+}
+
+fn of_search(bisect: &Bisect, target: &Target) -> Vec<Note> {
     let case = bisect.case();
-    let findings = &bisect.assessment().findings;
+    let findings = &target.assessment.findings;
     let mut notes: Vec<Note> = findings
         .doubted
         .iter()
-        .filter_map(|&worker| doubted(bisect, worker))
+        .filter_map(|&worker| doubted(bisect, target, worker))
         .collect();
     notes.extend(
         findings
@@ -74,11 +110,14 @@ fn of_search(bisect: &Bisect) -> Vec<Note> {
 }
 
 /// While the search is open, a doubt may still be cleared.
-fn doubted(bisect: &Bisect, worker: WorkerId) -> Option<Note> {
-    let case = bisect.case();
+fn doubted(bisect: &Bisect, target: &Target, worker: WorkerId) -> Option<Note> {
+    let case = Case {
+        judged: &target.judged,
+        ..bisect.case()
+    };
     let name = case.roster.name(worker).clone();
-    if let Some(&(_, side)) = bisect
-        .assessment()
+    if let Some(&(_, side)) = target
+        .assessment
         .findings
         .one_sided
         .iter()
@@ -181,7 +220,7 @@ fn unanswered(bisect: &Bisect) -> Option<Note> {
     let mut commits = bisect
         .case()
         .range
-        .commits(bisect.view.questions.iter().map(|question| question.node));
+        .commits(bisect.view.focus().questions.iter().map(|question| question.node));
     commits.retain(|commit| Some(commit) != halted_at);
     (!commits.is_empty()).then_some(Note::Unanswered(commits))
 }

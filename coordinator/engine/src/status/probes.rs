@@ -158,11 +158,17 @@ impl<'a> Lister<'a> {
         };
         let commit = &given.answer.commit;
         let node = self.case.range.node(commit);
+        // It may be about other tests than those in focus.
+        let mark = node.and_then(|node| self.case.judged.marks.get(&node));
+        let holds = mark.is_some_and(|mark| mark.map_or(Verdict::Skip, Verdict::Mark) == verdict);
         Some(Probe {
             verdict,
             reason: reasons::MARKED.to_owned(),
             clean: true,
-            counts: node.is_some() && later.iter().all(|later| later.answer.commit != *commit),
+            counts: holds
+                && later
+                    .iter()
+                    .all(|later| later.answer.commit != *commit || later.answer.tests != given.answer.tests),
             agrees: node.is_some_and(|node| self.agrees(node, verdict)),
             ..self.blank(commit, ProbeSource::Person, given.turn, given.at)
         })

@@ -16,7 +16,7 @@ pub struct UsedRepair<'a> {
 /// In the order of applying.
 pub(super) fn used(case: Case<'_>) -> Vec<UsedRepair<'_>> {
     let is_used = |amendment: &&Amendment| {
-        let mut results = case.observations().filter(|seen| seen.side.is_some());
+        let mut results = case.observations().filter(|seen| seen.verdict.is_result());
         amendment.overlay.kind == OverlayKind::Repair
             && results.any(|seen| seen.step.lease.overlays.contains(&amendment.overlay))
     };

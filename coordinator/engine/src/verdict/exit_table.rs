@@ -97,8 +97,11 @@ impl<'a> ExitTable<'a> {
         if exited_normally(outcome) && outcome.matches(&steps.good_if) {
             return Verdict::GOOD.because(Reason::MatchesGoodIf);
         }
-        if let Some(verdict) = self.by_status_alone(outcome.status()) {
-            return verdict.because(Reason::Ending);
+        match self.by_status_alone(outcome.status()) {
+            // One status cannot speak for each test of a suite.
+            None | Some(Verdict::Mark(_)) if self.spec.is_suite() => return Verdict::Results.because(Reason::Reported),
+            Some(verdict) => return verdict.because(Reason::Ending),
+            None => {}
         }
         if !steps.picture.is_empty() {
             return match outcome.picture {

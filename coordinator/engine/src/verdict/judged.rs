@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use polysect_search::{Findings, Node, Side, WorkerId};
+use polysect_search::{Findings, Node, Side, Spans, WorkerId};
 
 use super::exit_table::ExitTable;
 use super::meaning::{Judgement, Reason, Verdict};
@@ -15,8 +15,9 @@ use crate::roster::Roster;
 use crate::space::overlays::{Overlays, same_tree};
 use crate::space::prebuilt;
 use crate::space::range::Range;
-use crate::spec::Mark;
+use crate::spec::{Mark, Overlay};
 
+#[derive(Clone)]
 pub struct JudgedStep {
     /// None for a commit that has left the range.
     pub node: Option<Node>,
@@ -32,7 +33,7 @@ pub struct JudgedStep {
     pub number_side: Option<Side>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Judged {
     /// One for each of the ledger's steps, except those that were leased since.
     pub steps: Vec<JudgedStep>,
@@ -57,7 +58,12 @@ impl Judged {
             let node = range.node(&step.lease.commit);
             let judgement = match (judged.retirement(ledger, step), &step.outcome) {
                 (Some(reason), _) => Verdict::Retired.because(reason),
-                (None, Some(outcome)) => table.judge(step.lease.work, outcome),
+                (None, Some(outcome)) => match table.judge(step.lease.work, outcome) {
+                    judgement if judgement.verdict == Verdict::Results && step.results.is_none() => {
+                        Verdict::Skip.because(Reason::NoReport)
+                    }
+                    judgement => judgement,
+                },
                 (None, None) => Verdict::None.because(Reason::Running),
             };
             let checked_out = step.outcome.as_ref().filter(|outcome| outcome.phase > Phase::Patch);
@@ -90,6 +96,23 @@ impl Judged {
         !same_tree(&step.lease.overlays, &self.overlays.at(node))
     }
 
+    /// The same steps, for a search in which `revert` is applied wherever `culprit` is.
+    pub fn with_revert(&self, ledger: &Ledger, range: &Range, culprit: Node, revert: Overlay) -> Self {
+        let descendants = range.graph().descendants(&[culprit]).into_iter().zip(0..);
+        let commits: Spans = descendants.filter_map(|(is, node)| is.then_some(node)).collect();
+        let mut judged = self.clone();
+        // A person judged the commit as it is.
+        judged
+            .marks
+            .retain(|&node, mark| mark.is_none() || !commits.contains(node));
+        judged.overlays.add_revert(revert, commits);
+        for index in 0..judged.steps.len() {
+            let is_trial = |node| judged.is_trial(&ledger.steps[index], node);
+            judged.steps[index].is_trial = judged.steps[index].node.is_none_or(is_trial);
+        }
+        judged
+    }
+
     /// `weighed` has the place of each step in the search's evidence.
     pub fn place_numbers(&mut self, findings: &Findings, weighed: &[usize]) {
         for (run, &index) in weighed.iter().enumerate() {
@@ -102,7 +125,12 @@ impl Judged {
     }
 
     fn read_answers(&mut self, ledger: &Ledger, range: &Range) {
-        for given in &ledger.actions.answers {
+        for given in ledger
+            .actions
+            .answers
+            .iter()
+            .filter(|given| given.answer.tests.is_empty())
+        {
             let Some(node) = range.node(&given.answer.commit) else {
                 continue;
             };

@@ -8,6 +8,8 @@ pub enum Verdict {
     Mark(Mark),
     Skip,
     Number(f64),
+    /// A suite wrote its report. Each group of its tests reads its own verdict from that.
+    Results,
     /// Only a person can judge it.
     Question(QuestionKind),
     /// It depends on what the ends have yet to show.
@@ -22,9 +24,9 @@ impl Verdict {
     pub const GOOD: Self = Self::Mark(Mark::Good);
     pub const BAD: Self = Self::Mark(Mark::Bad);
 
-    /// Whether the test gave a mark or a number.
+    /// Whether the test gave a mark, a number or a report.
     pub fn is_result(self) -> bool {
-        matches!(self, Self::Mark(_) | Self::Number(_))
+        matches!(self, Self::Mark(_) | Self::Number(_) | Self::Results)
     }
 
     pub fn is_question(self) -> bool {
@@ -87,6 +89,17 @@ pub enum Reason {
     /// It ran beside another step, and steps disturb each other.
     Overlapped,
     Outage,
+    /// A suite's report is the reason.
+    Reported,
+    NoReport,
+    /// The report breaks off before any test has failed.
+    CutBeforeFailure,
+    /// The test failed, with the nth of the messages that it has had.
+    FailedWith(u8),
+    /// The report has no result for the test.
+    TestMissing,
+    /// Nor has any older commit's, so the test was added later.
+    TestNotYetAdded,
 }
 
 /// Which known picture a picture is like.

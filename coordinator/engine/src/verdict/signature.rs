@@ -81,6 +81,17 @@ impl Signature {
         })
     }
 
+    /// For one test of a suite, from the numbers of its messages. None if there are none.
+    pub fn of_messages(messages: impl Iterator<Item = u8>) -> Option<Self> {
+        let in_any_run: BTreeSet<u64> = messages.map(u64::from).collect();
+        let is_steady = in_any_run.len() == 1;
+        (!in_any_run.is_empty()).then(|| Self {
+            statuses: [None].into(),
+            in_every_run: if is_steady { in_any_run.clone() } else { BTreeSet::new() },
+            in_any_run,
+        })
+    }
+
     /// Whether this failure can be seen in `other`, which may have further failures too.
     pub fn is_part_of(&self, other: &Self) -> bool {
         let is_silent_alone = self.in_any_run.is_empty() && !other.in_every_run.is_empty();
@@ -100,7 +111,7 @@ fn stable_words(line: &str) -> impl Iterator<Item = &str> {
 }
 
 /// None for a line with no stable words.
-fn key(line: &str) -> Option<u64> {
+pub fn key(line: &str) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     let words = stable_words(line).inspect(|word| word.hash(&mut hasher)).count();
     (words > 0).then(|| hasher.finish())

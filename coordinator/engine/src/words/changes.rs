@@ -23,6 +23,8 @@ impl fmt::Display for Change {
                 if *by_person { "is marked" } else { "tested" },
                 mark.word()
             ),
+            Self::MarkNamesNoTest => out
+                .write_str("that does not say which tests fail there, so none is blamed on it; name them with --test"),
             Self::Retired(steps) => write!(out, "{} retired by the change", count(*steps, "earlier outcome")),
             Self::JudgedAnew(steps) => write!(out, "{} judged anew", count(*steps, "earlier outcome")),
             Self::RunAgain(steps) => write!(
@@ -37,9 +39,13 @@ impl fmt::Display for Change {
 
 fn describe(answer: &Answer) -> String {
     let commit = answer.commit.short();
+    let tests = match answer.tests.len() {
+        0 => String::new(),
+        tests => format!(" for {}", count(tests, "test")),
+    };
     match answer.kind {
-        AnswerKind::Mark(mark) => format!("{commit} is marked {}", mark.word()),
-        AnswerKind::Skip => format!("{commit} is marked skip"),
+        AnswerKind::Mark(mark) => format!("{commit} is marked {}{tests}", mark.word()),
+        AnswerKind::Skip => format!("{commit} is marked skip{tests}"),
         AnswerKind::Retry | AnswerKind::Undo => format!("{commit} is to be tested anew"),
     }
 }

@@ -24,8 +24,10 @@ impl Halt {
             },
             Self::BadEndPasses(_) | Self::SameNumber { .. } => "bad-end-passes",
             Self::GoodEndFails(_) | Self::NoCommitPasses(_) | Self::SameFailureRate => "good-end-fails",
+            Self::NoCulprit { at_good_end: true, .. } => "good-end-fails",
+            Self::NoCulprit { .. } => "undecided",
             Self::ForkHasChange { .. } | Self::BranchHasChange { .. } => "merge-base-bad",
-            Self::EndUntestable { .. } => "end-untestable",
+            Self::EndUntestable { .. } | Self::NoReport { .. } => "end-untestable",
             Self::WorkersDisagree(_) => "workers-disagree",
             Self::Contradiction | Self::SecondBoundary { .. } | Self::ModelUndecided(_) => "undecided",
             Self::Gradual(_) => "gradual",
@@ -72,6 +74,19 @@ impl Halted {
                 "the {end} end {commit} cannot be tested ({basis}). \
                  Mend the build with --patch or --pick, give another --{end}, or mark it {end} to vouch for it",
                 end = end.word()
+            ),
+            Halt::NoReport { end, basis } => format!(
+                "the {} end {commit} gives no report to search by ({basis}). \
+                 Make the test write one where --results says, or give another --{0}",
+                end.word()
+            ),
+            Halt::NoCulprit { tests, at_good_end } => format!(
+                "no commit in the range is to blame for the {}. {}",
+                count(*tests, "failing test"),
+                match at_good_end {
+                    true => "The good end fails too; mend the test, or give an older --good",
+                    false => "Each is listed with its reason",
+                }
             ),
             Halt::SameNumber { good, bad } => format!(
                 "the ends do not differ beyond their noise: the good end gives {}, the bad end {}",

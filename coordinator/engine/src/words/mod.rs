@@ -2,6 +2,7 @@
 
 mod changes;
 mod halts;
+mod no_culprit;
 mod notes;
 pub mod reasons;
 mod waiting;

@@ -4,7 +4,7 @@ use polysect_text::count;
 
 use super::halts::list_commits;
 use crate::ids::CommitId;
-use crate::note::Note;
+use crate::note::{Note, Unfinished};
 
 const MOST_COMMITS_NAMED: usize = 4;
 
@@ -25,7 +25,7 @@ impl Note {
             Self::OneSidedWorker { .. } | Self::DoubtedWorker(_) => "workers-disagree",
             Self::OtherCause { .. } | Self::OtherShift(_) => "other-cause",
             Self::CosmeticCulprit => "cosmetic-culprit",
-            Self::Reworded(_) => "failure-changes",
+            Self::Reworded(_) | Self::MessageChanges(_) => "failure-changes",
             Self::StepsDisturb => "steps-disturb",
             Self::Outage { .. } => "outage",
             Self::Drift(_) => "drift",
@@ -38,6 +38,9 @@ impl Note {
             Self::ModelStopped(_) => "model-stopped",
             Self::DiffsCut { .. } => "diff-cut",
             Self::WorkerFault(_) => "worker-fault",
+            Self::OfTests { note, .. } => note.kind(),
+            Self::ReportCut => "report-cut",
+            Self::MoreCauses(..) => "more-causes",
         }
     }
 
@@ -162,7 +165,43 @@ impl Note {
                 )
             }
             Self::WorkerFault(fault) => fault.to_string(),
+            Self::OfTests { test, tests: 1, note } => format!("for {test}: {}", note.message()),
+            Self::OfTests { test, tests, note } => format!("for {test} and {} more: {}", tests - 1, note.message()),
+            Self::MessageChanges(commit) => format!(
+                "the failure's message changes at {}, with no pass between. That may be a second bug; --all would tell",
+                commit.short()
+            ),
+            Self::ReportCut => "the bad end's report breaks off, so the tests that it lacks are not searched. \
+                One of them may crash the suite, or outlast --timeout"
+                .to_owned(),
+            Self::MoreCauses(commit, why) => {
+                format!(
+                    "there may be another cause after {}: {}",
+                    commit.short(),
+                    unfinished(why)
+                )
+            }
         }
+    }
+}
+
+fn unfinished(why: &Unfinished) -> String {
+    match why {
+        Unfinished::RevertDoesNotApply => "its revert does not apply. Give a patch that mends it as --patch".to_owned(),
+        Unfinished::RevertUntestable => "its revert cannot be tested. Give a patch that mends it as --patch".to_owned(),
+        Unfinished::Among(commits) => format!("untestable commits hide it among {}", some_of(commits)),
+        Unfinished::Halt(halted) => halted.message(),
+        Unfinished::TooMany => "--all looks no further".to_owned(),
+    }
+}
+
+/// The commits, or the first and the last of many.
+pub(super) fn some_of(commits: &[CommitId]) -> String {
+    match commits {
+        [first, .., last] if commits.len() > MOST_COMMITS_NAMED => {
+            format!("{} commits from {} to {}", commits.len(), first.short(), last.short())
+        }
+        _ => list_commits(commits),
     }
 }
 

@@ -1,11 +1,12 @@
 //! Why a step or a model's answer has its verdict, in a few words.
 
-use polysect_text::duration;
+use polysect_text::{count, duration};
 
 use crate::case::Case;
 use crate::ids::CommitId;
 use crate::opinion::{Opinion, TopicKind};
 use crate::outcome::{End, Outcome, Phase};
+use crate::suite::book::Results;
 use crate::verdict::meaning::{Likeness, Reason};
 
 pub const MARKED: &str = "marked by a person";
@@ -22,7 +23,8 @@ pub fn of_step(case: Case, index: usize) -> String {
     let (Some(judged), Some(outcome)) = (case.judged.steps.get(index), &case.ledger.steps[index].outcome) else {
         return String::new();
     };
-    let mut reason = explain(judged.judgement.reason, outcome, &case.spec.steps.picture);
+    let results = case.ledger.steps[index].results.as_ref();
+    let mut reason = explain(judged.judgement.reason, outcome, results, &case.spec.steps.picture);
     if case.ledger.steps[index].lease.is_prebuilt() && outcome.phase == Phase::Build {
         reason = reason.replacen("the build", "--fetch", 1);
     }
@@ -47,7 +49,7 @@ pub fn of_opinion(opinion: &Opinion) -> String {
     reason
 }
 
-fn explain(reason: Reason, outcome: &Outcome, picture_path: &str) -> String {
+fn explain(reason: Reason, outcome: &Outcome, results: Option<&Results>, picture_path: &str) -> String {
     let ending = ending(outcome);
     // A test that exits with 0 is compared with the bad end only for its output.
     let odd_ending = if outcome.succeeded() {
@@ -83,7 +85,25 @@ fn explain(reason: Reason, outcome: &Outcome, picture_path: &str) -> String {
         Reason::Overlapped => format!("{ending}, beside another step, so it does not count"),
         Reason::Outage => format!("{ending}, as at commits that otherwise work, so it does not count"),
         Reason::Again => format!("{ending} again"),
+        Reason::NoReport => format!("{ending}, and {}", outcome.report_error),
+        Reason::CutBeforeFailure => format!("{ending}, and its report breaks off before any failure"),
+        Reason::Reported | Reason::FailedWith(_) | Reason::TestMissing | Reason::TestNotYetAdded => {
+            results.map_or(ending, summary)
+        }
     }
+}
+
+/// As in `3 tests failed, 40 passed`.
+fn summary(results: &Results) -> String {
+    let tally = results.tally;
+    let mut words = format!("{} failed, {} passed", count(tally.failed, "test"), tally.passed);
+    if tally.missing > 0 {
+        words += &format!(", {} had no result", tally.missing);
+    }
+    if results.cut {
+        words += "; the report breaks off";
+    }
+    words
 }
 
 /// How the last command ended, as in `the test exited with 3`.

@@ -6,5 +6,8 @@ mod history;
 mod scheduling;
 mod search;
 mod situations;
+mod suite;
+mod suites;
 mod trust;
+#[expect(dead_code, reason = "only the benchmarks read the real time")]
 mod world;

@@ -1,11 +1,13 @@
 //! Runs one bisect through the engine, with a simulated test, slots and clock.
 
+use std::time::{Duration, Instant};
+
 use fastrand::Rng;
-use polysect_engine::Origin;
 use polysect_engine::{
     Action, Advice, BisectId, Engine, Errand, FaultKind, Halt, Hint, Input, Lease, LookedUp, Lookup, Note, Outcome,
     OverlayKind, Phase, Reading, Report, Spec, StateKind, StreamId, Suspect, Task, Time, ToAgent, WorkerName,
 };
+use polysect_engine::{Assignment, Origin};
 use polysect_search::{Graph, Node, Shift};
 
 use super::history;
@@ -21,6 +23,10 @@ pub struct Probe {
     pub worker: usize,
     pub clean: bool,
     pub grafted: bool,
+    /// The commits whose reverts it has.
+    pub reverted: Vec<Node>,
+    /// The tests of a suite that are asked for. Empty means all.
+    pub tests: Vec<String>,
     /// The commits that were built in its checkout since that was clean, oldest first, and last its own.
     pub built: Vec<Node>,
     /// How many runs have ended before it.
@@ -76,6 +82,10 @@ pub struct World {
     pub in_place: bool,
     pub deterministic: bool,
     pub metric: bool,
+    /// Whether the test writes a report, and whether the bisect goes on after the first cause.
+    pub suite: bool,
+    pub all: bool,
+    pub max_runs: Option<usize>,
     /// The commit that `--suspect` points at.
     pub suspect: Option<Node>,
     /// A commit, and a later one that reverts it.
@@ -91,6 +101,9 @@ pub struct End {
     pub culprit: Option<Node>,
     pub verified: bool,
     pub candidates: Vec<Node>,
+    /// Each of several culprits with its tests, and each test that has none with its reason.
+    pub culprits: Vec<(Node, Vec<String>)>,
+    pub unexplained: Vec<(String, &'static str)>,
     pub shift: Option<Shift>,
     pub halt: Option<Halt>,
     pub notes: Vec<Note>,
@@ -98,6 +111,9 @@ pub struct End {
     pub leads: Vec<(usize, Option<Node>)>,
     /// Cancelled runs do not count.
     pub runs: usize,
+    pub builds: usize,
+    /// The real time that the engine took from a result to its next steps, each time.
+    pub thinking: Vec<Duration>,
     /// The time, in mean steps.
     pub rounds: f64,
 }
@@ -118,7 +134,10 @@ impl World {
         run.give(history::load(&id, graph, vec![history::first_event(self.spec(graph))]));
         let mut leads = Vec::new();
         loop {
+            let started = Instant::now();
             let wake_at = run.plan();
+            run.thinking
+                .push(std::mem::take(&mut run.taking_reports) + started.elapsed());
             if run.engine.queries().state(&id) != Some(StateKind::Running) {
                 return run.end(&id, leads);
             }
@@ -134,7 +153,8 @@ impl World {
     fn spec(&self, graph: &Graph) -> Spec {
         let mut spec = Spec {
             deterministic: self.deterministic,
-            max_runs: Some(MOST_RUNS),
+            max_runs: self.max_runs.or(Some(MOST_RUNS)),
+            all: self.all,
             ..history::spec(graph)
         };
         spec.placement.most_steps = Some(self.workers.iter().sum());
@@ -143,6 +163,9 @@ impl World {
             spec.steps.build = "make".to_owned();
         }
         spec.steps.in_place = self.in_place;
+        if self.suite {
+            spec.steps.results = "results.xml".to_owned();
+        }
         if self.metric {
             spec.steps.metric = METRIC.to_owned();
         }
@@ -159,6 +182,7 @@ struct Slot {
 
 struct RunningStep {
     lease: Lease,
+    tests: Vec<String>,
     built: Vec<(Node, u64)>,
     ends: Time,
     started_second: bool,
@@ -170,6 +194,9 @@ struct Run<'a> {
     engine: Engine,
     now: Time,
     runs: usize,
+    builds: usize,
+    thinking: Vec<Duration>,
+    taking_reports: Duration,
     rng: Rng,
     agents: Vec<WorkerName>,
     slots: Vec<Slot>,
@@ -183,6 +210,9 @@ impl<'a> Run<'a> {
             engine: Engine::new([0; 32]),
             now: 0,
             runs: 0,
+            builds: 0,
+            thinking: Vec::new(),
+            taking_reports: Duration::ZERO,
             rng,
             agents: Vec::new(),
             slots: Vec::new(),
@@ -232,10 +262,7 @@ impl<'a> Run<'a> {
                     Action::Send {
                         message: ToAgent::Lease(assignment),
                         ..
-                    } => self.start(
-                        assignment.lease,
-                        assignment.reuse.after.map(|(after, _)| history::node(&after)),
-                    ),
+                    } => self.start(*assignment),
                     Action::Send {
                         message: ToAgent::Cancel(lease),
                         ..
@@ -258,7 +285,11 @@ impl<'a> Run<'a> {
     }
 
     /// Prefers a slot that has the commit already, as an agent does.
-    fn start(&mut self, lease: Lease, after: Option<Node>) {
+    fn start(&mut self, assignment: Assignment) {
+        let Assignment {
+            lease, reuse, tests, ..
+        } = assignment;
+        let after = reuse.after.map(|(after, _)| history::node(&after));
         let node = history::node(&lease.commit);
         let running = self.slots.iter_mut().filter_map(|slot| slot.step.as_mut());
         let mut started_second = false;
@@ -272,6 +303,11 @@ impl<'a> Run<'a> {
         let slot = free
             .min_by_key(|slot| slot.built.last().is_none_or(|&(held, _)| held != after.unwrap_or(node)))
             .expect("a free slot");
+        let has_build = slot
+            .built
+            .last()
+            .is_some_and(|&(held, leftovers)| held == node && !(lease.clean && leftovers != 0));
+        self.builds += usize::from(!(has_build && reuse.same_build));
         if !self.world.incremental || lease.clean {
             slot.built.clear();
         }
@@ -288,6 +324,7 @@ impl<'a> Run<'a> {
         slot.step = Some(RunningStep {
             built: slot.built.clone(),
             lease,
+            tests,
             ends: self.now + duration.ceil() as Time,
             started_second,
             started_beside: None,
@@ -302,14 +339,24 @@ impl<'a> Run<'a> {
             .filter_map(|slot| Some((slot.worker, slot.step.take_if(|step| step.ends <= now)?)));
         let ended: Vec<(usize, RunningStep)> = ended.collect();
         for (worker, step) in ended {
-            let RunningStep { lease, built, .. } = step;
+            let RunningStep {
+                lease, built, tests, ..
+            } = step;
             let (_, leftovers) = built[built.len() - 1];
             let origin = built.iter().nth_back(1).map(|&(node, leftovers)| Origin {
                 commit: history::commit(node),
                 leftovers,
             });
             let grafted = lease.overlays.iter().any(|overlay| overlay.kind == OverlayKind::Merge);
+            let reverts = lease
+                .overlays
+                .iter()
+                .filter(|overlay| overlay.kind == OverlayKind::Revert);
             let probe = Probe {
+                reverted: reverts
+                    .map(|revert| history::node(&revert.content.as_str().into()))
+                    .collect(),
+                tests,
                 node: history::node(&lease.commit),
                 worker,
                 clean: leftovers == 0,
@@ -320,6 +367,8 @@ impl<'a> Run<'a> {
                 started_beside: step.started_beside,
             };
             let outcome = Outcome {
+                // So that builds are worth saving.
+                build_ms: if self.world.suite { STEP_MS as u64 / 2 } else { 0 },
                 leftovers,
                 origin,
                 ..test(&probe, &mut self.rng)
@@ -334,12 +383,14 @@ impl<'a> Run<'a> {
             (Lookup::Undoing { commit, .. }, Some((landed, revert))) if history::node(commit) == landed => {
                 LookedUp::Commits(vec![history::commit(revert)])
             }
+            (Lookup::Patch(diff), _) => LookedUp::Patch(diff.from.to_string()),
             _ => LookedUp::Nothing,
         };
         self.give(Input::LookedUp { bisect, lookup, answer });
     }
 
     fn report(&mut self, lease: Lease, outcome: Outcome) {
+        let started = Instant::now();
         self.give(Input::Report {
             agent: lease.agent,
             report: Report {
@@ -347,6 +398,7 @@ impl<'a> Run<'a> {
                 outcome: outcome.into(),
             },
         });
+        self.taking_reports += started.elapsed();
     }
 
     fn advise(&mut self, errand: Errand) {
@@ -374,7 +426,18 @@ impl<'a> Run<'a> {
     fn end(&self, id: &BisectId, leads: Vec<(usize, Option<Node>)>) -> End {
         let status = self.engine.queries().status(id, self.now).unwrap();
         let culprit = status.culprit.as_ref();
+        let names = |tests: &[&str]| Vec::from_iter(tests.iter().map(|&test| test.to_owned()));
+        let mut unexplained = Vec::new();
+        for group in &status.unexplained {
+            unexplained.extend(names(&group.tests).into_iter().map(|test| (test, group.why.reason())));
+        }
         End {
+            culprits: (status.culprits.iter())
+                .map(|cause| (history::node(&cause.commit), names(&cause.tests)))
+                .collect(),
+            unexplained,
+            builds: self.builds,
+            thinking: self.thinking.clone(),
             state: status.state,
             culprit: culprit.map(|culprit| history::node(&culprit.commit)),
             verified: culprit.is_some_and(|culprit| culprit.verified),

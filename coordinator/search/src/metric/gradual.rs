@@ -22,8 +22,13 @@ const GROUPS: [usize; 6] = [4, 8, 16, 32, 64, 128];
 const PRECISION: f64 = 0.04;
 const MOST_REPEATS: usize = 8;
 
-/// Whether the readings around the likeliest commit are between those of the ends, and show no shift.
-pub(super) fn is_on_a_slope(evidence: &Evidence, scale: &Scale, assessment: &Assessment) -> bool {
+/// The readings at the ends.
+pub(super) const WHOLE_SCALE: [f64; 2] = [0.0, 1.0];
+
+/// Whether the readings around the likeliest commit are between these `levels`, and show no shift.
+pub(super) fn is_on_a_slope(evidence: &Evidence, scale: &Scale, assessment: &Assessment, levels: [f64; 2]) -> bool {
+    let [low, high] = levels;
+    let (margin, steep) = (AT_AN_END * (high - low), STEEP * (high - low));
     let (State::Open, Some(&(lead, _))) = (&assessment.state, assessment.ranking(1).first()) else {
         return false;
     };
@@ -39,8 +44,8 @@ pub(super) fn is_on_a_slope(evidence: &Evidence, scale: &Scale, assessment: &Ass
     let is_flat = |size: usize| {
         let contrast = Contrast::new([&before[..size], &after[..size]], Some(scale.noise));
         let slack = 2.0 * contrast.error;
-        let is_between_ends = (AT_AN_END + slack..1.0 - AT_AN_END - slack).contains(&contrast.middle());
-        is_between_ends && contrast.difference().abs() + slack < STEEP
+        let is_between_ends = (low + margin + slack..high - margin - slack).contains(&contrast.middle());
+        is_between_ends && contrast.difference().abs() + slack < steep
     };
     let measured = before.len().min(after.len());
     GROUPS.into_iter().take_while(|&size| size <= measured).any(is_flat)

@@ -1,7 +1,7 @@
-//! Finds the shifts of a number one after another, and names the largest.
+//! Finds the shifts of a number one after another, and names the largest that has not been named.
 
 use super::contrast::Contrast;
-use super::gradual::{Survey, is_on_a_slope, survey};
+use super::gradual::{Survey, WHOLE_SCALE, is_on_a_slope, survey};
 use super::scale::Scale;
 use super::threshold::assess_at;
 use crate::assessment::Assessment;
@@ -46,24 +46,35 @@ enum Attempt {
 
 pub(super) fn largest_shift(search: &Search, evidence: &Evidence, scale: &Scale) -> Assessment {
     let numbers = Numbers::new(search, evidence, scale);
+    let is_first = evidence.named_shifts.is_empty();
     let [before, after] = scale.ends.map(|end| numbers.readings(|node| node == end));
     // The stretches that no shift found so far accounts for.
     let mut gaps = vec![Gap { before, after }];
     let mut shifts: Vec<Located> = Vec::new();
     let mut several = false;
+    let mut slope = None;
     while shifts.len() < MOST_SHIFTS {
         let Some(gap) = numbers.take_widest(&mut gaps) else {
             break;
         };
         let across = numbers.contrast(&gap);
         let room = HIDDEN_FACTOR * numbers.size_with(&across, across.error);
-        if shifts.iter().any(|shift| numbers.size(&shift.local) > room) {
+        if shifts
+            .iter()
+            .any(|shift| numbers.may_name(shift) && numbers.size(&shift.local) > room)
+        {
             break;
         }
 
         let boundary = match numbers.locate(across.middle(), &shifts) {
-            Attempt::Unfinished(assessment) if is_on_a_slope(evidence, scale, &assessment) => {
+            Attempt::Unfinished(assessment) if is_first && is_on_a_slope(evidence, scale, &assessment, WHOLE_SCALE) => {
                 return numbers.survey(assessment);
+            }
+            Attempt::Unfinished(assessment)
+                if !is_first && is_on_a_slope(evidence, scale, &assessment, across.levels) =>
+            {
+                slope = Some(assessment);
+                continue;
             }
             Attempt::Unfinished(assessment) => return assessment,
             Attempt::NothingNew => continue,
@@ -80,7 +91,15 @@ pub(super) fn largest_shift(search: &Search, evidence: &Evidence, scale: &Scale)
             }
         }
     }
-    numbers.name_largest(shifts, several)
+    let (others, named): (Vec<Located>, Vec<Located>) = shifts.into_iter().partition(|shift| numbers.may_name(shift));
+    if !others.is_empty() {
+        return numbers.name_largest(others, several);
+    }
+    let assessment = named.into_iter().map(|shift| shift.assessment).chain(slope).next();
+    Assessment {
+        state: State::Stuck(Trouble::Undecided),
+        ..assessment.expect("the first gap yields a shift or a slope")
+    }
 }
 
 impl Gap {
@@ -142,6 +161,13 @@ impl<'a> Numbers<'a> {
         (self.number(after + extra) - self.number(before)) * self.scale.span.signum()
     }
 
+    /// After the first shift, a commit must stand out from the noise by itself.
+    fn may_name(&self, shift: &Located) -> bool {
+        let named = &self.evidence.named_shifts;
+        let stands_out = self.search.settings.is_trusted() || shift.local.is_real();
+        named.is_empty() || (stands_out && !named.contains(&shift.culprit))
+    }
+
     fn take_widest(&self, gaps: &mut Vec<Gap>) -> Option<Gap> {
         let width = |gap: &Gap| self.size(&self.contrast(gap));
         gaps.sort_by(|a, b| width(a).total_cmp(&width(b)));
@@ -188,7 +214,9 @@ impl<'a> Numbers<'a> {
             }
             Survey::Steep(threshold) => match self.locate(threshold, &[]) {
                 Attempt::Located(shift, _) => return self.name_largest(vec![shift], true),
-                Attempt::Unfinished(other) if !is_on_a_slope(self.evidence, self.scale, &other) => return other,
+                Attempt::Unfinished(other) if !is_on_a_slope(self.evidence, self.scale, &other, WHOLE_SCALE) => {
+                    return other;
+                }
                 _ => {}
             },
             Survey::Gradual => {}
@@ -244,7 +272,7 @@ impl<'a> Numbers<'a> {
         let mut largest = shifts
             .into_iter()
             .max_by(|a, b| self.size(&a.local).total_cmp(&self.size(&b.local)))
-            .expect("the first gap yields a shift");
+            .expect("there is a shift");
         // If the number moved only here, every reading helps to measure the shift.
         let contrast = if several { &largest.local } else { &largest.whole };
         let [before, after] = contrast.levels.map(|level| self.number(level));

@@ -104,5 +104,6 @@ fn contest(
         attempt_offset: weight.ln() - split(before, Some(member)).log_mixture(failing),
         rivals,
         failing,
+        error_share: assessment.error_share,
     }
 }

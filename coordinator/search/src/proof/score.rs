@@ -53,6 +53,8 @@ pub(super) struct Contest {
     pub attempt_offset: f64,
     pub rivals: Vec<Rival>,
     pub failing: Side,
+    /// Scores that are scaled by shares which sum to one can be added up, so all searches together keep the guarantee.
+    pub error_share: f64,
 }
 
 impl Contest {
@@ -61,7 +63,7 @@ impl Contest {
         let log_mixture = self.lead.log_mixture(self.failing);
         self.rivals
             .iter()
-            .map(move |rival| rival.score(log_mixture, log_mixture + self.attempt_offset))
+            .map(move |rival| self.error_share * rival.score(log_mixture, log_mixture + self.attempt_offset))
     }
 
     /// Negative while the lead has not begun to win.

@@ -1,0 +1,7 @@
+//! A suite's tests: their results, which of them are searched, and the groups that they form.
+
+pub mod book;
+pub mod gate;
+pub mod groups;
+pub mod tally;
+pub mod verdicts;
