@@ -4,7 +4,7 @@
 #   bisect.sh LAST_GREEN [FLAGS OF `polysect run`]
 #
 # LAST_GREEN may be empty. Name a fleet or a state folder in POLYSECT_ variables or polysect.toml, since the report
-# needs them too. Exits with 0 if the report names the culprit or the few commits that hide it, and otherwise as
+# needs them too. Exits with 0 if the report names the culprits or the few commits that hide one, and otherwise as
 # polysect did: 4 means that the report holds a question for a person.
 set -eu
 green=${1?usage: bisect.sh LAST_GREEN [FLAGS]} report=${REPORT:-bisect.md}

@@ -1,4 +1,5 @@
 # Copy to .github/workflows/bisect.yml, and bisect.sh to ci/. The workflow "Nightly" is yours, and runs ./test.sh.
+# That writes its report to junit.xml. If yours writes none, drop --results.
 name: Bisect
 on:
   workflow_run:
@@ -28,4 +29,6 @@ jobs:
           echo "commit=$commit" >>"$GITHUB_OUTPUT"
       - env:
           GREEN: ${{ steps.green.outputs.commit }}
-        run: REPORT=$GITHUB_STEP_SUMMARY ci/bisect.sh "$GREEN" --on-halt continue --max-time 5h -- ./test.sh
+        run: |
+          REPORT=$GITHUB_STEP_SUMMARY ci/bisect.sh "$GREEN" --results junit.xml --on-halt continue --max-time 5h \
+            -- ./test.sh

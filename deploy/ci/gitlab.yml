@@ -1,4 +1,5 @@
 # Add to .gitlab-ci.yml, and copy bisect.sh to ci/. The runner needs polysect and your project's tools.
+# ./test.sh writes its report to junit.xml. If yours writes none, drop --results.
 .nightly:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
@@ -22,7 +23,7 @@ bisect:
   cache:
     policy: pull
   script:
-    - ci/bisect.sh "$(cat .last-green || true)" --on-halt continue --max-time 5h -- ./test.sh
+    - ci/bisect.sh "$(cat .last-green || true)" --results junit.xml --on-halt continue --max-time 5h -- ./test.sh
   artifacts:
     when: always
     paths: [bisect.md]

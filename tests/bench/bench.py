@@ -21,6 +21,7 @@ import load
 import models
 import races
 import sizes
+import suites
 import trust
 from lab import RELEASE, Lab, Row, build, prepare
 
@@ -34,6 +35,9 @@ ROWS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "flaky": trust.flaky,
     "growth": counts.growth,
     "real": counts.real,
+    "culprits": suites.culprits,
+    "innocent": suites.innocent,
+    "reports": suites.reports,
     "large": sizes.large,
     "huge": sizes.huge,
     "artifact": sizes.artifact,

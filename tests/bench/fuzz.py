@@ -66,6 +66,15 @@ TARGETS = {
             "\t2: from b.rb:5:in `h'\nb.rb:1:in `f'\n#3 0x55 in main () at ..\\main.c:10\nfile main.c, line 60.\n",
         ],
     ),
+    "reports": (
+        "reports of suites",
+        [
+            '<testsuite><testcase classname="a.b" name="c&lt;"><failure message="m"/></testcase></testsuite>',
+            "1..2\n    # Subtest: s\n    1..1\n    not ok 1 a\n      ---\n      message: m\n      ...\nok 1 s # SKIP\n",
+            "[ 1.0] # selftests: x\n# ok 1 a\nBail out!\n",
+            'a,Pass,0.1\n"b,c",UnexpectedImprovement(Fail)\n',
+        ],
+    ),
     "diffs": (
         "diffs",
         [

@@ -9,6 +9,7 @@ use crate::support::lab::Lab;
 use crate::support::model::{model_flags, queue_of_three, rightly};
 use crate::support::rendering::{BY_PICTURE, rendering};
 use crate::support::shell::{quoted, read, sh, wait_until};
+use crate::support::suite::{tap, two_culprits};
 
 /// Returns the address with its token.
 fn serve(lab: &Lab) -> (Job, String) {
@@ -54,6 +55,30 @@ fn a_live_bisect_is_watched_and_its_halt_answered_by_a_click() {
     ));
     browser.sees("#culprit", &history[390]);
     browser.looks_right("report");
+}
+
+#[test]
+#[ignore = "needs Chromium and chromedriver"]
+fn a_suite_is_shown_as_a_grid_and_its_names_stay_text() {
+    let (lab, history) = two_culprits();
+    let hostile = format!("[ $t != d ] || {{ result='not ok'; t={}; }}", quoted(HOSTILE));
+    let script = tap(&hostile).replace("grep -qx $t \"$BISECT_TESTS\"", "true");
+    let test = lab.test(&format!("{{ {script}; }} >all.tap"));
+    lab.run(&format!("--results all.tap {test}")).found(&history[10]);
+    let ((_ui, url), browser) = (serve(&lab), Browser::start(&lab));
+    browser.open(&url);
+    browser.click("#bisects a");
+    browser.sees("#outcome", "Found 2 culprits for 3 tests; 1 test has none");
+    browser.sees(&format!("#culprit-{}", history[30]), "broke 1 test");
+    browser.sees("#unexplained", HOSTILE);
+    browser.looks_right("suite");
+
+    // Each culprit's frame lies in its column, where its row first fails.
+    let frames = "[...document.querySelectorAll('#grid td.blamed')].map(cell => \
+        [cell.previousSibling, cell, cell.closest('table').rows[0].cells[cell.cellIndex]].map(c => c.textContent).join(' '))";
+    let expected = [10, 30].map(|number| format!("✓ ✗ {}", &history[number][..10]));
+    assert_eq!(browser.script(frames), serde_json::json!(expected));
+    assert_eq!(browser.script("document.querySelectorAll('main img').length"), 0);
 }
 
 #[test]

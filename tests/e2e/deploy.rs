@@ -6,6 +6,7 @@ use crate::support::docker::{NETWORKS, build_images};
 use crate::support::history::{BUG, BUILD, JUDGE, Plan};
 use crate::support::lab::{BINARY, DEPLOY, Lab, binaries};
 use crate::support::shell::{free_port, quoted, read, sh, wait_until};
+use crate::support::suite::{suite_flags, two_culprits};
 
 #[test]
 #[ignore = "needs systemd-analyze"]
@@ -129,6 +130,19 @@ fn nightly(lab: &Lab, green: &str, flags: &str) -> (i32, String) {
     let ended = lab.spawn(&line).wait();
     eprint!("{}", ended.stderr);
     (ended.code, read(lab.at("runner/bisect.md")))
+}
+
+#[test]
+fn the_ci_recipe_gives_each_culprit_of_a_suite_its_section() {
+    let (lab, history) = two_culprits();
+    let (code, report) = nightly(&lab, &history[0], &suite_flags(&lab, "", ""));
+    let headings: Vec<&str> = report.lines().filter(|line| line.contains(" broke ")).collect();
+    let expected = [
+        format!("### {} broke 2 tests", history[10]),
+        format!("### {} broke 1 test", history[30]),
+    ];
+    assert_eq!(headings, expected);
+    assert_eq!(code, 0);
 }
 
 #[test]

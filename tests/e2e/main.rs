@@ -32,5 +32,6 @@ mod slurm;
 mod small_rigs;
 mod steps;
 mod submodules;
+mod suites;
 mod surroundings;
 mod trust;

@@ -26,12 +26,11 @@ pub fn is_suite(status: &Status) -> bool {
     !status.spec().steps().results.is_empty()
 }
 
-/// The verdict of a step as a whole. For a suite, that is bad if any test has failed.
-pub fn overall_verdict(probe: &Probe) -> Verdict {
-    match probe.tests.filter(|_| probe.verdict() != Verdict::Halt) {
-        Some(tests) if tests.failed + tests.passed == 0 => Verdict::Skip,
-        Some(tests) => Verdict::bad_if(tests.failed > 0),
-        None => probe.verdict(),
+/// A run of a suite is neither good nor bad as a whole. Its reason counts its tests instead.
+pub fn shown_verdict(probe: &Probe) -> Verdict {
+    match probe.verdict() {
+        verdict if probe.tests.is_none() || verdict == Verdict::Halt => verdict,
+        _ => Verdict::Unspecified,
     }
 }
 

@@ -239,7 +239,7 @@ fn observation(probe: &Probe) -> String {
     let details = style(format!("({})", details.join(", "))).for_stderr().dim();
     format!(
         "{} {} {details}",
-        verdict(facts::overall_verdict(probe)).for_stderr(),
+        verdict(facts::shown_verdict(probe)).for_stderr(),
         title(probe)
     )
 }

@@ -101,6 +101,8 @@ pub struct TestReport {
     pub failed: Vec<(String, String)>,
     /// Skipped, disabled or absent.
     pub missing: Vec<String>,
+    /// The modules whose tests ran. One that was a failed test where it could not be loaded has passed here.
+    pub loaded: Vec<String>,
 }
 
 /// The build that a checkout held before another commit was built over it.

@@ -128,6 +128,7 @@ fn read_test_report(report: proto::TestReport) -> TestReport {
             .map(|test| (test.name, test.message))
             .collect(),
         missing: report.missing,
+        loaded: report.loaded,
     }
 }
 
@@ -141,6 +142,7 @@ fn write_test_report(report: &TestReport) -> Vec<u8> {
             .map(|(name, message)| proto::FailedTest { name, message })
             .collect(),
         missing: report.missing.clone(),
+        loaded: report.loaded.clone(),
     })
 }
 

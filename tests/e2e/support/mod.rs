@@ -13,4 +13,5 @@ pub mod model;
 pub mod rendering;
 pub mod shell;
 pub mod sshd;
+pub mod suite;
 pub mod transcript;

@@ -13,6 +13,7 @@ use polysect_repo::parts::Parts;
 use polysect_repo::user::{Repo, location};
 use polysect_store::files::is_plain;
 use polysect_store::git::is_hash;
+use polysect_store::report::{Format, TestList};
 
 use crate::cli::options::Options;
 use crate::cli::{advice, replay, rules, values};
@@ -28,6 +29,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "replies" => |input| model_reply(&String::from_utf8_lossy(input)),
         "traces" => |input| stack_trace(&String::from_utf8_lossy(input)),
         "diffs" => diff,
+        "reports" => report,
         _ => return None,
     })
 }
@@ -125,5 +127,15 @@ fn diff(input: &[u8]) {
         let (chosen, paths): (Vec<usize>, Vec<String>) = parts.paths().into_iter().enumerate().step_by(step).unzip();
         let again = Parts::of_diff(&parts.patch(&chosen)).unwrap();
         assert_eq!(again.paths(), paths);
+    }
+}
+
+fn report(input: &[u8]) {
+    for format in [Format::JUnit, Format::Tap, Format::Deqp] {
+        let mut tests = TestList::default();
+        if format.read(input, "stem", &mut tests).is_ok() {
+            let is_one_line = |name: &str| !name.is_empty() && !name.contains(char::is_control);
+            assert!(tests.iter().all(|(name, _)| is_one_line(name)));
+        }
     }
 }

@@ -36,7 +36,8 @@ fn status(word: &str) -> Option<Status> {
     match word {
         // A flake has passed when it was run again.
         "Pass" | "Warn" | "Flake" | "UnexpectedPass" => Some(Status::Passed),
-        "Fail" | "Crash" | "Timeout" => Some(Status::failed(word)),
+        "Fail" => Some(Status::failed("")),
+        "Crash" | "Timeout" => Some(Status::failed(word)),
         "Skip" | "Missing" | "ExpectedFail" | "KnownFlake" => Some(Status::NotRun),
         _ => None,
     }
@@ -46,13 +47,7 @@ fn status(word: &str) -> Option<Status> {
 fn each_status_is_read_and_a_last_line_without_one_is_a_cut() {
     let report =
         "\u{feff}a,Pass,0.1\r\n# a comment\nb (1,2),Crash,3\nc,ExpectedFail\nd,UnexpectedImprovement(Fail),1\ne,Fa";
-    let expected = [
-        "a: passed",
-        "b (1,2): failed Crash",
-        "c: not run",
-        "d: failed Fail",
-        "cut",
-    ];
+    let expected = ["a: passed", "b (1,2): failed Crash", "c: not run", "d: failed", "cut"];
     assert_eq!(super::listed(super::Format::Deqp, report), expected);
     assert!(read(&b"name;status\n"[..], &mut TestList::default()).is_err());
 }

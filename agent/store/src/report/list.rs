@@ -82,10 +82,10 @@ impl TestList {
 
     /// What the run says of the `wanted` tests, or of all if there are none.
     pub fn into_report(mut self, wanted: &[String]) -> Result<TestReport, Error> {
-        for class in self.classes {
-            self.by_name.entry(class).or_insert(Status::Passed);
-        }
+        self.classes.retain(|class| !self.by_name.contains_key(class));
         if !wanted.is_empty() {
+            let classes = std::mem::take(&mut self.classes).into_iter();
+            self.by_name.extend(classes.map(|class| (class, Status::Passed)));
             let mut all = std::mem::take(&mut self.by_name);
             let status = |name: &String| (name.clone(), all.remove(name).unwrap_or(Status::NotRun));
             self.by_name = wanted.iter().map(status).collect();
@@ -93,6 +93,7 @@ impl TestList {
         let mut report = TestReport {
             whole: wanted.is_empty(),
             cut: self.cut,
+            loaded: self.classes.into_iter().collect(),
             ..TestReport::default()
         };
         for (name, status) in self.by_name {

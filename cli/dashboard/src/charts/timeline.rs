@@ -78,7 +78,7 @@ fn lanes<'a>(spans: impl Iterator<Item = &'a Span<'a>>) -> Vec<Vec<&'a Span<'a>>
 
 fn step_box(span: &Span, lane: usize, whole: u64) -> Markup {
     let step = span.step;
-    let (class, label) = match facts::overall_verdict(step) {
+    let (class, label) = match facts::shown_verdict(step) {
         _ if step.running => ("running", "…"),
         _ if step.reason == "cancelled" => ("cancelled", "⊘"),
         Verdict::Unspecified if step.work() == Work::Build => ("build", "build"),

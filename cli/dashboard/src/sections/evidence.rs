@@ -87,7 +87,7 @@ pub fn observations(status: &Status, live: bool) -> Markup {
 
 fn observation(status: &Status, probe: &Probe, live: bool) -> Markup {
     html! {
-        (badge(facts::overall_verdict(probe)))
+        (badge(facts::shown_verdict(probe)))
         span {
             (commit(&probe.commit, &probe.subject))
             @for name in &probe.overlays { " + " (line(name)) }

@@ -68,12 +68,14 @@ impl TestBook {
             let test = self.add(name);
             shown.push((test, Shown::Failed(self.add_message(test, message))));
         }
+        let tally = shown.iter().map(|&(_, shown)| shown).collect();
+        shown.extend(report.loaded.iter().map(|name| (self.add(name), Shown::Passed)));
         shown.sort_unstable_by_key(|&(test, _)| test);
         shown.shrink_to_fit();
         Results {
             whole: report.whole,
             cut: report.cut,
-            tally: shown.iter().map(|&(_, shown)| shown).collect(),
+            tally,
             shown,
         }
     }
