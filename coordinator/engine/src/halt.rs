@@ -38,6 +38,8 @@ pub enum Halt {
         tests: usize,
         at_good_end: bool,
     },
+    /// A test of a suite has a culprit among the open tests alone, which the whole suite does not confirm.
+    NeedsOtherTests,
     /// With `--metric`, the ends do not differ.
     SameNumber {
         good: Option<Median>,

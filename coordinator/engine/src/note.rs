@@ -78,6 +78,8 @@ pub enum Note {
     },
     /// As `Reworded`, for a test of a suite.
     MessageChanges(CommitId),
+    /// With `--all`: this later cause fails in a way that was seen only with an earlier one reverted.
+    FailsOnlyWithRevert(CommitId),
     /// The bad end's report breaks off.
     ReportCut,
     /// With `--all`: why no cause after this one was found, although there may be one.

@@ -103,6 +103,8 @@ pub struct TestReport {
     pub missing: Vec<String>,
     /// The modules whose tests ran. One that was a failed test where it could not be loaded has passed here.
     pub loaded: Vec<String>,
+    /// Tests ran that were not asked for.
+    pub ran_others: bool,
 }
 
 /// The build that a checkout held before another commit was built over it.

@@ -129,6 +129,7 @@ fn read_test_report(report: proto::TestReport) -> TestReport {
             .collect(),
         missing: report.missing,
         loaded: report.loaded,
+        ran_others: report.ran_others,
     }
 }
 
@@ -143,6 +144,7 @@ fn write_test_report(report: &TestReport) -> Vec<u8> {
             .collect(),
         missing: report.missing.clone(),
         loaded: report.loaded.clone(),
+        ran_others: report.ran_others,
     })
 }
 

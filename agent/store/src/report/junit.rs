@@ -26,6 +26,7 @@ pub fn read(report: impl BufRead, tests: &mut TestList) -> Result<(), Error> {
     let mut buffer = Vec::new();
     let (mut depth, mut has_root) = (0, false);
     let mut open: Option<TestCase> = None;
+    let (mut has_unloaded_module, mut has_run) = (false, false);
     loop {
         buffer.clear();
         match reader.read_event_into(&mut buffer) {
@@ -42,12 +43,18 @@ pub fn read(report: impl BufRead, tests: &mut TestList) -> Result<(), Error> {
             }
             Ok(Event::End(_)) => {
                 if let Some(test) = open.take_if(|test| test.depth == depth) {
+                    has_unloaded_module |= test.is_unloaded_module();
+                    has_run |= !test.is_unloaded_module() && test.status != Status::NotRun;
                     test.close(tests)?;
                 }
                 depth -= 1;
             }
             Ok(Event::Eof) | Err(_) if !has_root => return Err(OTHER_FORMAT),
-            Ok(Event::Eof) if depth == 0 => return Ok(()),
+            Ok(Event::Eof) if depth == 0 => {
+                // pytest gives up at such a module, so the other tests may exist all the same.
+                tests.cut |= has_unloaded_module && !has_run;
+                return Ok(());
+            }
             Ok(Event::Eof) | Err(_) => {
                 tests.cut = true;
                 return Ok(());
@@ -83,6 +90,10 @@ impl TestCase {
         }
     }
 
+    fn is_unloaded_module(&self) -> bool {
+        matches!(&self.status, Status::Failed(message) if message == "collection failure")
+    }
+
     fn close(self, tests: &mut TestList) -> Result<(), Error> {
         if self.class.is_empty() {
             return tests.add(&self.name, self.status);
@@ -101,6 +112,13 @@ fn attribute(element: &BytesStart, name: &str) -> String {
     };
     let raw = attribute.value;
     quick_xml::escape::unescape(&raw).map_or_else(|_| raw.to_string(), String::from)
+}
+
+#[test]
+fn a_run_that_pytest_gave_up_breaks_off() {
+    let report = r#"<testsuite><testcase name="b"><error message="collection failure"/></testcase></testsuite>"#;
+    let listed = super::listed(super::Format::JUnit, report);
+    assert_eq!(listed, ["b: failed collection failure", "cut"]);
 }
 
 #[cfg(test)]

@@ -83,16 +83,21 @@ impl TestList {
     /// What the run says of the `wanted` tests, or of all if there are none.
     pub fn into_report(mut self, wanted: &[String]) -> Result<TestReport, Error> {
         self.classes.retain(|class| !self.by_name.contains_key(class));
+        let mut ran_others = false;
         if !wanted.is_empty() {
-            let classes = std::mem::take(&mut self.classes).into_iter();
-            self.by_name.extend(classes.map(|class| (class, Status::Passed)));
+            let classes = std::mem::take(&mut self.classes);
             let mut all = std::mem::take(&mut self.by_name);
-            let status = |name: &String| (name.clone(), all.remove(name).unwrap_or(Status::NotRun));
+            let status = |name: &String| match all.remove(name) {
+                None if classes.contains(name) => (name.clone(), Status::Passed),
+                status => (name.clone(), status.unwrap_or(Status::NotRun)),
+            };
             self.by_name = wanted.iter().map(status).collect();
+            ran_others = all.values().any(|status| *status == Status::Passed);
         }
         let mut report = TestReport {
             whole: wanted.is_empty(),
             cut: self.cut,
+            ran_others,
             loaded: self.classes.into_iter().collect(),
             ..TestReport::default()
         };

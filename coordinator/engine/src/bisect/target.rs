@@ -27,6 +27,8 @@ pub struct Aim {
     pub error_share: Option<f64>,
     /// With `--all`: the culprits that were found before.
     pub earlier: Vec<Node>,
+    /// Its tests depend on others, so only runs of the whole suite count.
+    pub needs_whole_suite: bool,
 }
 
 pub struct Target {

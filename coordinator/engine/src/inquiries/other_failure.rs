@@ -8,8 +8,8 @@ use super::progress::Progress;
 use super::witness::{Testimony, Witnesses};
 use crate::case::Case;
 use crate::spec::Mark;
-use crate::verdict::meaning::{Reason, Verdict};
-use crate::verdict::signature::{PassingLines, Signature};
+use crate::verdict::failures::Failures;
+use crate::verdict::meaning::Verdict;
 
 /// Limits, in case every commit words its failure differently, or many cannot be tested.
 const MOST_CHANGES: usize = 3;
@@ -27,28 +27,24 @@ pub enum Likeness {
 pub struct OtherFailure<'a> {
     case: Case<'a>,
     witnesses: Witnesses<'a>,
-    passing: PassingLines,
+    failures: Failures<'a>,
 }
 
 impl<'a> OtherFailure<'a> {
     pub fn new(witnesses: Witnesses<'a>) -> Self {
         let case = witnesses.case;
-        let passes = case.outcomes(Mark::Good, None).filter(|_| !case.spec.is_suite());
         Self {
             case,
             witnesses,
-            passing: PassingLines::of(passes),
+            failures: Failures::of(case),
         }
     }
 
     pub fn advance(&self, culprit: Node) -> Progress<Likeness> {
-        let steps = &self.case.spec.steps;
-        // With a pattern or a picture, the user has said what the failure looks like.
-        let is_told = !(steps.bad_if.is_empty() && steps.metric.is_empty() && steps.picture.is_empty());
-        let Some(bad_end) = self.signature(self.case.bad_end()).filter(|_| !is_told) else {
+        let Some(bad_end) = self.failures.at(self.case.bad_end()) else {
             return Progress::Done(Likeness::Same);
         };
-        let is_other = |&node: &Node| self.signature(node).is_some_and(|own| !own.is_part_of(&bad_end));
+        let is_other = |&node: &Node| self.failures.at(node).is_some_and(|own| !own.is_part_of(&bad_end));
         let Some(start) = self.failing_side(culprit).into_iter().find(is_other) else {
             return Progress::Done(Likeness::Same);
         };
@@ -70,16 +66,6 @@ impl<'a> OtherFailure<'a> {
             }
         }
         Progress::Done(likeness)
-    }
-
-    fn signature(&self, node: Node) -> Option<Signature> {
-        if self.case.spec.is_suite() {
-            return Signature::of_messages(self.case.at(node).filter_map(|seen| match seen.reason {
-                Reason::FailedWith(message) => Some(message),
-                _ => None,
-            }));
-        }
-        Signature::of(self.case.outcomes(Mark::Bad, Some(node)), &self.passing)
     }
 
     /// The commits at the boundary that fail.
@@ -118,11 +104,11 @@ impl<'a> OtherFailure<'a> {
     /// The first commit on the path that fails in another way than the path's start.
     fn next_change(&self, path: &[Node]) -> Progress<Likeness> {
         let case = self.case;
-        let own = self.signature(path[0]).expect("the path starts at a failure");
+        let own = self.failures.at(path[0]).expect("the path starts at a failure");
         let failures = case.observations().filter(|seen| seen.verdict == Verdict::BAD);
         let failed: Spans = failures.map(|seen| seen.node).collect();
         let differs =
-            |&node: &Node| failed.contains(node) && self.signature(node).is_some_and(|other| !own.is_part_of(&other));
+            |&node: &Node| failed.contains(node) && self.failures.at(node).is_some_and(|other| !own.is_part_of(&other));
         let Some(after) = path.iter().position(differs) else {
             return Progress::Done(Likeness::Same);
         };

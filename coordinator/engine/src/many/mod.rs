@@ -20,7 +20,7 @@ use crate::spec::Mark;
 use crate::state::State;
 use crate::suite::gate::{self, Gate};
 use crate::suite::groups::{self, Group};
-use crate::suite::verdicts;
+use crate::suite::{order, verdicts};
 use culprits::Proved;
 use no_culprit::NoCulprit;
 use trail::{Standing, Trail};
@@ -161,7 +161,8 @@ impl Many {
 
     /// The names of the tests that a run of this commit is to report. Empty means all.
     pub fn tests_for(&self, case: Case, node: Node) -> Vec<String> {
-        if self.wants_whole_run && node == case.bad_end() {
+        let is_whole = self.wants_whole_run && node == case.bad_end();
+        if is_whole || self.trails.iter().any(|trail| trail.wants_whole_run(node)) {
             return Vec::new();
         }
         let is_asked = |trail: &&Trail| trail.is_open() || matches!(trail.standing, Standing::Stopped(_));
@@ -179,11 +180,16 @@ fn trails_of_groups(common: Common, patience: usize) -> Vec<Trail> {
     let tests: usize = groups.iter().map(|group| group.tests.len()).sum();
     let overlapped = disturbance::overlaps(steps.ledger);
     let trail = |group: Group| {
-        let judged = verdicts::of_group(steps, &group, group.tests.len() == tests);
+        let mut judged = verdicts::of_group(steps, &group, group.tests.len() == tests);
+        let needs_whole_suite = order::matters(common.case(&judged));
+        if needs_whole_suite {
+            judged = order::of_whole_runs(common.case(&judged));
+        }
         // Each test has an equal share of the accepted chance of a wrong answer.
         let share = group.tests.len() as f64 / tests as f64;
         let aim = Aim {
             error_share: Some(share),
+            needs_whole_suite,
             ..Aim::default()
         };
         match gate::check(common.case(&judged), &overlapped, share, patience) {

@@ -7,6 +7,7 @@ use polysect_search::Node;
 use super::no_culprit::NoCulprit;
 use crate::bisect::conclusion::Conclusion;
 use crate::bisect::target::{Aim, Common, Target};
+use crate::case::Case;
 use crate::guards::list::{self, Guarded};
 use crate::halt::{Budget, Halt};
 use crate::inquiries::revert::{self, RevertResult};
@@ -14,6 +15,8 @@ use crate::note::{Note, Unfinished};
 use crate::request::Request;
 use crate::state::State;
 use crate::suite::groups::Group;
+use crate::suite::order::{self, Check};
+use crate::verdict::failures::Failures;
 use crate::verdict::judged::Judged;
 
 const MOST_CAUSES: usize = 8;
@@ -25,6 +28,8 @@ pub struct Trail {
     pub found: Vec<(Node, Arc<Target>)>,
     pub standing: Standing,
     pub notes: Vec<Note>,
+    /// The commits whose next run is to be one of the whole suite.
+    whole_at: Vec<Node>,
 }
 
 pub enum Standing {
@@ -44,6 +49,7 @@ impl Trail {
             found: Vec::new(),
             standing,
             notes: Vec::new(),
+            whole_at: Vec::new(),
         }
     }
 
@@ -72,11 +78,53 @@ impl Trail {
             None if guarded.requests.blocking.is_empty() => grounds.search(),
             None => Conclusion::needs(guarded.requests.blocking),
         };
+        if steps.spec.is_suite() {
+            self.check_order(grounds.case, &target, &mut conclusion);
+        }
+        self.check_origin(common, &target, &mut conclusion.state);
         conclusion.one_at_a_time = guarded.requests.one_at_a_time;
         self.notes.extend(guarded.notes);
         self.notes.extend(conclusion.note.take());
         target.conclusion = conclusion;
         target.into()
+    }
+
+    fn check_order(&mut self, case: Case, target: &Target, conclusion: &mut Conclusion) {
+        let check = |culprit| order::check(case, &target.assessment, culprit);
+        match (&conclusion.state, target.assessment.lead()) {
+            (&State::Found { culprit, .. }, _) => match check(culprit) {
+                Check::Stands => {}
+                Check::Needs(nodes) => {
+                    *conclusion = Conclusion::needs(nodes.iter().map(|&node| case.request(node)).collect());
+                    self.whole_at = nodes;
+                }
+                Check::Refuted => *conclusion = Conclusion::of(Halt::NeedsOtherTests.anywhere()),
+            },
+            // A run of the proof serves, which saves a build.
+            (_, Some((lead, Some(_)))) => {
+                if let Check::Needs(nodes) = check(lead) {
+                    self.whole_at = nodes;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A commit that builds on a reverted culprit may fail for that reason alone.
+    fn check_origin(&mut self, common: Common, target: &Target, state: &mut State) {
+        let (Some((_, first)), State::Found { culprit, verified, .. }) = (self.found.first(), state) else {
+            return;
+        };
+        let (case, real) = (common.case(&target.judged), common.case(&first.judged));
+        let (own, of_bad_end) = (Failures::of(case).at(*culprit), Failures::of(real).at(real.bad_end()));
+        if own.zip(of_bad_end).is_some_and(|(own, real)| !own.is_part_of(&real)) {
+            *verified = false;
+            self.notes.push(Note::FailsOnlyWithRevert(case.range.commit(*culprit)));
+        }
+    }
+
+    pub fn wants_whole_run(&self, node: Node) -> bool {
+        matches!(&self.standing, Standing::Open(target) if target.aim.needs_whole_suite || self.whole_at.contains(&node))
     }
 
     /// Returns what the next search needs, if there is to be one.

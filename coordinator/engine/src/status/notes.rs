@@ -63,7 +63,11 @@ fn for_tests(bisect: &Bisect, tests: &[TestId], note: Note) -> Note {
     let Some(&first) = tests.first() else { return note };
     let note = match note {
         Note::Reworded(commit) => Note::MessageChanges(commit),
-        Note::OtherCause { .. } | Note::MoreCauses(..) | Note::OneSidedWorker { .. } | Note::MarksDisagree(_) => note,
+        Note::FailsOnlyWithRevert(_)
+        | Note::OtherCause { .. }
+        | Note::MoreCauses(..)
+        | Note::OneSidedWorker { .. }
+        | Note::MarksDisagree(_) => note,
         _ => return note,
     };
     Note::OfTests {

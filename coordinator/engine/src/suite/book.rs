@@ -30,6 +30,8 @@ pub enum Shown {
 pub struct Results {
     pub whole: bool,
     pub cut: bool,
+    /// Only the tests that were asked for ran.
+    pub is_partial: bool,
     pub tally: Tally,
     /// Sorted by test.
     shown: Vec<(TestId, Shown)>,
@@ -75,6 +77,7 @@ impl TestBook {
         Results {
             whole: report.whole,
             cut: report.cut,
+            is_partial: !report.whole && !report.ran_others,
             tally,
             shown,
         }

@@ -3,5 +3,6 @@
 pub mod book;
 pub mod gate;
 pub mod groups;
+pub mod order;
 pub mod tally;
 pub mod verdicts;

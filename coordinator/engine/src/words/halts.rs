@@ -29,7 +29,9 @@ impl Halt {
             Self::ForkHasChange { .. } | Self::BranchHasChange { .. } => "merge-base-bad",
             Self::EndUntestable { .. } | Self::NoReport { .. } => "end-untestable",
             Self::WorkersDisagree(_) => "workers-disagree",
-            Self::Contradiction | Self::SecondBoundary { .. } | Self::ModelUndecided(_) => "undecided",
+            Self::Contradiction | Self::SecondBoundary { .. } | Self::ModelUndecided(_) | Self::NeedsOtherTests => {
+                "undecided"
+            }
             Self::Gradual(_) => "gradual",
             Self::StaleBuild => "stale-build",
             Self::Outage(_) => "outage",
@@ -77,9 +79,13 @@ impl Halted {
             ),
             Halt::NoReport { end, basis } => format!(
                 "the {} end {commit} gives no report to search by ({basis}). \
-                 Make the test write one where --results says, or give another --{0}",
+                 Make the test write a whole one where --results says, or give another --{0}. \
+                 If the suite crashes, bisect that first, with `resume --results ''`",
                 end.word()
             ),
+            Halt::NeedsOtherTests => "gives other results in the whole suite than among the open tests alone; \
+                resume with a test that ignores $BISECT_TESTS"
+                .to_owned(),
             Halt::NoCulprit { tests, at_good_end } => format!(
                 "no commit in the range is to blame for the {}. {}",
                 count(*tests, "failing test"),

@@ -36,7 +36,7 @@ impl NoCulprit {
                 end.word()
             ),
             Self::Hidden(commits) => format!(
-                "has no result at the commits that would tell {} apart",
+                "has no result at the commits that would tell {} apart; a mark with --test can stand in for one",
                 some_of(commits)
             ),
             Self::BudgetSpent(budget) => format!("the budget is spent: {budget}"),

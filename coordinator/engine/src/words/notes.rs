@@ -25,7 +25,7 @@ impl Note {
             Self::OneSidedWorker { .. } | Self::DoubtedWorker(_) => "workers-disagree",
             Self::OtherCause { .. } | Self::OtherShift(_) => "other-cause",
             Self::CosmeticCulprit => "cosmetic-culprit",
-            Self::Reworded(_) | Self::MessageChanges(_) => "failure-changes",
+            Self::Reworded(_) | Self::MessageChanges(_) | Self::FailsOnlyWithRevert(_) => "failure-changes",
             Self::StepsDisturb => "steps-disturb",
             Self::Outage { .. } => "outage",
             Self::Drift(_) => "drift",
@@ -171,8 +171,13 @@ impl Note {
                 "the failure's message changes at {}, with no pass between. That may be a second bug; --all would tell",
                 commit.short()
             ),
+            Self::FailsOnlyWithRevert(commit) => format!(
+                "with the earlier culprits reverted, {} fails unlike the bad end. It may hold a bug that they hid, \
+                 or only need their changes",
+                commit.short()
+            ),
             Self::ReportCut => "the bad end's report breaks off, so the tests that it lacks are not searched. \
-                One of them may crash the suite, or outlast --timeout"
+                A test may crash the suite or outlast --timeout, a module may not load, or a TAP plan may be missing"
                 .to_owned(),
             Self::MoreCauses(commit, why) => {
                 format!(

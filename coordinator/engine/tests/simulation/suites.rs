@@ -203,3 +203,21 @@ fn all_finds_each_shift_of_a_number_and_no_commit_on_a_slope() {
         );
     }
 }
+
+#[test]
+fn a_test_that_depends_on_others_is_blamed_as_the_whole_suite_sees_it() {
+    for deterministic in [false, true] {
+        let world = || World {
+            deterministic,
+            ..world(1, 1)
+        };
+        let needs_another = bisect(world(), 2, |test, place, probe| {
+            Some(test == 1 && place >= if probe.tests.is_empty() { 70 } else { 30 })
+        });
+        assert_eq!(needs_another.culprits, blamed(&[(70, &[1])]));
+        let is_spoiled_by_another = bisect(world(), 2, |test, place, probe| {
+            Some(test == 1 && place >= 30 && probe.tests.is_empty())
+        });
+        assert_eq!(is_spoiled_by_another.culprits, blamed(&[(30, &[1])]));
+    }
+}
