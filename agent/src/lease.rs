@@ -14,6 +14,8 @@ pub struct Lease {
     pub settings: Settings,
     pub work: Work,
     pub commit: String,
+    /// Names what is built: the commit, or below the culprit one of the trees that share it.
+    pub tree: String,
     /// The commit's place in the range, by which to find the nearest checkout.
     pub position: u32,
     pub overlays: Vec<Overlay>,
@@ -145,12 +147,12 @@ pub struct RigSettings {
 #[derive(Clone)]
 pub struct Overlay {
     pub kind: OverlayKind,
-    /// The digest of a patch, or the commit to merge.
+    /// The digest of a patch, the commit to merge, or words that `checkout/below.rs` reads.
     pub content: String,
     pub name: String,
 }
 
-/// All but `Merge` and `Prebuilt` are patches.
+/// All but `Merge`, `Prebuilt`, `Link` and `Pin` are patches.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OverlayKind {
     Patch,
@@ -160,15 +162,28 @@ pub enum OverlayKind {
     Revert,
     Merge,
     Prebuilt,
+    Link,
+    Pin,
+    Hunks,
     /// A kind from a later version, with its number in the protocol.
     Unknown(i32),
 }
 
+impl Overlay {
+    /// For a patch: that of its blob.
+    pub fn digest(&self) -> &str {
+        self.content.split(' ').next().unwrap_or_default()
+    }
+}
+
 impl Lease {
     pub fn patches(&self) -> impl Iterator<Item = &Overlay> {
-        self.overlays
-            .iter()
-            .filter(|overlay| !matches!(overlay.kind, OverlayKind::Merge | OverlayKind::Prebuilt))
+        use OverlayKind::{Link, Merge, Pin, Prebuilt};
+        (self.overlays.iter()).filter(|overlay| !matches!(overlay.kind, Merge | Prebuilt | Link | Pin))
+    }
+
+    pub fn overlays_of(&self, kind: OverlayKind) -> impl Iterator<Item = &Overlay> {
+        self.overlays.iter().filter(move |overlay| overlay.kind == kind)
     }
 
     /// The command that makes the build, or fetches it.
@@ -190,9 +205,7 @@ impl Lease {
     }
 
     pub fn merges(&self) -> impl Iterator<Item = &Overlay> {
-        self.overlays
-            .iter()
-            .filter(|overlay| overlay.kind == OverlayKind::Merge)
+        self.overlays_of(OverlayKind::Merge)
     }
 
     /// The repository's top folder, relative to the tree that archives are unpacked in.

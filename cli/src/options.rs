@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args};
+use polysect_repo::user::location::is_url;
 use serde::{Deserialize, Serialize};
 
 use crate::values::{Switch, anchored, list, time_text};
@@ -119,6 +120,17 @@ pub struct Options {
     /// Afterwards, test the bad end with the culprit reverted
     #[arg(long, help_heading = "Verdicts", switch())]
     pub verify_revert: Option<bool>,
+
+    /// Stop at a culprit that moves a submodule, rather than search inside it
+    #[arg(long, help_heading = "Below the culprit", switch())]
+    pub no_descend: Option<bool>,
+    /// FILE pins the repository at URL by a hash or a tag; if the culprit moves that pin, search inside (repeats)
+    #[arg(long, value_name = "FILE=URL", help_heading = "Below the culprit")]
+    #[serde(deserialize_with = "list")]
+    pub pin: Vec<String>,
+    /// Find the smallest part of the culprit that shows the bug
+    #[arg(long, help_heading = "Below the culprit", switch())]
+    pub hunks: Option<bool>,
 
     /// The failure in plain words; commits that sound like it are tried first
     #[arg(long, value_name = "TEXT", help_heading = "Advice")]
@@ -260,6 +272,7 @@ impl Options {
             &mut self.carry,
             &mut self.patch,
             &mut self.pick,
+            &mut self.pin,
             &mut self.exit,
             &mut self.artifact,
             &mut self.build_on,
@@ -293,6 +306,14 @@ impl Options {
                 && !file.is_empty()
             {
                 *patch = format!("{range}={}", anchored(base, file).display());
+            }
+        }
+        for pin in &mut self.pin {
+            if let Some((file, place)) = pin.split_once('=')
+                && !place.is_empty()
+                && !is_url(place)
+            {
+                *pin = format!("{file}={}", anchored(base, place).display());
             }
         }
         self

@@ -46,6 +46,28 @@ impl Status {
             "culprit": self.culprit.as_ref().map(|commit| spec.name_of(&commit.hash)),
             "culprits": self.culprits_json(),
             "unexplained": self.unexplained_json(),
+            "below": self.below.iter().map(|level| json!({
+                "path": level.path,
+                "culprit": level.culprit.as_ref().map(|commit| &commit.hash),
+                "state": level.state,
+                "from": level.from,
+                "to": level.to,
+                "dropped": level.dropped,
+                "confidence": level.confidence,
+                "verified": level.verified,
+                "message": text(&level.message),
+            })).collect::<Vec<_>>(),
+            "hunks": self.hunks.as_ref().map(|hunks| json!({
+                "files": hunks.files,
+                "diff": String::from_utf8_lossy(&hunks.diff),
+                "path": text(&hunks.path),
+                "base": hunks.base,
+                "count": hunks.count,
+                "total": hunks.total,
+                "state": hunks.state,
+                "verified": hunks.verified,
+                "message": text(&hunks.message),
+            })),
             "lead": self.lead.as_ref().map(|lead| spec.name_of(&lead.hash)),
             "candidates": self.candidates.iter().map(|candidate| spec.name_of(&candidate.hash)).collect::<Vec<_>>(),
             "confidence": self.confidence,
@@ -146,7 +168,24 @@ impl Status {
             (State::Running, ..) => format!("running: {} of {} commits left", self.candidates_left, self.commits),
             (state, ..) => state.word(),
         };
-        self.spec().with_versions(&headline)
+        self.spec().with_versions(&(headline + &self.way_down()))
+    }
+
+    /// Goes on from the culprit in a headline.
+    fn way_down(&self) -> String {
+        let mut words = String::new();
+        for level in &self.below {
+            if let Some(commit) = &level.culprit {
+                words += &format!("; in {}: {} {}", level.path, short(&commit.hash), commit.subject);
+            } else if level.state == "open" {
+                words += &format!("; searching in {}", level.path);
+            }
+        }
+        match &self.hunks {
+            Some(hunks) if hunks.state == "open" => words + "; searching its hunks",
+            Some(hunks) if hunks.total > 0 => format!("{words}; {} of its {} hunks", hunks.count, hunks.total),
+            _ => words,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod support;
 
 mod advice;
+mod below;
 mod builds;
 mod containers;
 mod dashboard;

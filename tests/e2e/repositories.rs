@@ -131,11 +131,8 @@ fn submodules_are_in_place_and_a_guilty_bump_is_explained() {
 
     // A commit that was never pushed is only in the user's own checkout.
     history.git("submodule -q update --init && rm -rf ../inner ../state/mirrors");
-    let ended = lab.call(&format!("run {flags}")).exits(0).says("cannot be had");
-    let inside = ended
-        .stdout
-        .lines()
-        .find_map(|line| line.trim().strip_prefix("polysect run"))
-        .unwrap();
-    lab.call(&format!("run --json {inside}")).found(&inner[4]);
+    let ended = lab.call(&format!("run --no-descend {flags}")).exits(0);
+    ended.says("cannot be had").says("resume --no-descend=no");
+    let result = lab.call("resume --json --no-descend=no").found(&history[15]);
+    assert_eq!(result["below"][0]["culprit"], inner[4].as_str());
 }

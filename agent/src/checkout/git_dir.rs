@@ -13,8 +13,8 @@ use polysect_store::git::setting;
 use polysect_store::mirror::{Mirror, SUBMODULE_REFS, refs_of_submodule};
 use walkdir::WalkDir;
 
-use super::objects;
 use super::submodule::Link;
+use super::{below, objects};
 use crate::in_place::mount::Mount;
 use crate::lease::Lease;
 
@@ -138,6 +138,9 @@ impl GitDir<'_> {
     /// `git clean` spares what is excluded, unless it is given `-x`.
     fn excludes(&self) -> Vec<u8> {
         let mut listing = fs::read(self.mirror.path().join("info/exclude")).unwrap_or_default();
+        if below::pinned(self.lease).is_some() {
+            listing.extend(format!("\n/{}\n", polysect_text::PIN_FOLDER).bytes());
+        }
         let carried = self.lease.settings.carried_paths.iter();
         for path in carried.filter(|path| files::is_plain(path.as_ref()) && !path.contains('\n')) {
             let escape = |c: char| "\\*?[ ".contains(c).then_some('\\').into_iter().chain([c]);

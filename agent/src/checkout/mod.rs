@@ -1,5 +1,6 @@
 //! The agent's checkouts. They last from step to step, so that builds are incremental.
 
+mod below;
 mod carried;
 mod contents;
 pub mod dates;

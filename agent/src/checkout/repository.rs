@@ -78,6 +78,11 @@ impl Repository {
         Ok(self.save_index()?)
     }
 
+    pub fn stage_submodule(&self, path: &Path, commit: &str) -> Result<(), GitError> {
+        let stage = self.git(["update-index", "--cacheinfo", "160000", commit]);
+        stage.args([path]).bytes().map(drop)
+    }
+
     pub fn is_tracked(&self, path: &Path) -> Result<bool, GitError> {
         let listed = self
             .git(["--literal-pathspecs", "ls-files", "--"])

@@ -54,6 +54,11 @@ pub fn all(mirror: &Mirror, commit: &str) -> Result<Vec<Link>, GitError> {
 
 /// The same, without the submodules that have these names.
 pub fn all_but(mirror: &Mirror, commit: &str, names: &[String]) -> Result<Vec<Link>, GitError> {
+    inside(mirror, &top(mirror, commit), names, &[])
+}
+
+/// The same for any repository of a checkout. Those at the paths of `moved` get those commits.
+pub fn inside(mirror: &Mirror, outer: &Link, names: &[String], moved: &[Link]) -> Result<Vec<Link>, GitError> {
     let want = |link: &Link| {
         if names.contains(&link.name) {
             Want::No
@@ -62,23 +67,36 @@ pub fn all_but(mirror: &Mirror, commit: &str, names: &[String]) -> Result<Vec<Li
         }
     };
     let mut found = Found::default();
-    find(mirror, commit, &want, &mut found)?;
+    find_inside(mirror, outer, &want, moved, &mut found)?;
     Ok(found.links)
+}
+
+/// The top repository.
+pub fn top(mirror: &Mirror, commit: &str) -> Link {
+    Link {
+        commit: commit.to_owned(),
+        url: mirror.git(["config", BASE_URL]).text().ok(),
+        ..Link::default()
+    }
 }
 
 /// Adds to `found`. A submodule that cannot be had does not keep the others from being looked at.
 pub fn find(mirror: &Mirror, commit: &str, want: &dyn Fn(&Link) -> Want, found: &mut Found) -> Result<(), GitError> {
-    let top = Link {
-        commit: commit.to_owned(),
-        url: mirror.git(["config", BASE_URL]).text().ok(),
-        ..Link::default()
-    };
-    find_inside(mirror, &top, want, found)
+    find_inside(mirror, &top(mirror, commit), want, &[], found)
 }
 
-fn find_inside(mirror: &Mirror, outer: &Link, want: &dyn Fn(&Link) -> Want, found: &mut Found) -> Result<(), GitError> {
+fn find_inside(
+    mirror: &Mirror,
+    outer: &Link,
+    want: &dyn Fn(&Link) -> Want,
+    moved: &[Link],
+    found: &mut Found,
+) -> Result<(), GitError> {
     let mut result = Ok(());
-    for link in links_of(mirror, outer)? {
+    for mut link in links_of(mirror, outer)? {
+        if let Some(other) = moved.iter().find(|other| other.path == link.path) {
+            link.commit.clone_from(&other.commit);
+        }
         let wanted = want(&link);
         if wanted == Want::No {
             found.empty.push((link, None));
@@ -87,7 +105,7 @@ fn find_inside(mirror: &Mirror, outer: &Link, want: &dyn Fn(&Link) -> Want, foun
         match fetch::if_missing(mirror, &link)? {
             None => {
                 found.links.push(link.clone());
-                result = result.and(find_inside(mirror, &link, want, found));
+                result = result.and(find_inside(mirror, &link, want, moved, found));
             }
             Some(Lack::Server(why)) if wanted == Want::IfReachable => found.empty.push((link, Some(why))),
             Some(Lack::Server(why) | Lack::Commit(why)) => {

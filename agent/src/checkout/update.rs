@@ -12,6 +12,7 @@ use polysect_store::mirror::Mirror;
 use polysect_store::{archive, files};
 use walkdir::WalkDir;
 
+use super::below;
 use super::carried::Carried;
 use super::dates::{self, Snapshot};
 use super::git_dir::GitDir;
@@ -20,7 +21,7 @@ use super::patch::Patch;
 use super::seed;
 use super::submodule::{self, Link};
 use crate::in_place::mount::Mount;
-use crate::lease::{Lease, Overlay};
+use crate::lease::{Lease, Overlay, OverlayKind};
 use crate::outcome::{End, FaultKind, Outcome, Phase};
 use crate::stop::Stop;
 
@@ -232,10 +233,11 @@ impl Update<'_> {
     /// Returns their folders.
     fn check_out_submodules(&self) -> Result<Vec<PathBuf>, Stop> {
         let root = &self.checkout.root;
-        if !root.join(".gitmodules").is_file() {
+        if !root.join(".gitmodules").is_file() && below::pinned(self.lease).is_none() {
             return Ok(Vec::new());
         }
-        let mut folders = Vec::new();
+        let moved = below::moved_submodules(self.lease);
+        let mut folders: Vec<PathBuf> = Vec::new();
         for link in self.submodules()? {
             let folder = root.join(&link.path);
             if !files::is_below(root, &link.path) || folder.is_symlink() {
@@ -244,6 +246,12 @@ impl Update<'_> {
             }
             fs::create_dir_all(&folder)?;
             self.check_out_repository(Some(&link))?;
+            // A script's `git submodule update` must not take it back.
+            if moved.iter().any(|other| other.path == link.path) {
+                let outer = folders.iter().rfind(|outer| folder.starts_with(outer)).unwrap_or(root);
+                let path = folder.strip_prefix(outer).expect("it lies inside");
+                self.checkout.repository(outer).stage_submodule(path, &link.commit)?;
+            }
             folders.push(folder);
         }
         // Some may have been fetched just now.
@@ -252,7 +260,13 @@ impl Update<'_> {
     }
 
     fn submodules(&self) -> Result<Vec<Link>, GitError> {
-        submodule::all_but(self.mirror, &self.lease.commit, &self.lease.source.empty_submodules)
+        let (top, moved) = (
+            submodule::top(self.mirror, &self.lease.commit),
+            below::moved_submodules(self.lease),
+        );
+        let mut links = submodule::inside(self.mirror, &top, &self.lease.source.empty_submodules, &moved)?;
+        links.extend(below::pinned(self.lease));
+        Ok(links)
     }
 
     /// None stands for the root.
@@ -275,7 +289,7 @@ impl Update<'_> {
             .paths()
             .map(|path| checkout.tree.join(path))
             .collect();
-        let is_not_carried = |path: &Path| !carried.contains(path);
+        let is_not_carried = |path: &Path| !carried.contains(path) && !repositories.iter().any(|folder| folder == path);
         for folder in repositories {
             if checkout.repository(folder).has_untracked(is_not_carried)? {
                 return Ok(true);
@@ -289,6 +303,11 @@ impl Update<'_> {
     }
 
     fn apply_patches(&mut self, outcome: &mut Outcome) -> Result<(), Stop> {
+        for overlay in self.lease.overlays_of(OverlayKind::Pin) {
+            let file = below::rewrite_pin(overlay, &self.checkout.root)?;
+            let written = self.checkout.relative_to_tree(&file);
+            self.checkout.contents.written.push(written);
+        }
         for overlay in self.lease.patches() {
             outcome.phase = Phase::Patch;
             if let Err(stop) = self.apply_patch(overlay) {
@@ -300,9 +319,11 @@ impl Update<'_> {
     }
 
     fn apply_patch(&mut self, overlay: &Overlay) -> Result<(), Stop> {
-        let root = self.checkout.root.clone();
+        let Some((text, folder)) = below::patch_of(overlay, self.blobs)? else {
+            return Ok(());
+        };
+        let root: PathBuf = self.checkout.root.join(&folder).components().collect();
         let repository = self.checkout.repository(&root);
-        let text = fs::read(self.blobs.path(&overlay.content)?)?;
         let patch = Patch::new(text, &repository)?;
         for path in patch.paths() {
             let file = root.join(path);
@@ -313,7 +334,11 @@ impl Update<'_> {
         }
         patch.apply_as(overlay, &self.lease.settings)?;
         for Link { path, commit, .. } in patch.submodule_moves() {
-            if let Some(link) = self.submodules()?.into_iter().find(|link| link.path == path) {
+            if let Some(link) = self
+                .submodules()?
+                .into_iter()
+                .find(|link| link.path == folder.join(&path))
+            {
                 self.check_out_repository(Some(&Link { commit, ..link }))?;
             }
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use polysect_store::blobs::Blobs;
 use polysect_store::{archive, files};
 
+use super::below;
 use super::dates::Snapshot;
 use super::locked::Checkout;
 use super::patch::Patch;
@@ -79,9 +80,12 @@ impl<'a> UpdateInPlace<'a> {
         let user = &self.borrowed.repository;
         let repository = Repository::of_user(user.root.clone(), user.git_dir.clone());
         for overlay in self.lease.patches() {
+            let Some((text, _)) = below::patch_of(overlay, self.blobs)? else {
+                continue;
+            };
             outcome.phase = Phase::Patch;
             outcome.failed_overlay = Some(overlay.clone());
-            let patch = Patch::new(fs::read(self.blobs.path(&overlay.content)?)?, &repository)?;
+            let patch = Patch::new(text, &repository)?;
             self.borrowed.make_room(patch.paths())?;
             // A new file cannot be made where the user has one, and that one is saved now.
             for path in patch.paths() {

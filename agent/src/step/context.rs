@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use polysect_text::PIN_FOLDER;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +15,7 @@ use crate::agent::Agent;
 use crate::checkout::Checkout;
 use crate::checkout::Owner;
 use crate::in_place::mount::Mount;
-use crate::lease::Lease;
+use crate::lease::{Lease, OverlayKind};
 use crate::outcome::{Outcome, Phase};
 use crate::outside::{Additions, Home, View};
 use crate::process::{Ending, Limit, ShellCommand};
@@ -82,6 +83,9 @@ impl Step {
         ];
         if !self.lease.version.is_empty() {
             variables.push(("BISECT_VERSION", self.lease.version.clone()));
+        }
+        if self.lease.overlays_of(OverlayKind::Pin).next().is_some() {
+            variables.push(("BISECT_PIN_DIR", format!("{root}/{PIN_FOLDER}")));
         }
         variables
     }

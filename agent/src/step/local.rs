@@ -66,7 +66,7 @@ fn record_build(step: &mut Step, prebuilt: bool) -> io::Result<()> {
     let lease = step.lease.clone();
     let checkout = checkout_of(step);
     checkout.contents.built = lease.build_identity();
-    checkout.contents.commit.clone_from(&lease.commit);
+    checkout.contents.commit.clone_from(&lease.tree);
     checkout.contents.prebuilt = prebuilt;
     checkout.save()
 }
@@ -156,8 +156,8 @@ async fn update(step: &mut Step) -> Result<(), Stop> {
 
 /// Fetches the refs, the carried files and the patches.
 async fn fetch_blobs(step: &Step) -> Result<(), Stop> {
-    let mut digests = vec![&step.lease.source.refs, &step.lease.settings.carried];
-    digests.extend(step.lease.patches().map(|patch| &patch.content));
+    let mut digests = vec![&*step.lease.source.refs, &step.lease.settings.carried];
+    digests.extend(step.lease.patches().map(|patch| patch.digest()));
     for digest in digests {
         if !digest.is_empty() {
             step.or_cancel(step.agent.transfers.blob(step.lease.id, digest)).await?;

@@ -15,7 +15,7 @@ use super::leases::Leases;
 use crate::config::Config;
 
 /// The coordinator sends no step that needs anything else.
-const CAPABILITIES: [&str; 5] = ["steps", "artifacts", "pictures", "prebuilt", "results"];
+const CAPABILITIES: [&str; 6] = ["steps", "artifacts", "pictures", "prebuilt", "results", "below"];
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
 /// After a stream that lasted this long, the pause starts again from its minimum.

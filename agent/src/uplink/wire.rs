@@ -16,12 +16,14 @@ impl From<proto::Lease> for Lease {
             proto::Work::Build => Work::Build,
             proto::Work::Test => Work::Test,
         };
+        let tree = |name: String, commit: &str| if name.is_empty() { commit.to_owned() } else { name };
         let own = Self {
             id: lease.id,
             bisect: lease.bisect,
             source: lease.source.unwrap_or_default().into(),
             settings: lease.steps.unwrap_or_default().into(),
             work,
+            tree: tree(lease.tree, &lease.commit),
             commit: lease.commit,
             position: lease.position,
             overlays: lease.overlays.into_iter().map(Overlay::from).collect(),
@@ -37,6 +39,7 @@ impl From<proto::Lease> for Lease {
             tests: report::unpack_names(&lease.tests).unwrap_or_default(),
         };
         let after = (!lease.after.is_empty()).then(|| Self {
+            tree: tree(lease.after_tree, &lease.after),
             commit: lease.after,
             overlays: lease.after_overlays.into_iter().map(Overlay::from).collect(),
             version: lease.after_version,
@@ -120,6 +123,9 @@ impl From<proto::Overlay> for Overlay {
             Kind::Revert => OverlayKind::Revert,
             Kind::Merge => OverlayKind::Merge,
             Kind::Prebuilt => OverlayKind::Prebuilt,
+            Kind::Link => OverlayKind::Link,
+            Kind::Pin => OverlayKind::Pin,
+            Kind::Hunks => OverlayKind::Hunks,
             Kind::Unspecified => OverlayKind::Unknown(overlay.kind),
         };
         Self {
@@ -140,6 +146,9 @@ impl From<Overlay> for proto::Overlay {
             OverlayKind::Revert => Kind::Revert.into(),
             OverlayKind::Merge => Kind::Merge.into(),
             OverlayKind::Prebuilt => Kind::Prebuilt.into(),
+            OverlayKind::Link => Kind::Link.into(),
+            OverlayKind::Pin => Kind::Pin.into(),
+            OverlayKind::Hunks => Kind::Hunks.into(),
             OverlayKind::Unknown(number) => number,
         };
         Self {
@@ -245,7 +254,7 @@ fn fault_number(kind: FaultKind) -> i32 {
 /// The coordinator finds the overlay that failed by comparing it with those that it sent.
 #[test]
 fn an_overlay_of_any_kind_is_sent_back_unchanged() {
-    for kind in 0..10 {
+    for kind in 0..12 {
         let sent = proto::Overlay {
             kind,
             content: "digest".to_owned(),

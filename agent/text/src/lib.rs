@@ -4,6 +4,9 @@ pub mod safe;
 
 use std::time::Duration;
 
+/// Where a checkout has the pinned dependency.
+pub const PIN_FOLDER: &str = ".bisect-pin";
+
 /// `1 commit`, `2 commits`.
 pub fn count(number: usize, noun: &str) -> String {
     let plural = if number == 1 { "" } else { "s" };

@@ -1,6 +1,7 @@
 //! What the terminal, the reports and the dashboard share: calls to a coordinator, and the words for its answers.
 
 pub mod answers;
+pub mod below;
 pub mod broken;
 pub mod causes;
 pub mod error;

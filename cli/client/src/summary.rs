@@ -35,6 +35,9 @@ pub fn time_to_go(status: &Status) -> String {
 
 /// Such as `3 of 20 commits left`.
 pub fn commits_left(status: &Status) -> String {
+    if let Some(progress) = crate::below::progress(status) {
+        return progress;
+    }
     if status.open_tests > 0 {
         return format!("{} still open", count(status.open_tests as usize, "failing test"));
     }

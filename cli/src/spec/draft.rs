@@ -96,6 +96,9 @@ impl Draft {
         (spec.good, spec.bad) = (ends.good, ends.bad);
         spec.lacks = lacks::list(repo, spec.steps(), &all_scripts);
         source::fill_in(&mut spec, repo, &mirror, &blobs)?;
+        for text in &options.pin {
+            spec.pins.push(super::pins::read(text, &spec, &mirror)?);
+        }
         spec.webhook = webhook(options)?;
         let model_key = add_advice(&mut spec, inputs, &replay)?;
         add_limits(&mut spec, options)?;
@@ -193,6 +196,8 @@ fn add_limits(spec: &mut Spec, options: &Options) -> Result<()> {
     spec.no_repair = options.no_repair.unwrap_or(false);
     spec.verify_revert = options.verify_revert.unwrap_or(false);
     spec.all = options.all.unwrap_or(false);
+    spec.descend = !options.no_descend.unwrap_or(false);
+    spec.hunks = options.hunks.unwrap_or(false);
     spec.max_runs = options.max_runs.unwrap_or(0);
     spec.max_time_ms = millis("--max-time", &options.max_time)?;
     spec.notify = options.notify.clone().unwrap_or_default();

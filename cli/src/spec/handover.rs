@@ -1,9 +1,9 @@
 //! Uploads a bisect's source and blobs to a fleet's coordinator.
 
 use anyhow::{Context, Result};
-use polysect_agent::submodule;
+use polysect_agent::submodule::{self, Link};
 use polysect_proto::{BlobPiece, PackPiece, Spec, short};
-use polysect_repo::user::manifest::{self, Needs};
+use polysect_repo::user::manifest::{self, Checkout, Needs};
 use polysect_repo::user::{Repo, refs, settings, tool_files};
 use polysect_store::chunks;
 use polysect_store::git::GitError;
@@ -34,8 +34,8 @@ fn describe_source(draft: &mut Draft, repo: &Repo) -> Result<()> {
         );
     }
     needs.with_files.extend(stashes.iter().cloned());
-    let listing = manifest::list(repo, &draft.mirror, needs, |commit| {
-        submodule_commits(&draft.mirror, commit, &draft.spec.source().empty_submodules)
+    let listing = manifest::list(repo, &draft.mirror, needs, |outer| {
+        submodules_of(&draft.mirror, outer, &draft.spec.source().empty_submodules)
     })?;
     for sha256 in &listing.missing_lfs_files {
         let file = short(sha256);
@@ -88,16 +88,27 @@ fn needs<'a>(spec: &'a Spec, scripts: &'a str) -> Needs<'a> {
         with_files: picked.chain(&spec.check).cloned().collect(),
         without_files: named.filter(|hash| !hash.is_empty()).collect(),
         scripts,
+        descends: spec.descend && spec.check.is_empty(),
+        pinned: (spec.pins.iter().filter(|pin| !pin.revisions.is_empty()))
+            .map(|pin| pin.revisions.values().cloned().collect())
+            .collect(),
     }
 }
 
 /// A submodule that cannot be fetched makes its commit untestable, but the bisect can still run.
-fn submodule_commits(mirror: &Mirror, commit: &str, empty: &[String]) -> Result<Vec<(String, String)>, GitError> {
-    match submodule::all_but(mirror, commit, empty) {
-        Ok(links) => Ok((links
-            .into_iter()
-            .map(|link| (link.url.unwrap_or_default(), link.commit)))
-        .collect()),
+fn submodules_of(mirror: &Mirror, outer: Checkout, empty: &[String]) -> Result<Vec<Checkout>, GitError> {
+    let commit = &outer.commit;
+    let mut link = submodule::top(mirror, commit);
+    if !outer.name.is_empty() {
+        (link.name, link.url) = (outer.name, Some(outer.url));
+    }
+    let checkout = |link: Link| Checkout {
+        name: link.name,
+        url: link.url.unwrap_or_default(),
+        commit: link.commit,
+    };
+    match submodule::inside(mirror, &link, empty, &[]) {
+        Ok(links) => Ok(links.into_iter().map(checkout).collect()),
         Err(GitError::Refused(why)) => {
             say!("warning: {} cannot be tested: {}", short(commit), safe::line(&why));
             Ok(Vec::new())

@@ -10,6 +10,7 @@ pub mod handover;
 pub mod in_place;
 mod lacks;
 mod own_checkout;
+mod pins;
 mod ready_made;
 mod replay;
 mod revisions;

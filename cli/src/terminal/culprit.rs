@@ -1,17 +1,13 @@
 //! The result of a bisect that found its culprit: the commit, the evidence, and what to do next.
 
-use std::path::Path;
-
 use console::{style, truncate_str};
 use polysect_client::answers::Boundary;
-use polysect_client::invocation::Invocation;
 use polysect_client::{facts, summary};
 use polysect_proto::{Commit, Status, short};
 use polysect_text::safe::line;
-use shell_words::quote;
 
-use super::patch_file;
 use super::print::{MOST_LISTED, verdict};
+use super::{below, patch_file};
 use crate::session::Session;
 
 pub fn describe(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
@@ -20,6 +16,7 @@ pub fn describe(page: &mut String, session: &Session, status: &Status, culprit: 
     if facts::rests_on_the_model(status) {
         how_to_confirm(page, session, status, culprit);
     }
+    below::describe(page, session, status);
     explanation(page, status);
     for finding in summary::findings(status) {
         put!(page, "\n{finding}");
@@ -28,7 +25,7 @@ pub fn describe(page: &mut String, session: &Session, status: &Status, culprit: 
         put!(page, "\n{time_spent}");
     }
     how_to_find_second_cause(page, session, status, culprit);
-    how_to_enter_submodules(page, status, culprit);
+    how_to_enter_submodules(page, session, status, culprit);
     if !status.spec().find_fix && status.spec().versions.is_empty() {
         put!(
             page,
@@ -125,25 +122,9 @@ fn how_to_find_second_cause(page: &mut String, session: &Session, status: &Statu
     put!(page, "To find it:\n  {}", session.command(&resume, &status.id));
 }
 
-fn how_to_enter_submodules(page: &mut String, status: &Status, culprit: &Commit) {
-    let spec = status.spec();
-    for bump in &culprit.bumps {
-        let (from, to) = (&bump.from, &bump.to);
-        put!(
-            page,
-            "\nIt moves the submodule {} over {}..{}. To look inside, with a test that runs there:",
-            line(&bump.path),
-            short(from),
-            short(to)
-        );
-        let folder = Path::new(&Invocation::of(status).repo).join(&bump.path);
-        let repo = line(&quote(&folder.to_string_lossy()));
-        let ends = if spec.find_fix {
-            format!("--find fix --good {to} --bad {from}")
-        } else {
-            format!("--good {from} --bad {to}")
-        };
-        let test = line(&quote(&spec.steps().test));
-        put!(page, "  polysect run --repo {repo} {ends} --test {test}");
+fn how_to_enter_submodules(page: &mut String, session: &Session, status: &Status, culprit: &Commit) {
+    if let Some(bump) = culprit.bumps.first().filter(|_| !status.spec().descend) {
+        put!(page, "\nIt moves the submodule {}. To search inside:", line(&bump.path));
+        put!(page, "  {}", session.command("resume --no-descend=no", &status.id));
     }
 }

@@ -1,7 +1,7 @@
 //! The Markdown report, for pasting into an issue.
 
 use polysect_client::invocation::command_to_repeat;
-use polysect_client::{broken, causes, facts, summary};
+use polysect_client::{below, broken, causes, facts, summary};
 use polysect_proto::{Cause, Commit, State, Status, Verdict, short};
 use polysect_text::safe;
 
@@ -19,6 +19,7 @@ pub fn report(status: &Status, output: &str) -> String {
         None => not_found(status),
     };
     paragraphs.extend(status.culprits.iter().flat_map(|cause| section_of(status, cause)));
+    paragraphs.extend(way_down(status));
     for (heading, groups) in causes::unexplained(status) {
         let tests = causes::tests_of(groups).map(|(test, message)| format!("{}: {}", code(test), code(message)));
         paragraphs.extend([format!("### {heading}"), list_of_tests(tests)]);
@@ -75,6 +76,26 @@ fn found(status: &Status, culprit: &Commit) -> Vec<String> {
         paragraphs.push(list(culprit.files.iter().take(MOST_LISTED).map(|file| code(file))));
     }
     paragraphs.extend([format!("**{}.**", summary::assurance(status)), list(boundary)]);
+    paragraphs
+}
+
+fn way_down(status: &Status) -> Vec<String> {
+    let mut paragraphs = Vec::new();
+    for level in &status.below {
+        paragraphs.push(code(&below::movement(level)));
+        if let Some(culprit) = &level.culprit {
+            paragraphs.push(format!("**{}** is the culprit in {}", culprit.hash, code(&level.path)));
+            paragraphs.push(byline(culprit));
+        }
+        paragraphs.push(code(&below::finding(level)));
+    }
+    if let Some(hunks) = &status.hunks {
+        paragraphs.push(code(&below::reduction(hunks)));
+        paragraphs.extend((!hunks.diff.is_empty()).then(|| block(&String::from_utf8_lossy(&hunks.diff), "diff")));
+    }
+    if let Some(culprit) = status.culprit.as_ref().filter(|_| !paragraphs.is_empty()) {
+        paragraphs.insert(0, format!("### Below {}", short(&culprit.hash)));
+    }
     paragraphs
 }
 

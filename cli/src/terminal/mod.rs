@@ -3,6 +3,7 @@
 #[macro_use]
 pub mod print;
 
+mod below;
 mod causes;
 mod culprit;
 pub mod halt;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use console::{Term, style, truncate_str};
 use indicatif::{ProgressBar, ProgressStyle};
-use polysect_client::{causes, facts, summary};
+use polysect_client::{below, causes, facts, summary};
 use polysect_proto::{Phase, Probe, State, Status, Work, short};
 use polysect_text::safe::line;
 use polysect_text::{count, duration};
@@ -66,6 +66,7 @@ impl Progress {
         news.extend(self.new_errors(status));
         news.extend(self.new_notes(status));
         news.extend(self.new_culprits(status));
+        news.extend(self.new_way_down(status));
         news.extend(self.new_lead(status));
         news.extend(self.new_wait(status));
         if !news.is_empty() {
@@ -91,6 +92,9 @@ impl Progress {
             && let Some(last) = lines.last_mut()
         {
             *last += &match facts::is_suite(status) {
+                _ if status.probes.last().is_some_and(|probe| probe.below) => {
+                    below::progress(status).map_or(String::new(), |left| format!(", {left}"))
+                }
                 true => format!(", {} open", count(status.open_tests as usize, "test")),
                 false => format!(", {} left", status.candidates_left),
             };
@@ -139,6 +143,13 @@ impl Progress {
             format!("{} ({})", style(found).for_stderr().bold(), line(&commit.subject))
         })
         .collect()
+    }
+
+    fn new_way_down(&mut self, status: &Status) -> Option<String> {
+        let headline =
+            Some(status.headline()).filter(|_| below::is_open(status) && below::progress(status).is_some())?;
+        let news = style(line(&headline.replacen("found", "Found:", 1)));
+        (self.printed_culprits.insert(headline)).then(|| news.for_stderr().bold().to_string())
     }
 
     /// A board shows the lead itself.

@@ -7,7 +7,7 @@ use polysect_text::duration;
 use polysect_text::safe::line;
 
 use super::print::{MOST_LISTED, commit};
-use super::{causes, culprit, halt, patch_file};
+use super::{below, causes, culprit, halt, patch_file};
 use crate::session::Session;
 
 /// With `--json`, the object goes to stdout and the words to stderr.
@@ -60,12 +60,15 @@ fn state(page: &mut String, session: &Session, status: &Status) {
         let overview = polysect_client::causes::overview(status);
         put!(page, "{}", style(format!("Found {overview}.")).bold());
         causes::describe(page, status);
-        return put!(
-            page,
-            "
-{}",
-            summary::time_spent(status).unwrap_or_default()
-        );
+        if let Some(first) = status
+            .culprit
+            .as_ref()
+            .filter(|_| !status.below.is_empty() || status.hunks.is_some())
+        {
+            put!(page, "\nBelow {}:", commit(&first.hash, &first.subject));
+            below::describe(page, session, status);
+        }
+        return put!(page, "\n{}", summary::time_spent(status).unwrap_or_default());
     }
     // What is settled comes first, so that what is asked of the reader comes last.
     let mut settled = String::new();
@@ -75,6 +78,9 @@ fn state(page: &mut String, session: &Session, status: &Status) {
     }
     if let Some(found) = &status.culprit {
         culprit::describe(page, session, status, found);
+        if status.halt.is_some() {
+            put!(page, "\nTo go on below it: {}", session.command("resume", &status.id));
+        }
     } else if status.state() == State::Ambiguous {
         ambiguous(page, session, status);
     } else if let Some(halt) = &status.halt {

@@ -52,7 +52,7 @@ pub struct Case<'a> {
 impl<'a> Case<'a> {
     pub fn new(ledger: &'a Ledger, range: &'a Range, roster: &'a Roster, judged: &'a Judged) -> Self {
         Self {
-            spec: &ledger.spec,
+            spec: range.spec(ledger),
             ledger,
             range,
             roster,
@@ -101,7 +101,7 @@ impl<'a> Case<'a> {
 
     /// Whether the step was started under a spec or an answer that no longer holds.
     pub fn is_retired(self, step: &Step) -> bool {
-        self.judged.retirement(self.ledger, step).is_some()
+        self.judged.retirement(self.ledger, self.range, step).is_some()
     }
 
     pub fn is_marked(self, node: Node) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::event::{Dated, Lease, Turn};
+use crate::event::{Dated, Frame, Lease, Turn};
 use crate::ids::CommitId;
 use crate::ids::{AdviceId, BisectId, CallId, LeaseId, StreamId, Time, WorkerName};
 use crate::inquiries::lookups::Lookup;
@@ -118,6 +118,8 @@ pub struct Reuse {
     pub same_build: bool,
     /// The build must be made over one of this commit, with these overlays.
     pub after: Option<(CommitId, Vec<Overlay>)>,
+    /// As in a lease, for `after`.
+    pub after_frame: Option<Frame>,
 }
 
 #[derive(Debug)]

@@ -68,11 +68,26 @@ pub struct Lease {
     pub artifact: String,
     pub build_key: String,
     pub test_key: String,
+    /// For a step below the culprit. `commit` then only names the tree, and `overlays` go on top of this.
+    pub frame: Option<Frame>,
+}
+
+/// A tree to check out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Frame {
+    pub commit: CommitId,
+    pub overlays: Vec<Overlay>,
 }
 
 impl Lease {
     pub fn worker(&self) -> &WorkerName {
         self.rig.as_ref().unwrap_or(&self.agent)
+    }
+
+    /// The frame's, and then its own.
+    pub fn all_overlays(&self) -> impl Iterator<Item = &Overlay> {
+        let of_frame = self.frame.iter().flat_map(|frame| &frame.overlays);
+        of_frame.chain(&self.overlays)
     }
 
     pub fn is_prebuilt(&self) -> bool {

@@ -30,15 +30,18 @@ pub enum Capability {
     Prebuilt,
     /// Read a suite's reports.
     Results,
+    /// Move a submodule or a pin, and apply a choice of hunks.
+    Below,
 }
 
 impl Capability {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Steps,
         Self::Artifacts,
         Self::Pictures,
         Self::Prebuilt,
         Self::Results,
+        Self::Below,
     ];
 
     pub fn word(self) -> &'static str {
@@ -48,6 +51,7 @@ impl Capability {
             Self::Pictures => "pictures",
             Self::Prebuilt => "prebuilt",
             Self::Results => "results",
+            Self::Below => "below",
         }
     }
 
@@ -58,6 +62,7 @@ impl Capability {
             Self::Pictures => !spec.steps.picture.is_empty(),
             Self::Prebuilt => spec.has_versions || !spec.steps.fetch.is_empty(),
             Self::Results => spec.is_suite(),
+            Self::Below => spec.is_inner,
         }
     }
 }

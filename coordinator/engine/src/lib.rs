@@ -4,6 +4,7 @@
 //! simulations and the benchmarks all drive it in this way. `docs/architecture.md` has a map of the files.
 
 mod advice;
+mod below;
 mod bisect;
 mod case;
 mod clients;
@@ -39,6 +40,8 @@ mod suite;
 mod verdict;
 mod words;
 
+pub use below::contents::{Contents, Dependency, History, PinPlace, StoredDiff};
+pub use below::results::{Inside, InsideFinding, Reduced, Stop};
 pub use bisect::earlier::EarlierAnswer;
 pub use effects::*;
 pub use engine::Engine;

@@ -182,6 +182,7 @@ impl Scene {
             artifact: String::new(),
             build_key: self.ledger.keys.build.clone(),
             test_key: self.ledger.keys.test.clone(),
+            frame: None,
         }));
         id
     }

@@ -27,6 +27,12 @@ pub struct Spec {
     pub verify_revert: bool,
     /// Go on after the first cause.
     pub all: bool,
+    /// Search inside the submodules and the pins that the culprit moves, and then among its hunks.
+    pub descend: bool,
+    pub pins: Vec<Pin>,
+    pub hunks: bool,
+    /// The engine made this spec, for a level below the culprit.
+    pub is_inner: bool,
     pub max_runs: Option<usize>,
     pub max_time_ms: Option<u64>,
     /// Where halts and the end are announced.
@@ -58,12 +64,16 @@ impl Spec {
         }
     }
 
-    /// Whether the two differ at most in advice, in notes, and in what only agents and clients read.
+    /// Whether the two differ at most in advice, in notes, in what is sought below the culprit, and in what only
+    /// agents and clients read.
     /// A later client adds such things to a spec that the user has not changed.
     pub fn asks_the_same(&self, other: &Self) -> bool {
         let question = |spec: &Self| Self {
             replayed: Vec::new(),
             lacks: Vec::new(),
+            descend: false,
+            pins: Vec::new(),
+            hunks: false,
             encoded: Arc::default(),
             ..spec.clone()
         };
@@ -108,7 +118,13 @@ impl Spec {
 
     /// Whether the bisect may name several culprits.
     pub fn seeks_many(&self) -> bool {
-        (self.all || self.is_suite()) && self.has_test() && !self.is_check()
+        (self.all || self.is_suite()) && self.has_test() && !self.is_check() && !self.is_inner
+    }
+
+    /// Whether the search may go on below its culprit.
+    pub fn goes_below(&self) -> bool {
+        let is_wanted = self.descend || self.hunks || !self.pins.is_empty();
+        is_wanted && self.has_test() && !self.has_versions && !self.is_prebuilt_only()
     }
 
     /// Whether each culprit is tried in reverse at the newer end.
@@ -228,6 +244,18 @@ pub enum OverlayKind {
     Merge,
     /// No change: the build is fetched.
     Prebuilt,
+    /// These three are for steps below the culprit.
+    Link,
+    Pin,
+    Hunks,
+}
+
+/// A file that pins another repository.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pin {
+    pub file: String,
+    /// The commit that each of the file's words names there.
+    pub revisions: BTreeMap<String, CommitId>,
 }
 
 /// An empty command or pattern is not used.

@@ -8,7 +8,7 @@ use polysect_engine::CommitId;
 use polysect_store::mirror::Mirror;
 
 use crate::blame::Blame;
-use crate::objects;
+use crate::{objects, pins};
 
 const MOST_FILES: usize = 200;
 /// For a commit's diff. A larger file counts as binary.
@@ -27,6 +27,7 @@ pub struct Description {
     pub files: Vec<String>,
     pub file_count: u32,
     pub bumps: Vec<Bump>,
+    pub pins: Vec<pins::Moved>,
     /// The diff of as many of `files` as fit, and the lines that it adds to and removes from each.
     pub diff: String,
     pub line_counts: Vec<(usize, usize)>,
@@ -98,6 +99,12 @@ impl Commits {
         Some(text(commit.summary_bytes()?).chars().take(SUBJECT_CHARS).collect())
     }
 
+    fn small_text(&self, id: git2::Oid) -> Option<String> {
+        let (size, _) = self.repository.odb().ok()?.read_header(id).ok()?;
+        let blob = (size <= pins::LARGEST_FILE).then(|| self.repository.find_blob(id).ok())??;
+        (!blob.is_binary()).then(|| text(blob.content()))
+    }
+
     fn fill(&self, id: &CommitId, description: &mut Description) -> Result<(), git2::Error> {
         let commit = self.find(id)?;
         let author = commit.author();
@@ -127,6 +134,9 @@ impl Commits {
                     from: old.id().to_string(),
                     to: new.id().to_string(),
                 });
+            }
+            if let Some((before, after)) = self.small_text(old.id()).zip(self.small_text(new.id())) {
+                description.pins.extend(pins::moved(&path, &before, &after));
             }
             description.files.push(path);
         }

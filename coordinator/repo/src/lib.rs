@@ -3,12 +3,14 @@
 pub mod blame;
 pub mod changes;
 pub mod commits;
-pub mod diff;
+pub mod contents;
 pub mod log;
 mod objects;
-pub mod parts;
+pub mod pins;
 pub mod range;
 pub mod roles;
 pub mod silencing;
 pub mod undoing;
 pub mod user;
+
+pub use polysect_store::{diff, parts};

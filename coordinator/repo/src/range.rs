@@ -45,6 +45,21 @@ pub fn load(mirror: &Mirror, spec: &Spec) -> Result<Range, RangeError> {
     Ok(range)
 }
 
+/// The commits of a dependency that `newer` has and `older` lacks. None if there are none, or they cannot be listed.
+pub(crate) fn between(mirror: &Mirror, older: &CommitId, newer: &CommitId) -> Option<polysect_engine::History> {
+    let spec = Spec {
+        good: vec![older.clone()],
+        bad: newer.clone(),
+        ..Spec::default()
+    };
+    let (graph, numbering) = History::read(mirror, &spec).ok()?.into_graph(mirror, &spec).ok()?;
+    let is_related = graph.descendants(&Vec::from_iter(graph.ends().map(|(end, _)| end)))[graph.tip() as usize];
+    is_related.then(|| polysect_engine::History {
+        graph,
+        hashes: numbering.into_bytes(),
+    })
+}
+
 /// Numbers hashes in the order that they are first seen.
 #[derive(Default)]
 struct Numbering {

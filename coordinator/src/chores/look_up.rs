@@ -1,7 +1,8 @@
 //! Reads diffs for the engine's inquiries, and stores the patches that they need.
 
-use polysect_engine::{Diff, LookedUp, Lookup};
-use polysect_repo::parts::Parts;
+use polysect_engine::{Contents, Diff, LookedUp, Lookup, StoredDiff};
+use polysect_repo::contents;
+use polysect_repo::parts::{Parts, read_diff};
 use polysect_repo::silencing;
 use polysect_repo::undoing;
 use polysect_store::blobs::Blobs;
@@ -37,6 +38,24 @@ pub fn answer(lookup: &Lookup, mirror: &Mirror, patches: &Blobs) -> LookedUp {
                 file,
             })
         }),
+        Lookup::Contents {
+            change,
+            submodules,
+            pins,
+            hunks,
+        } => {
+            let dependencies = contents::dependencies(mirror, change, *submodules, pins);
+            let stored = || {
+                let flags = ["--find-renames", &format!("-U{CONTEXT_OF_PARTS}")];
+                let diff = read_diff(mirror, &change.from, &change.to, &flags)?;
+                Some(StoredDiff {
+                    files: Parts::with_renames(&diff)?.paths(),
+                    digest: put(diff)?,
+                })
+            };
+            let diff = (*hunks || !dependencies.is_empty()).then(stored).flatten();
+            Some(LookedUp::Contents(Contents { dependencies, diff }.into()))
+        }
         Lookup::Patch(diff) => parts(diff, CONTEXT_OF_A_WHOLE).and_then(|parts| {
             let all: Vec<usize> = (0..parts.paths().len()).collect();
             store(parts.patch(&all))

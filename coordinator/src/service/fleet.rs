@@ -80,7 +80,7 @@ impl Fleet for Service {
     async fn get_blob(&self, request: Request<BlobRequest>) -> Reply<Self::GetBlobStream> {
         let BlobRequest { lease, digest } = request.into_inner();
         let Access { spec, lease, .. } = self.access(lease).await?;
-        let is_overlay = lease.overlays.iter().any(|overlay| overlay.content == digest);
+        let is_overlay = (lease.all_overlays()).any(|overlay| overlay.content.split(' ').next() == Some(&digest));
         let store = if is_overlay || spec.blobs().any(|blob| blob == digest) {
             &self.stores.blobs
         } else if lease.artifact == digest {

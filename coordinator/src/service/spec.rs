@@ -56,9 +56,25 @@ fn mistake(spec: &Spec) -> Option<String> {
     if spec.steps().test.is_empty() && !model_can_judge {
         return Some("with no test, a model judges; that needs --llm-url, and a commit for --good".to_owned());
     }
+    if let Some(mistake) = mistake_below(spec) {
+        return Some(mistake);
+    }
     let mut patterns = spec.steps().patterns();
     let in_pattern = patterns.find_map(|pattern| Some(scan::compile(pattern).err()?.to_string()));
     in_pattern.or_else(|| mistake_with_many(spec))
+}
+
+fn has_no_source(spec: &Spec) -> bool {
+    !spec.versions.is_empty() || (spec.steps().build.is_empty() && !spec.steps().fetch.is_empty())
+}
+
+/// With `--pin` or `--hunks`.
+fn mistake_below(spec: &Spec) -> Option<String> {
+    if (spec.hunks || !spec.pins.is_empty()) && (has_no_source(spec) || spec.steps().test.is_empty()) {
+        return Some("--hunks and --pin need a test, and commits that are built from source".to_owned());
+    }
+    let outside = spec.pins.iter().find(|pin| !files::is_plain(pin.file.as_ref()))?;
+    Some(format!("--pin: `{}` is not a path inside the repository", outside.file))
 }
 
 /// With `--results` or `--all`.
@@ -67,8 +83,7 @@ fn mistake_with_many(spec: &Spec) -> Option<String> {
     if (spec.all || !steps.results.is_empty()) && steps.test.is_empty() {
         return Some("--results and --all need a test; a model alone cannot stand in for it".to_owned());
     }
-    let has_no_source = !spec.versions.is_empty() || (steps.build.is_empty() && !steps.fetch.is_empty());
-    if spec.all && steps.metric.is_empty() && has_no_source {
+    if spec.all && steps.metric.is_empty() && has_no_source(spec) {
         return Some("--all reverts each cause, so it needs commits that are built from source".to_owned());
     }
     if steps.results.is_empty() {
@@ -101,6 +116,7 @@ fn hashes(spec: &Spec) -> impl Iterator<Item = &str> {
         .chain(&spec.check)
         .chain(&spec.prebuilt)
         .chain(&spec.source().shallow)
+        .chain(spec.pins.iter().flat_map(|pin| pin.revisions.values()))
         .chain(of_picks);
     let ranges = spec
         .skips

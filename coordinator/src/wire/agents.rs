@@ -1,6 +1,8 @@
 //! The messages of an agent's stream, and the list of workers.
 
-use polysect_engine::{Assignment, Capability, Hello, LeaseId, StepProgress, ToAgent, WorkerName, WorkerStatus};
+use polysect_engine::{
+    Assignment, Capability, CommitId, Frame, Hello, LeaseId, Overlay, StepProgress, ToAgent, WorkerName, WorkerStatus,
+};
 use polysect_proto::{self as proto, PROTOCOL, to_agent};
 use polysect_store::report;
 use tonic::Status;
@@ -86,27 +88,41 @@ fn write_assignment(assignment: Assignment) -> proto::Lease {
     let version = |commit: &str| versions.get(commit).cloned().unwrap_or_default();
     let (after, after_overlays) = assignment.reuse.after.unwrap_or_default();
     let lease = assignment.lease;
+    let (commit, overlays, tree) = in_frame(&lease.commit, &lease.overlays, lease.frame.as_ref());
+    let (after, after_overlays, after_tree) = in_frame(&after, &after_overlays, assignment.reuse.after_frame.as_ref());
     proto::Lease {
         id: lease.id.0,
         bisect: assignment.bisect.to_string(),
         source,
         steps,
         work: WORKS.write(lease.work).into(),
-        commit: lease.commit.to_string(),
-        overlays: lease.overlays.iter().map(write_overlay).collect(),
+        commit,
+        overlays,
+        tree,
         clean: lease.clean,
         artifact: lease.artifact,
         leftovers: assignment.leftovers,
         rig: write_optional(lease.rig.as_ref()),
         position: assignment.position,
         may_reuse_build: assignment.reuse.same_build,
-        after: after.to_string(),
-        after_overlays: after_overlays.iter().map(write_overlay).collect(),
         version: version(lease.commit.as_str()),
-        after_version: version(after.as_str()),
+        after_version: version(&after),
+        after,
+        after_overlays,
+        after_tree,
         tests: report::pack_names(&assignment.tests),
         held: assignment.held.iter().map(|lease| lease.0).collect(),
     }
+}
+
+/// The commit to check out, its overlays, and the tree's name if that is not the commit.
+fn in_frame(commit: &CommitId, own: &[Overlay], frame: Option<&Frame>) -> (String, Vec<proto::Overlay>, String) {
+    let overlays = frame.iter().flat_map(|frame| &frame.overlays).chain(own);
+    (
+        frame.map_or(commit, |frame| &frame.commit).to_string(),
+        overlays.map(write_overlay).collect(),
+        write_optional(frame.and(Some(commit))),
+    )
 }
 
 pub fn write_worker(worker: &WorkerStatus) -> proto::Worker {

@@ -1,7 +1,8 @@
 //! Events, as the journal stores them. `golden/events.txt` pins their bytes.
 
 use polysect_engine::{
-    Amendment, Answer, AnswerKind, Channel, CommitId, Dated, Event, Halt, Halted, Lease, LeaseId, Mark, Place, Reread,
+    Amendment, Answer, AnswerKind, Channel, CommitId, Dated, Event, Frame, Halt, Halted, Lease, LeaseId, Mark, Place,
+    Reread,
 };
 use polysect_proto as proto;
 use polysect_proto::event::What;
@@ -103,7 +104,10 @@ pub fn read_answer(answer: proto::Answer) -> Result<Answer, Unknown> {
 }
 
 fn read_lease(grant: proto::Grant) -> Result<Lease, Unknown> {
+    let overlays = grant.frame_overlays.into_iter().map(read_overlay);
+    let overlays = overlays.collect::<Result<_, _>>()?;
     Ok(Lease {
+        frame: read_optional(grant.frame_commit).map(|commit| Frame { commit, overlays }),
         id: LeaseId(grant.lease),
         agent: grant.agent.into(),
         rig: read_optional(grant.rig),
@@ -118,7 +122,10 @@ fn read_lease(grant: proto::Grant) -> Result<Lease, Unknown> {
 }
 
 fn write_lease(lease: &Lease) -> proto::Grant {
+    let frame = lease.frame.clone().unwrap_or_default();
     proto::Grant {
+        frame_commit: frame.commit.to_string(),
+        frame_overlays: frame.overlays.iter().map(write_overlay).collect(),
         lease: lease.id.0,
         agent: lease.agent.to_string(),
         rig: write_optional(lease.rig.as_ref()),

@@ -174,6 +174,8 @@ fn events() -> Vec<(String, What)> {
         add(
             "grant",
             What::Grant(Grant {
+                frame_commit: String::new(),
+                frame_overlays: Vec::new(),
                 lease: 77,
                 agent: "agent".into(),
                 rig: "rig".into(),

@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod agents;
+mod below;
 pub mod events;
 #[cfg(test)]
 mod golden;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use polysect_engine::{Channel, Fix, FixScope, Model, Placement, Revisions, Rule, Rules, Source, Spec, Steps, Suspect};
-use polysect_engine::{CommitId, Mark};
+use polysect_engine::{CommitId, Mark, Pin};
 use polysect_proto as proto;
 use polysect_store::archive::root_in_tree;
 use prost::Message;
@@ -40,6 +40,10 @@ pub fn read(spec: &proto::Spec) -> Result<Arc<Spec>, Unknown> {
         no_repair: spec.no_repair,
         verify_revert: spec.verify_revert,
         all: spec.all,
+        descend: spec.descend,
+        pins: spec.pins.iter().map(pin).collect(),
+        hunks: spec.hunks,
+        is_inner: false,
         max_runs: nonzero(spec.max_runs as usize),
         max_time_ms: nonzero(spec.max_time_ms),
         channels: channels.map(|(channel, _)| channel).collect(),
@@ -64,6 +68,16 @@ fn replayed_mark((commit, &verdict): (&String, &i32)) -> (CommitId, Mark) {
         commit.as_str().into(),
         Mark::bad_if(verdict == proto::Verdict::Bad as i32),
     )
+}
+
+fn pin(pin: &proto::Pin) -> Pin {
+    let revisions = pin.revisions.iter();
+    Pin {
+        file: pin.file.clone(),
+        revisions: revisions
+            .map(|(word, hash)| (word.clone(), hash.as_str().into()))
+            .collect(),
+    }
 }
 
 fn source(spec: &proto::Spec) -> Source {

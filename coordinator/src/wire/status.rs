@@ -13,10 +13,10 @@ use polysect_store::blobs::Blobs;
 use super::events::write_halt;
 use super::outcome::PHASES;
 use super::values::{MARKS, Table, WORKS, write_commits, write_optional};
-use super::{many, spec};
+use super::{below, many, spec};
 
 /// A larger patch is left out of a status.
-const LARGEST_PATCH: usize = 1 << 20;
+pub(super) const LARGEST_PATCH: usize = 1 << 20;
 
 const STATES: Table<StateKind, proto::State> = Table {
     what: "state",
@@ -38,10 +38,17 @@ pub fn write(status: Status, commits: &Commits, blobs: &Blobs) -> proto::Status 
         chance: *chance,
     };
     let stretch = |polysect_engine::Stretch { first, last, chances }| proto::Stretch { first, last, chances };
+    let spec = spec::write(status.spec);
+    let mut notes = notes(status.notes, culprit, commits);
+    notes.extend(
+        culprit
+            .iter()
+            .flat_map(|culprit| below::pin_notes(&culprit.commit, &spec, commits)),
+    );
     proto::Status {
         id: status.id.to_string(),
         state: STATES.write(status.state).into(),
-        spec: Some(spec::write(status.spec)),
+        spec: Some(spec),
         started: status.started,
         working_ms: status.working_ms,
         commits: status.commits as u32,
@@ -57,7 +64,7 @@ pub fn write(status: Status, commits: &Commits, blobs: &Blobs) -> proto::Status 
         probes: status.probes.into_iter().map(|listed| probe(listed, commits)).collect(),
         waiting: write_optional(status.waiting),
         time_left_ms: status.time_left_ms,
-        notes: notes(status.notes, culprit, commits),
+        notes,
         flaky: status.flaky.map(|rates| proto::Flakiness {
             when_bad: rates.when_bad,
             when_good: rates.when_good,
@@ -80,6 +87,10 @@ pub fn write(status: Status, commits: &Commits, blobs: &Blobs) -> proto::Status 
         unexplained: status.unexplained.into_iter().map(many::write_unexplained).collect(),
         open_tests: status.open_tests as u32,
         grid: status.grid.map(many::write_grid),
+        below: (status.inside.iter())
+            .map(|inside| below::write_level(inside, commits))
+            .collect(),
+        hunks: status.reduced.map(|reduced| below::write_hunks(reduced, blobs)),
     }
 }
 
@@ -127,6 +138,10 @@ pub fn summary(status: &proto::Status) -> proto::Status {
         repairs: Vec::new(),
         candidates: Vec::new(),
         revert: None,
+        hunks: status.hunks.clone().map(|hunks| proto::Hunks {
+            diff: Vec::new(),
+            ..hunks
+        }),
         ..status.clone()
     }
 }
@@ -189,6 +204,10 @@ fn probe(probe: Probe, commits: &Commits) -> proto::Probe {
         Verdict::Question(_) => proto::Verdict::Halt,
         _ => proto::Verdict::Unspecified,
     };
+    let subject = match &probe.source {
+        ProbeSource::Step { step, .. } => subject_below(step, commits),
+        _ => None,
+    };
     let of_source = match probe.source {
         ProbeSource::Step {
             number,
@@ -218,7 +237,7 @@ fn probe(probe: Probe, commits: &Commits) -> proto::Probe {
     };
     proto::Probe {
         commit: probe.commit.to_string(),
-        subject: commits.subject(probe.commit),
+        subject: subject.unwrap_or_else(|| commits.subject(probe.commit)),
         verdict: verdict.into(),
         reason: probe.reason,
         started: probe.started,
@@ -228,6 +247,15 @@ fn probe(probe: Probe, commits: &Commits) -> proto::Probe {
         place: probe.place,
         ..of_source
     }
+}
+
+/// None for a step of the top search.
+fn subject_below(step: &Step, commits: &Commits) -> Option<String> {
+    let varied = step.lease.frame.as_ref()?.overlays.first()?;
+    Some(match varied.kind {
+        OverlayKind::Hunks => varied.name.clone(),
+        _ => format!("[{}] {}", varied.name, commits.subject(&step.lease.commit)),
+    })
 }
 
 fn step_probe(step: &Step, verdict: proto::Verdict) -> proto::Probe {
@@ -253,6 +281,7 @@ fn step_probe(step: &Step, verdict: proto::Verdict) -> proto::Probe {
         },
         overlays: patches.map(|overlay| overlay.name.clone()).collect(),
         prebuilt: step.lease.is_prebuilt(),
+        below: step.lease.frame.is_some(),
         tests: step.tally().map(many::write_tally),
         reused_build: outcome.is_some_and(|outcome| outcome.reused_build),
         kept: outcome.map(|outcome| outcome.kept.clone()).unwrap_or_default(),

@@ -79,6 +79,9 @@ const OVERLAY_KINDS: Table<OverlayKind, proto::overlay::Kind> = Table {
         (OverlayKind::Revert, proto::overlay::Kind::Revert),
         (OverlayKind::Merge, proto::overlay::Kind::Merge),
         (OverlayKind::Prebuilt, proto::overlay::Kind::Prebuilt),
+        (OverlayKind::Link, proto::overlay::Kind::Link),
+        (OverlayKind::Pin, proto::overlay::Kind::Pin),
+        (OverlayKind::Hunks, proto::overlay::Kind::Hunks),
     ],
 };
 

@@ -9,7 +9,7 @@ use polysect_text::safe;
 use super::frame::{Frame, section};
 use crate::charts::{grid, numbers, range, timeline};
 use crate::pictures::Picture;
-use crate::sections::{causes, evidence, gallery, outcome};
+use crate::sections::{below, causes, evidence, gallery, outcome};
 
 pub fn title(status: &Status) -> String {
     format!("{} · bisect {}", status.spec().source().name, status.id)
@@ -33,11 +33,13 @@ pub fn sections(status: &Status, live: bool, address: impl Fn(Picture) -> String
     let has_pictures = !gallery::pictures(status).is_empty();
     let has_patches = !status.repairs.is_empty() || !status.spec().fixes.is_empty();
     let has_several = !status.culprits.is_empty();
+    let has_below = !status.below.is_empty() || status.hunks.is_some();
     let has_range = !status.stretches.is_empty() && status.grid.is_none();
     let has_opinions = any(|probe| probe.source == "llm");
     let command = || html! { pre.wrap { (safe::text(&command_to_repeat(status))) } };
     html! {
         section #outcome class=(mood) { (outcome::section(status, live)) }
+        (section("below", "Below the culprit", has_below, || below::path(status)))
         @if let Some(table) = &status.grid {
             (section("grid", "Commits and tests", true, || grid::chart(status, table)))
         }

@@ -94,7 +94,7 @@ fn observation(status: &Status, probe: &Probe, live: bool) -> Markup {
         }
         span.faint {
             (line(&probe.reason))
-            @if !probe.counts && probe.has_verdict() { " (not counted)" }
+            @if !probe.counts && !probe.below && probe.has_verdict() { " (not counted)" }
             @if facts::is_step(probe) {
                 "; " (line(&probe.worker)) ", " (duration(probe.duration_ms))
                 @if live { (file_links(status, probe)) }

@@ -294,6 +294,9 @@ impl Grounds<'_> {
     }
 
     fn undone(&self, culprit: Node, if_it_stands: impl FnOnce() -> Conclusion) -> Conclusion {
+        if self.case.range.has_hunks() {
+            return if_it_stands();
+        }
         let progress = undone::advance(self.witnesses(), self.lookups, culprit);
         Conclusion::awaiting(progress, |witness| match witness {
             Some(witness) => Conclusion::of(troubles::second_boundary(self.case, culprit, witness, Side::Old)),
@@ -366,7 +369,8 @@ impl Grounds<'_> {
             parent: None,
             files: Vec::new(),
         };
-        if self.case.ledger.decisions.amendments.contains(&amendment) {
+        // Only the top repository can be merged.
+        if self.case.spec.is_inner || self.case.ledger.decisions.amendments.contains(&amendment) {
             return self.stuck(Trouble::Undecided);
         }
         Conclusion::after(Pending::Record(Event::Amendment(amendment)))

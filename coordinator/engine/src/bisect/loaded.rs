@@ -11,6 +11,8 @@ use super::health::Health;
 use super::shelf::Shelf;
 use super::view::View;
 use crate::advice::prior::Prior;
+use crate::below::descent::Descent;
+use crate::below::level::{Facts, Level};
 use crate::case::Case;
 use crate::effects::{Action, Effects, Record};
 use crate::event::{Dated, Event};
@@ -26,7 +28,9 @@ use crate::state::State;
 pub struct Bisect {
     pub id: BisectId,
     pub ledger: Ledger,
+    /// Of the top search.
     pub view: View,
+    pub descent: Descent,
     pub prior: Prior,
     pub shelf: Shelf,
     range: Range,
@@ -38,6 +42,37 @@ pub struct Bisect {
     /// Whether the view is behind the events.
     outdated: bool,
     version: u64,
+}
+
+/// The top search, or that of a level below the culprit.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub view: &'a View,
+    pub range: &'a Range,
+    bisect: &'a Bisect,
+}
+
+impl<'a> Search<'a> {
+    pub fn spec(self) -> &'a Spec {
+        self.range.spec(&self.bisect.ledger)
+    }
+
+    /// With the verdicts of the target in focus.
+    pub fn case(self) -> Case<'a> {
+        Case {
+            judged: &self.view.focus().judged,
+            ..self.case_of_steps()
+        }
+    }
+
+    /// With the verdicts of the steps as a whole.
+    pub fn case_of_steps(self) -> Case<'a> {
+        Case::new(&self.bisect.ledger, self.range, &self.bisect.roster, &self.view.steps)
+    }
+
+    pub fn assessment(self) -> &'a Assessment {
+        &self.view.focus().assessment
+    }
 }
 
 /// The workers that are there, and are not failing.
@@ -70,10 +105,11 @@ impl Bisect {
         }
         let mut shelf = Shelf::default();
         shelf.set_borrowed(&ledger.spec, builds);
-        Self {
+        let mut bisect = Self {
             id,
             ledger,
             view,
+            descent: Descent::default(),
             prior,
             shelf,
             range,
@@ -83,6 +119,42 @@ impl Bisect {
             looking_up: HashSet::new(),
             outdated: false,
             version: 0,
+        };
+        bisect.descend(now);
+        bisect
+    }
+
+    fn descend(&mut self, now: Time) {
+        let facts = Facts {
+            ledger: &self.ledger,
+            roster: &self.roster,
+            lookups: &self.lookups,
+            now,
+        };
+        self.descent = Descent::of(facts, &self.range, &self.view);
+    }
+
+    /// The search that gets the next steps.
+    pub fn active(&self) -> Search<'_> {
+        match self.descent.open_level() {
+            Some(level) => self.search_of(level),
+            None => self.top(),
+        }
+    }
+
+    pub fn top(&self) -> Search<'_> {
+        Search {
+            view: &self.view,
+            range: &self.range,
+            bisect: self,
+        }
+    }
+
+    pub fn search_of<'a>(&'a self, Level { range, view }: &'a Level) -> Search<'a> {
+        Search {
+            view,
+            range,
+            bisect: self,
         }
     }
 
@@ -90,25 +162,33 @@ impl Bisect {
         &self.ledger.spec
     }
 
-    /// With the verdicts of the target in focus.
+    /// These three are of the top search.
     pub fn case(&self) -> Case<'_> {
-        Case::new(&self.ledger, &self.range, &self.roster, &self.view.focus().judged)
+        self.top().case()
     }
 
-    /// With the verdicts of the steps as a whole.
     pub fn case_of_steps(&self) -> Case<'_> {
-        Case::new(&self.ledger, &self.range, &self.roster, &self.view.steps)
+        self.top().case_of_steps()
     }
 
     pub fn assessment(&self) -> &Assessment {
-        &self.view.focus().assessment
+        self.top().assessment()
     }
 
     pub fn health(&self) -> Health<'_> {
-        Health::of(&self.ledger, &self.view.steps)
+        Health::of(&self.ledger, &self.active().view.steps)
     }
 
+    /// It runs until the search below its culprit has ended too.
     pub fn state(&self) -> &State {
+        if self.descent.is_open() {
+            &State::Running
+        } else {
+            self.top_state()
+        }
+    }
+
+    pub fn top_state(&self) -> &State {
         &self.view.conclusion.state
     }
 
@@ -118,7 +198,11 @@ impl Bisect {
 
     /// False while the state is not known, because the repository is being read. Nothing may rest on it then.
     pub fn is_settled(&self) -> bool {
-        self.view.conclusion.pending.is_none()
+        self.pending().is_none()
+    }
+
+    fn pending(&self) -> Option<&Pending> {
+        self.view.conclusion.pending.as_ref().or(self.descent.pending())
     }
 
     pub fn is_outdated(&self) -> bool {
@@ -165,16 +249,17 @@ impl Bisect {
                 if let Some(earlier) = &self.earlier {
                     earlier.uphold(&mut self.view, &self.range);
                 }
+                self.descend(now);
                 self.version += 1;
             }
-            match &self.view.conclusion.pending {
+            match self.pending().cloned() {
                 None => return,
-                Some(Pending::Record(decision)) => self.record(decision.clone(), now, effects),
+                Some(Pending::Record(decision)) => self.record(decision, now, effects),
                 Some(Pending::LookUp(lookup)) => {
                     if self.looking_up.insert(lookup.clone()) {
                         effects.actions.push(Action::LookUp {
                             bisect: self.id.clone(),
-                            lookup: lookup.clone(),
+                            lookup,
                         });
                     }
                     return;

@@ -175,7 +175,8 @@ fn finished(ledger: &Ledger) -> impl Iterator<Item = (&Step, &Outcome)> {
         .filter_map(|step| Some((step, step.outcome.as_ref()?)));
     ended.filter(|(step, outcome)| {
         let did_its_work = outcome.fault().is_none() && (outcome.phase == Phase::Test || outcome.succeeded());
-        did_its_work && step.lease.build_key == ledger.keys.build
+        // The key of a level below the culprit goes on after a slash.
+        did_its_work && step.lease.build_key.split('/').next() == Some(&ledger.keys.build)
     })
 }
 

@@ -53,7 +53,7 @@ impl Shelf {
         let borrowed = self
             .borrowed
             .iter()
-            .filter(move |build| !is_wanted_anew(&build.commit))
+            .filter(move |build| !case.spec.is_inner && !is_wanted_anew(&build.commit))
             .cloned();
         let builds = steps.filter(move |step| step.lease.is_build() && !case.is_retired(step));
         let own = builds.filter_map(move |step| StoredBuild::made_by(step, case.spec));

@@ -22,6 +22,9 @@ use crate::space::range::Range;
 use crate::suite::verdicts;
 use crate::verdict::judged::Judged;
 
+/// Below the culprit of a steady test, so many passes show that a tree does not fail.
+const STEADY_PATIENCE: usize = 6;
+
 pub struct View {
     /// The verdicts of the steps as a whole.
     pub steps: Judged,
@@ -49,9 +52,13 @@ impl View {
         let guarded = list::run(ledger, range, roster, &mut steps);
 
         let pace = Pace::of(ledger);
-        range.search.set_patience(pace.patience());
+        let is_steady = range.inner.as_ref().is_some_and(|inner| inner.reference.is_steady);
+        let patience = if is_steady { STEADY_PATIENCE } else { pace.patience() };
+        range.search.set_patience(patience);
         range.search.set_builds(builds::of(ledger, &pace));
-        if let Some(steering) = prior.update(Case::new(ledger, range, roster, &steps)) {
+        if range.inner.is_none()
+            && let Some(steering) = prior.update(Case::new(ledger, range, roster, &steps))
+        {
             range.search.advise(&steering.weights, steering.share);
         }
 
@@ -61,7 +68,7 @@ impl View {
             prior,
             lookups,
         };
-        let many = ledger.spec.seeks_many().then(|| Many::of(common, pace.patience(), now));
+        let many = range.spec(ledger).seeks_many().then(|| Many::of(common, patience, now));
         let mut sharing = many.as_ref().map(Many::sharing).unwrap_or_default();
         if sharing.is_empty() {
             sharing.push(

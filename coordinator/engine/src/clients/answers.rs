@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use polysect_search::{Node, Side};
 
+use crate::below::level::Level;
 use crate::bisect::loaded::Bisect;
 use crate::case::Case;
 use crate::effects::Effects;
@@ -12,6 +13,7 @@ use crate::ids::{CommitId, Time};
 use crate::many::trail::Trail;
 use crate::reply::{Change, Refusal, Reply};
 use crate::spec::Mark;
+use crate::state::State;
 use crate::suite::book::TestId;
 
 pub fn give(bisect: &mut Bisect, mut answer: Answer, now: Time, effects: &mut Effects) -> Reply {
@@ -73,12 +75,16 @@ fn warning(bisect: &Bisect, answer: &Answer) -> Option<Change> {
 /// `given` is the start of a hash. If it is empty, the halted commit is meant.
 fn resolve(bisect: &Bisect, given: &CommitId) -> Result<CommitId, Refusal> {
     if given.as_str().is_empty() {
-        let halted_at = bisect.state().halted().and_then(|halted| halted.place.commit.clone());
+        let below = bisect.descent.halted_levels().map(Level::state);
+        let mut halts = [bisect.state()].into_iter().chain(below).filter_map(State::halted);
+        let halted_at = halts.find_map(|halted| halted.place.commit.clone());
         return halted_at.ok_or(Refusal::NoCommitNamed);
     }
-    let range = bisect.case().range;
-    match range.starting_with(given.as_str())[..] {
-        [node] => Ok(range.commit(node)),
+    let below = bisect.descent.levels.iter().map(|level| &level.range);
+    let ranges = [bisect.case().range].into_iter().chain(below);
+    let mut found = ranges.map(|range| range.commits(range.starting_with(given.as_str())));
+    match &found.find(|commits| !commits.is_empty()).unwrap_or_default()[..] {
+        [commit] => Ok(commit.clone()),
         [] => Err(Refusal::NotInRange {
             commit: given.clone(),
             bisect: bisect.id.clone(),

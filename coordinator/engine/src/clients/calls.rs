@@ -7,6 +7,7 @@ use super::resume::Resuming;
 use crate::bisect::loaded::Bisect;
 use crate::effects::{Action, Effects};
 use crate::event::Event;
+use crate::halt::Halt;
 use crate::ids::{BisectId, CallId, Time};
 use crate::input::Command;
 use crate::reply::{Change, Reply};
@@ -66,6 +67,15 @@ impl Calls {
 
 fn cancel(bisect: &mut Bisect, now: Time, effects: &mut Effects) -> Vec<Change> {
     match bisect.state().kind() {
+        // The culprit stands, so only the search below it ends.
+        StateKind::Running if bisect.descent.is_open() => {
+            let (reason, message) = ("cancelled".to_owned(), "it was cancelled".to_owned());
+            bisect.record(
+                Event::Halted(Halt::Recorded { reason, message }.anywhere()),
+                now,
+                effects,
+            );
+        }
         StateKind::Running | StateKind::Halted => bisect.record(Event::Cancelled, now, effects),
         StateKind::Cancelled => {}
         ended => return vec![Change::NothingToCancel(ended)],

@@ -36,11 +36,13 @@ impl Resuming {
 
     pub fn finish(self, bisect: &mut Bisect, now: Time, effects: &mut Effects) -> Vec<Change> {
         let mut changes = self.changed_verdicts(bisect.case_of_steps());
-        let again = self.steps_to_run_again(bisect);
+        let mut again = self.steps_to_run_again(bisect);
+        again.extend(unanswered_below(bisect));
         if !again.is_empty() {
             changes.push(Change::RunAgain(again.len()));
         }
-        if !matches!(bisect.state(), State::Found { .. } | State::Ambiguous { .. }) {
+        let has_ended = matches!(bisect.state(), State::Found { .. } | State::Ambiguous { .. });
+        if !has_ended || bisect.descent.halted_levels().next().is_some() {
             bisect.record(Event::Resumed(again), now, effects);
         }
         changes
@@ -78,6 +80,13 @@ impl Resuming {
         let reported = spoiled.filter(|seen| !seen.step.takes_report());
         reported.map(|seen| seen.step.lease.id).collect()
     }
+}
+
+fn unanswered_below(bisect: &Bisect) -> impl Iterator<Item = LeaseId> {
+    let levels = bisect.descent.halted_levels();
+    let questions = levels.flat_map(|level| level.view.focus().questions.iter());
+    let steps = questions.map(|question| &bisect.ledger.steps[question.index]);
+    steps.filter(|step| !step.takes_report()).map(|step| step.lease.id)
 }
 
 /// The verdict of each step that is evidence.

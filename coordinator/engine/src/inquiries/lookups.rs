@@ -1,8 +1,11 @@
 //! What inquiries need from the repository. The engine's caller reads it, and the answer comes back as an input.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use crate::below::contents::Contents;
 use crate::ids::CommitId;
+use crate::spec::Pin;
 
 /// The changes that lead from one commit to another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +35,14 @@ pub enum Lookup {
     Silencing(CommitId, Warning),
     /// Find those of the `later` commits that undo lines of `commit`. The answer is [`LookedUp::Commits`].
     Undoing { commit: CommitId, later: Vec<CommitId> },
+    /// Find the dependencies that the change moves, and store its diff if any does or with `hunks`. The answer is
+    /// [`LookedUp::Contents`].
+    Contents {
+        change: Diff,
+        submodules: bool,
+        pins: Vec<Pin>,
+        hunks: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +56,7 @@ pub enum LookedUp {
         file: String,
     },
     Commits(Vec<CommitId>),
+    Contents(Arc<Contents>),
     /// The diff is empty, too large, or cannot be read or stored.
     Nothing,
 }

@@ -20,6 +20,7 @@ use crate::spec::Mark;
 use crate::state::State;
 use crate::suite::gate::{self, Gate};
 use crate::suite::groups::{self, Group};
+use crate::suite::repeats::{self, Repeat};
 use crate::suite::{order, verdicts};
 use culprits::Proved;
 use no_culprit::NoCulprit;
@@ -32,15 +33,16 @@ pub struct Many {
     /// That of the largest group comes first.
     pub trails: Vec<Trail>,
     pub culprits: Vec<Proved>,
-    /// Whether the bad end is to run the whole suite once more.
-    wants_whole_run: bool,
+    /// What the bad end is to run once more.
+    repeat: Option<Repeat>,
 }
 
 impl Many {
     pub fn of(common: Common, patience: usize, now: Time) -> Self {
         let steps = common.steps;
         let mut trails = trails_of_groups(common, patience);
-        let mut wants_whole_run = !trails.is_empty() && groups::wants_whole_run(steps);
+        let (is_open, is_flaky) = (trails.iter().any(Trail::is_open), trails.iter().any(Trail::is_flaky));
+        let mut repeat = repeats::wanted(steps, is_open, is_flaky).filter(|_| !trails.is_empty());
         if trails.is_empty() {
             let judged = verdicts::before_any_group(steps);
             trails.push(Trail::follow(common, Group::default(), judged, Aim::default(), false));
@@ -49,12 +51,12 @@ impl Many {
         // With no culprit to give, the bisect halts instead.
         if let Some(budget) = budget::spent(steps.ledger, now).filter(|_| !culprits.is_empty()) {
             trails.iter_mut().for_each(|trail| trail.spend(common, budget));
-            wants_whole_run = false;
+            repeat = None;
         }
         Self {
             trails,
             culprits,
-            wants_whole_run,
+            repeat,
         }
     }
 
@@ -70,7 +72,7 @@ impl Many {
     }
 
     fn is_open(&self) -> bool {
-        self.wants_whole_run || self.trails.iter().any(Trail::is_open)
+        self.repeat.is_some() || self.trails.iter().any(Trail::is_open)
     }
 
     /// The target whose state the bisect ends in, if there is one.
@@ -128,7 +130,7 @@ impl Many {
         let open: Vec<&Target> = self.open_targets().into_iter().map(|target| &**target).collect();
         let mut targets = self.trails.iter().flat_map(Trail::targets);
         let mut conclusion = Conclusion {
-            requests: Vec::from_iter(self.wants_whole_run.then(|| steps.request(steps.bad_end()))),
+            requests: Vec::from_iter(self.repeat.map(|_| steps.request(steps.bad_end()))),
             later: requests::at_gates(steps, &self.trails, open.is_empty()),
             exploring: open.iter().any(|target| target.conclusion.exploring),
             one_at_a_time: targets.any(|target| target.conclusion.one_at_a_time),
@@ -161,7 +163,7 @@ impl Many {
 
     /// The names of the tests that a run of this commit is to report. Empty means all.
     pub fn tests_for(&self, case: Case, node: Node) -> Vec<String> {
-        let is_whole = self.wants_whole_run && node == case.bad_end();
+        let is_whole = self.repeat == Some(Repeat::Whole) && node == case.bad_end();
         if is_whole || self.trails.iter().any(|trail| trail.wants_whole_run(node)) {
             return Vec::new();
         }

@@ -196,6 +196,14 @@ impl Trail {
         matches!(self.standing, Standing::AtGate(_) | Standing::Open(_))
     }
 
+    pub fn is_flaky(&self) -> bool {
+        let is_noisy = |target: &Arc<Target>| target.assessment.findings.flaky.is_some();
+        matches!(
+            self.standing,
+            Standing::NoCulprit(NoCulprit::Flaky { .. } | NoCulprit::TooRare { .. }, _)
+        ) || self.targets().any(is_noisy)
+    }
+
     /// Ends the trail if it needs more runs.
     pub fn spend(&mut self, common: Common, budget: Budget) {
         let commits_left = match &self.standing {

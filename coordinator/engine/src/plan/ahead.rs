@@ -24,7 +24,7 @@ pub fn is_wanted(bisect: &Bisect) -> bool {
             ..
         })
     );
-    asks && bisect.spec().may_build_ahead()
+    asks && bisect.active().spec().may_build_ahead()
 }
 
 pub(super) fn next_build(openings: &Openings) -> Option<PlannedStep> {
@@ -45,13 +45,20 @@ fn next_commit(inventory: &Inventory) -> Option<Node> {
         .chain(inventory.built_ahead())
         .collect();
     let is_new = |node: Node| case.is_untried(node) && !prepared.contains(&node);
-    let wanted = inventory.bisect.assessment().wants.iter().map(|request| request.node);
+    let wanted = inventory
+        .bisect
+        .active()
+        .assessment()
+        .wants
+        .iter()
+        .map(|request| request.node);
     let end = wanted.filter(|&node| case.range.is_end(node)).find(|&end| is_new(end));
     if end.is_some() || prepared.len() >= MOST_BUILDS {
         return end;
     }
     let asked = inventory
         .bisect
+        .active()
         .view
         .focus()
         .questions
@@ -82,7 +89,7 @@ pub fn must_hold(bisect: &Bisect, lease: LeaseId) -> bool {
         return false;
     };
     let halted_at = bisect.state().halted().and_then(|halted| halted.place.commit.as_ref());
-    bisect.view.focus().questions.has_step(index)
+    bisect.active().view.focus().questions.has_step(index)
         || halted_at == Some(&ledger.steps[index].lease.commit)
         || prebuilds(ledger).any(|step| step.lease.id == lease)
 }
@@ -91,6 +98,7 @@ pub fn must_hold(bisect: &Bisect, lease: LeaseId) -> bool {
 pub fn held(bisect: &Bisect) -> Vec<LeaseId> {
     let ledger = &bisect.ledger;
     let mut held: Vec<LeaseId> = bisect
+        .active()
         .view
         .focus()
         .questions
@@ -98,7 +106,11 @@ pub fn held(bisect: &Bisect) -> Vec<LeaseId> {
         .map(|asked| ledger.steps[asked.index].lease.id)
         .collect();
     if prebuilds(ledger).next().is_some() {
-        let useful = bisect.case().range.commits(Inventory::of(bisect).built_ahead());
+        let useful = bisect
+            .active()
+            .case()
+            .range
+            .commits(Inventory::of(bisect).built_ahead());
         held.extend(
             prebuilds(ledger)
                 .filter(|step| useful.contains(&step.lease.commit))

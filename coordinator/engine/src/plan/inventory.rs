@@ -41,7 +41,7 @@ pub struct Inventory<'a> {
 
 impl<'a> Inventory<'a> {
     pub fn of(bisect: &'a Bisect) -> Self {
-        let case = bisect.case();
+        let case = bisect.active().case();
         let steps = case
             .ledger
             .steps
@@ -74,7 +74,7 @@ impl<'a> Inventory<'a> {
         };
         let key = (node, build.overlays);
         let has_clean_one = self.ready.get(&key).is_some_and(|other| other.leftovers == 0);
-        if leftovers == 0 || !(has_clean_one || self.bisect.assessment().findings.clean_only) {
+        if leftovers == 0 || !(has_clean_one || self.bisect.active().assessment().findings.clean_only) {
             self.ready.insert(
                 key,
                 ReadyBuild {
@@ -87,14 +87,16 @@ impl<'a> Inventory<'a> {
 
     pub fn must_be_clean(&self, request: &Request) -> bool {
         let spec = self.case.spec;
-        !spec.deterministic && !spec.steps.in_place && (request.clean || self.bisect.assessment().findings.clean_only)
+        !spec.deterministic
+            && !spec.steps.in_place
+            && (request.clean || self.bisect.active().assessment().findings.clean_only)
     }
 
     /// `on` is as in a request.
     pub fn may_test(&self, on: &[polysect_search::WorkerId], worker: &WorkerName) -> bool {
         let worker = self.case.roster.id(worker);
         if on.is_empty() {
-            !self.bisect.assessment().findings.doubted.contains(&worker)
+            !self.bisect.active().assessment().findings.doubted.contains(&worker)
         } else {
             on.contains(&worker)
         }
@@ -123,9 +125,9 @@ impl<'a> Inventory<'a> {
                 && same_tree(&seen.step.lease.overlays, &request.overlays)
         };
         // Steps that disturb each other may build into a shared place.
-        !self.bisect.view.conclusion.one_at_a_time
+        !self.bisect.active().view.conclusion.one_at_a_time
             && request.built_after.is_none()
-            && self.bisect.case_of_steps().ended_steps().any(is_same)
+            && self.bisect.active().case_of_steps().ended_steps().any(is_same)
     }
 
     pub fn running_build(&self, request: &Request) -> Option<&'a Step> {
@@ -222,7 +224,7 @@ pub fn artifacts_in_use(bisect: &Bisect) -> Vec<String> {
         .built_ahead()
         .into_iter()
         .map(|node| inventory.case.request(node));
-    for request in bisect.view.conclusion.all_requests().cloned().chain(ahead) {
+    for request in bisect.active().view.conclusion.all_requests().cloned().chain(ahead) {
         in_use.extend(inventory.ready_build(&request).map(|build| build.artifact.clone()));
     }
     // The newest may have been made for a repeat.

@@ -21,7 +21,7 @@ pub fn step(bisect: &Bisect, workers: &[Worker], now: Time) -> Option<PlannedSte
     if !bisect.is_running() {
         return ahead::next_build(&openings);
     }
-    let conclusion = &bisect.view.conclusion;
+    let conclusion = &bisect.active().view.conclusion;
     let serve_any = |requests: &[Request]| requests.iter().find_map(|request| serve(&openings, request));
     serve_any(&conclusion.requests)
         .or_else(|| conclusion.exploring.then(|| probes::next(&openings, now))?)
@@ -31,9 +31,9 @@ pub fn step(bisect: &Bisect, workers: &[Worker], now: Time) -> Option<PlannedSte
 /// Whether it matters which of several like workers is free.
 pub fn tells_workers_apart(bisect: &Bisect) -> bool {
     let names_workers = |request: &Request| !request.on.is_empty() || request.not_built_on.is_some();
-    bisect.view.conclusion.requests.iter().any(names_workers)
-        || !bisect.assessment().findings.doubted.is_empty()
-        || bisect.view.conclusion.one_at_a_time
+    bisect.active().view.conclusion.requests.iter().any(names_workers)
+        || !bisect.active().assessment().findings.doubted.is_empty()
+        || bisect.active().view.conclusion.one_at_a_time
         || bisect.health().streaks().next().is_some()
 }
 
@@ -43,7 +43,7 @@ fn by_preference<'a>(bisect: &Bisect, workers: &[Worker<'a>], now: Time) -> Vec<
     let mut workers = workers.to_vec();
     for worker in &mut workers {
         let streak = health.streak(worker.name());
-        if streak.is_some() || bisect.view.conclusion.one_at_a_time {
+        if streak.is_some() || bisect.active().view.conclusion.one_at_a_time {
             let mut running = bisect.ledger.steps.running();
             let is_busy = running.any(|step| step.lease.worker() == worker.name());
             let may_try = !is_busy && streak.is_none_or(|streak| streak.rests_until() <= now);

@@ -48,7 +48,10 @@ impl<'a> Chooser<'a> {
         Self {
             openings,
             pace: Pace::of(inventory.case.ledger),
-            discount: Discount::new(&inventory.case.judged.overlays.prebuilt, inventory.bisect.assessment()),
+            discount: Discount::new(
+                &inventory.case.judged.overlays.prebuilt,
+                inventory.bisect.active().assessment(),
+            ),
             free_slots: testers
                 .iter()
                 .map(|worker| worker.free)

@@ -9,7 +9,7 @@ const PREFERENCE: f64 = 1.1;
 
 /// Each target names its best probe. The one that tells all of them most for its cost is chosen.
 pub fn choose(bisect: &Bisect, question: &Question) -> Option<Choice> {
-    let (search, targets) = (&bisect.case().range.search, &bisect.view.sharing);
+    let (search, targets) = (&bisect.active().case().range.search, &bisect.active().view.sharing);
     let question = Question {
         free: question.free.div_ceil(targets.len()),
         ..*question
@@ -41,8 +41,8 @@ pub fn choose(bisect: &Bisect, question: &Question) -> Option<Choice> {
 /// What one result at each of these commits would tell, if no other probe were running.
 pub fn bits(bisect: &Bisect, nodes: &[Node]) -> Vec<f64> {
     let mut sums = vec![0.0; nodes.len()];
-    for target in &bisect.view.sharing {
-        let bits = bisect.case().range.search.bits(&target.assessment, nodes);
+    for target in &bisect.active().view.sharing {
+        let bits = bisect.active().case().range.search.bits(&target.assessment, nodes);
         sums.iter_mut().zip(bits).for_each(|(sum, bits)| *sum += bits);
     }
     sums
@@ -51,9 +51,14 @@ pub fn bits(bisect: &Bisect, nodes: &[Node]) -> Vec<f64> {
 /// Which of the running probes no target has a use for. Each comes with the share of its time that it still needs.
 pub fn pointless(bisect: &Bisect, running: &[(Node, f64)]) -> Vec<bool> {
     let mut pointless = vec![true; running.len()];
-    for target in &bisect.view.sharing {
+    for target in &bisect.active().view.sharing {
         if pointless.contains(&true) {
-            let own = bisect.case().range.search.pointless(&target.assessment, running);
+            let own = bisect
+                .active()
+                .case()
+                .range
+                .search
+                .pointless(&target.assessment, running);
             pointless.iter_mut().zip(own).for_each(|(all, own)| *all &= own);
         }
     }

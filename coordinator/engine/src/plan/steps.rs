@@ -113,8 +113,9 @@ impl<'a> Openings<'a> {
             overlays: request.overlays.clone(),
             clean: self.inventory.must_be_clean(request),
             artifact: build.map(|build| build.artifact.clone()).unwrap_or_default(),
-            build_key: case.ledger.keys.build.clone(),
+            build_key: case.range.build_key(case.ledger).to_owned(),
             test_key: case.ledger.keys.test.clone(),
+            frame: case.range.frame(request.node),
         };
         PlannedStep {
             lease,
@@ -125,6 +126,7 @@ impl<'a> Openings<'a> {
                 after: request
                     .after
                     .map(|after| (case.range.commit(after), case.judged.overlays.at(after))),
+                after_frame: request.after.and_then(|after| case.range.frame(after)),
             },
         }
     }

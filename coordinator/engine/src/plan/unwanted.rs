@@ -29,11 +29,11 @@ pub fn steps(bisect: &Bisect, now: Time) -> Unwanted {
     let wanted = wanted(bisect, now);
     awaited.retain(|step| !wanted.contains(&step.lease.id));
 
-    let may_spare = bisect.is_running() && !bisect.spec().deterministic;
+    let may_spare = bisect.is_running() && !bisect.active().spec().deterministic;
     let timing = Timing::of(&bisect.ledger, Work::Both);
     for step in awaited {
         match timing.about_to_end(step, now) {
-            Some(overdue) if may_spare && !bisect.case().is_retired(step) => {
+            Some(overdue) if may_spare && !bisect.active().case().is_retired(step) => {
                 unwanted.look_again = Some(unwanted.look_again.map_or(overdue, |other| other.min(overdue)));
             }
             _ => unwanted.to_cancel.push(step.lease.id),
@@ -44,7 +44,7 @@ pub fn steps(bisect: &Bisect, now: Time) -> Unwanted {
 
 fn wanted(bisect: &Bisect, now: Time) -> Vec<LeaseId> {
     let inventory = Inventory::of(bisect);
-    let conclusion = &bisect.view.conclusion;
+    let conclusion = &bisect.active().view.conclusion;
     let mut wanted: Vec<&Step> = Vec::new();
     match conclusion.state {
         State::Running => {
@@ -98,7 +98,7 @@ fn useful_builds<'a>(inventory: &Inventory<'a>) -> Vec<&'a Step> {
     // With nothing else under way, a build may be the one that a tester is waiting for.
     let has_other_work = bits.iter().any(|&bits| bits >= SPENT_BITS)
         || inventory.tests().next().is_some()
-        || !inventory.bisect.view.conclusion.requests.is_empty();
+        || !inventory.bisect.active().view.conclusion.requests.is_empty();
     let useful = builds
         .iter()
         .zip(bits)

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use polysect_search::Node;
+
 use crate::bisect::loaded::Bisect;
 use crate::effects::{Action, Announcement, Effects, NEW_CULPRITS};
 use crate::event::Event;
@@ -67,7 +69,19 @@ fn name(bisect: &Bisect) -> Option<String> {
     let detail = match state {
         State::Running => return name_of_new_culprits(bisect),
         State::Checked => return None,
-        State::Found { culprit, .. } => bisect.case().range.commit(*culprit).to_string(),
+        State::Found { culprit, .. } => {
+            let culprit = bisect.case().range.commit(*culprit);
+            match bisect
+                .ledger
+                .steps
+                .iter()
+                .filter(|step| step.lease.frame.is_some())
+                .count()
+            {
+                0 => culprit.to_string(),
+                below => format!("{culprit}+{below}"),
+            }
+        }
         State::Halted(halted) => {
             format!(
                 "{} {}",
@@ -88,7 +102,11 @@ fn name(bisect: &Bisect) -> Option<String> {
 fn name_of_new_culprits(bisect: &Bisect) -> Option<String> {
     let announced = &bisect.ledger.announced;
     let culprits = bisect.view.many.iter().flat_map(|many| &many.culprits);
-    let mut new = bisect.case().range.commits(culprits.map(|culprit| culprit.node));
+    let mut nodes: Vec<Node> = culprits.map(|culprit| culprit.node).collect();
+    if let (&State::Found { culprit, .. }, true) = (bisect.top_state(), nodes.is_empty()) {
+        nodes.push(culprit);
+    }
+    let mut new = bisect.case().range.commits(nodes);
     new.retain(|commit| !announced.culprits.contains(commit));
     if new.is_empty() {
         return announced.name.starts_with(NEW_CULPRITS).then(|| announced.name.clone());

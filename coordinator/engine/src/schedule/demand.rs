@@ -39,7 +39,7 @@ enum Role {
 
 impl Role {
     fn all_needed(bisect: &Bisect, workers: &[Worker]) -> &'static [Self] {
-        if needs_builders(workers, bisect.spec()) {
+        if needs_builders(workers, bisect.active().spec()) {
             &[Self::Test, Self::Build]
         } else {
             &[Self::Test]
@@ -71,12 +71,12 @@ struct Market<'a> {
 
 impl<'a> Market<'a> {
     fn new(bisect: &'a Bisect, fleet: &'a Fleet, offers: &'a [Offer]) -> Self {
-        let present = fleet.workers(bisect.spec());
+        let present = fleet.workers(bisect.active().spec());
         let offer = |(place, Offer(agent)): (usize, &'a Offer)| {
             Some(Offered {
                 place,
                 labels: agent.hello.labels.len(),
-                worker: agent.workers(bisect.spec()).next()?,
+                worker: agent.workers(bisect.active().spec()).next()?,
             })
         };
         let offered: Vec<Offered> = offers.iter().enumerate().filter_map(offer).collect();
@@ -130,8 +130,8 @@ impl<'a> Market<'a> {
 
     /// How many more steps of this role could be of use at once.
     fn useful_slots(&self, role: Role) -> usize {
-        let (spec, ledger) = (self.bisect.spec(), &self.bisect.ledger);
-        let sharing = self.bisect.view.sharing.iter();
+        let (spec, ledger) = (self.bisect.active().spec(), &self.bisect.ledger);
+        let sharing = self.bisect.active().view.sharing.iter();
         let candidates: usize = sharing
             .map(|target| target.assessment.candidates_left(spec.confidence))
             .sum();
@@ -156,7 +156,7 @@ impl<'a> Market<'a> {
 
 fn searching(entries: &Entries) -> impl Iterator<Item = &Bisect> {
     let bisects = entries.by_id.values().map(|entry| &entry.bisect);
-    bisects.filter(|bisect| bisect.is_running() && bisect.spec().has_test())
+    bisects.filter(|bisect| bisect.is_running() && bisect.active().spec().has_test())
 }
 
 pub(crate) fn demands(entries: &Entries, fleet: &Fleet, offers: &[Offer], now: Time) -> Vec<Demand> {
@@ -168,7 +168,7 @@ pub(crate) fn demands(entries: &Entries, fleet: &Fleet, offers: &[Offer], now: T
 /// Whether some bisect would have nobody to test, or nobody to build, without this agent.
 pub(crate) fn is_last_of_its_kind(entries: &Entries, fleet: &Fleet, agent: &WorkerName) -> bool {
     searching(entries).any(|bisect| {
-        let workers = fleet.workers(bisect.spec());
+        let workers = fleet.workers(bisect.active().spec());
         Role::all_needed(bisect, &workers).iter().any(|role| {
             let suitable: Vec<&Worker> = workers.iter().filter(|worker| role.suits(worker)).collect();
             matches!(suitable[..], [only] if only.agent == agent)

@@ -66,7 +66,7 @@ impl Entry {
 
     /// Whether it has tests to run.
     pub fn is_searching(&self) -> bool {
-        self.bisect.is_running() && self.bisect.is_settled() && self.bisect.spec().has_test()
+        self.bisect.is_running() && self.bisect.is_settled() && self.bisect.active().spec().has_test()
     }
 
     pub fn needs_review(&self, fleet: &Fleet, now: Time) -> bool {
@@ -85,11 +85,18 @@ impl Entry {
 
     /// Brings the bisect up to date, and cancels the steps that it no longer wants.
     pub fn review(&mut self, fleet: &Fleet, now: Time, effects: &mut Effects) {
-        let workers = fleet.workers(self.bisect.spec());
+        let was_inner = self.bisect.active().spec().is_inner;
+        let mut workers = fleet.workers(self.bisect.active().spec());
         self.meet(fleet, &workers);
         self.reviewed.fleet = Some(fleet.version);
         self.reviewed.at = now;
         self.bisect.refresh(now, effects);
+        // An old agent cannot serve below the culprit.
+        if self.bisect.active().spec().is_inner != was_inner {
+            workers = fleet.workers(self.bisect.active().spec());
+            self.meet(fleet, &workers);
+            self.bisect.refresh(now, effects);
+        }
 
         let has_news = self.has_news();
         if has_news && self.bisect.is_running() && self.bisect.is_settled() {
@@ -110,7 +117,7 @@ impl Entry {
 
     fn meet(&mut self, fleet: &Fleet, workers: &[Worker]) {
         let health = self.bisect.health();
-        let waiting = Waiting::of(self.bisect.spec(), fleet, workers, &health);
+        let waiting = Waiting::of(self.bisect.active().spec(), fleet, workers, &health);
         let fit = fit_workers(workers, &health);
         self.changed |= waiting != self.waiting;
         self.waiting = waiting;

@@ -46,7 +46,7 @@ impl Errands {
             effects.actions.push(Action::Advise(errand));
             id
         };
-        if self.hinting.is_none() && self.may_consult(bisect) && bisect.is_running() {
+        if self.hinting.is_none() && self.may_consult(bisect) && *bisect.top_state() == State::Running {
             self.hinting = hints::wanted(bisect.case()).map(|request| start(Task::Hint(request)));
         }
         if let (None, Some(question)) = (&self.asking, question) {
@@ -81,7 +81,7 @@ impl Errands {
             return None;
         }
         let questioner = Questioner::new(case, bisect.assessment(), &bisect.prior);
-        match *bisect.state() {
+        match *bisect.top_state() {
             State::Running => questioner.while_searching(),
             State::Found { culprit, .. } => questioner.explain(culprit),
             _ => None,

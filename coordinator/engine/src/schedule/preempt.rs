@@ -37,7 +37,7 @@ fn victim(bisect: &Bisect, entries: &Entries, fleet: &Fleet, now: Time) -> Optio
         return None;
     }
 
-    let mut workers = fleet.workers(bisect.spec());
+    let mut workers = fleet.workers(bisect.active().spec());
     let cancelled = all()
         .flat_map(|other| other.ledger.steps.running())
         .filter(|step| step.live.cancelling);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use polysect_search::Trouble;
+use polysect_search::{Node, Trouble};
 
 use super::entries::Entries;
 use super::entry::Entry;
@@ -77,7 +77,7 @@ impl Sharing<'_> {
     fn queue(&mut self) -> BinaryHeap<Reverse<Rank>> {
         let mut queue = BinaryHeap::new();
         for entry in self.entries.by_id.values_mut().filter(|entry| entry.is_searching()) {
-            let paused_until = entry.bisect.view.conclusion.paused_until(self.now);
+            let paused_until = entry.bisect.active().view.conclusion.paused_until(self.now);
             let held_until = entry.hold.until(&entry.bisect.ledger, self.now).max(paused_until);
             self.effects.wake_by(held_until);
             self.effects.wake_by(entry.bisect.health().next_retry(self.now));
@@ -92,7 +92,7 @@ impl Sharing<'_> {
     /// which mostly show that none can, without a look at every agent.
     fn serve(&mut self, id: &BisectId, kinds: &[WorkerName]) -> bool {
         let entry = self.entries.by_id.get_mut(id).expect("the bisect is loaded");
-        let mut free = self.fleet.workers_among(kinds, entry.bisect.spec());
+        let mut free = self.fleet.workers_among(kinds, entry.bisect.active().spec());
         free.retain(|worker| worker.free > 0);
         if free.is_empty() {
             return false;
@@ -105,11 +105,15 @@ impl Sharing<'_> {
             return false;
         }
 
-        let workers = self.fleet.workers(entry.bisect.spec());
+        let workers = self.fleet.workers(entry.bisect.active().spec());
         let Some(step) = next::step(&entry.bisect, &workers, self.now) else {
             entry.reviewed.nothing_to_start = situation;
             if has_stalled(entry, &workers, self.now) {
-                let halted = troubles::halt(entry.bisect.case(), entry.bisect.assessment(), Trouble::Undecided);
+                let halted = troubles::halt(
+                    entry.bisect.active().case(),
+                    entry.bisect.active().assessment(),
+                    Trouble::Undecided,
+                );
                 entry.bisect.record(Event::Halted(halted), self.now, self.effects);
                 entry.review(self.fleet, self.now, self.effects);
             }
@@ -135,18 +139,35 @@ impl Sharing<'_> {
         let bisect = &mut entry.bisect;
         bisect.record(Event::Lease(lease.clone()), self.now, self.effects);
         let agent = lease.agent.clone();
-        let many = bisect.view.many.as_ref().filter(|_| !lease.is_build());
         let assignment = Assignment {
-            tests: many.map(|many| many.tests_for(bisect.case(), node)).unwrap_or_default(),
+            tests: if lease.is_build() {
+                Vec::new()
+            } else {
+                tests_for(bisect, node)
+            },
             bisect: id.clone(),
             spec: bisect.ledger.spec.clone(),
             lease,
             leftovers,
-            position: bisect.case().range.position(node),
+            position: bisect.active().case().range.position(node),
             held: ahead::held(bisect),
             reuse,
         };
         self.fleet.send(&agent, ToAgent::Lease(assignment.into()), self.effects);
+    }
+}
+
+/// The tests of a suite that a run is to report. Empty means all.
+fn tests_for(bisect: &Bisect, node: Node) -> Vec<String> {
+    match (&bisect.view.many, &bisect.active().range.inner) {
+        (Some(_), Some(inner)) if !bisect.view.focus().aim.needs_whole_suite => Vec::from_iter(
+            inner
+                .reference
+                .test
+                .map(|test| bisect.ledger.tests.name(test).to_owned()),
+        ),
+        (Some(many), None) => many.tests_for(bisect.case(), node),
+        _ => Vec::new(),
     }
 }
 
@@ -156,7 +177,7 @@ fn situation(bisect: &Bisect, fleet: &Fleet, free: &[Worker], now: Time) -> u64 
     (bisect.ledger.turns, bisect.health().next_retry(now), fleet.version).hash(&mut hasher);
     // With no step running, whether it has stalled depends on every worker.
     if next::tells_workers_apart(bisect) || bisect.ledger.steps.is_idle() {
-        fleet.workers(bisect.spec()).hash(&mut hasher);
+        fleet.workers(bisect.active().spec()).hash(&mut hasher);
     } else {
         let roles: BTreeSet<_> = free
             .iter()

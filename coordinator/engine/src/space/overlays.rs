@@ -62,11 +62,11 @@ impl Overlays {
                 layer.commits = layer.commits.without(&commits);
             }
         }
-        for (fix, commits) in ledger.spec.fixes.iter().zip(&range.fixes) {
+        for (fix, commits) in range.spec(ledger).fixes.iter().zip(&range.fixes) {
             overlays.add_fix(fix, commits.clone(), ledger, range);
         }
         overlays.withdraw_distrusted(ledger, range);
-        overlays.add_prebuilt(&ledger.spec, range);
+        overlays.add_prebuilt(range.spec(ledger), range);
         overlays
     }
 
@@ -141,7 +141,7 @@ impl Overlays {
             }
             let ends: Spans = range.ends().collect();
             // Without the user's patch, a smaller repair may still be found.
-            if ledger.spec.no_repair || layer.overlay.kind == OverlayKind::Repair {
+            if range.spec(ledger).no_repair || layer.overlay.kind == OverlayKind::Repair {
                 self.barred = self.barred.union(&layer.commits.without(&ends));
             }
             layer.commits = layer.commits.intersection(&ends);

@@ -2,7 +2,10 @@
 
 use polysect_search::{Graph, Judge, Node, Role, Search, Settings, Spans};
 
+use crate::below::inner::Inner;
+use crate::event::Frame;
 use crate::ids::CommitId;
+use crate::ledger::Ledger;
 use crate::spec::{Mark, Spec};
 
 pub struct Range {
@@ -15,6 +18,8 @@ pub struct Range {
     pub touching: Spans,
     /// The commits that have ready-made builds.
     pub prebuilt: Spans,
+    /// Set for a level below the culprit.
+    pub(crate) inner: Option<Box<Inner>>,
     hashes: Hashes,
 }
 
@@ -39,10 +44,37 @@ impl Range {
             skipped: Spans::default(),
             touching: Spans::default(),
             prebuilt: Spans::default(),
+            inner: None,
             hashes: Hashes::new(hashes, hash_len),
         };
         range.prebuilt = range.nodes(&spec.prebuilt);
         range
+    }
+
+    pub(crate) fn below(inner: Inner, graph: Graph, hashes: Vec<u8>, hash_len: usize) -> Self {
+        let mut range = Self::new(&inner.spec, graph, hashes, hash_len);
+        range.inner = Some(inner.into());
+        range
+    }
+
+    pub(crate) fn spec<'a>(&'a self, ledger: &'a Ledger) -> &'a Spec {
+        self.inner.as_ref().map_or(&ledger.spec, |inner| &inner.spec)
+    }
+
+    pub(crate) fn build_key<'a>(&'a self, ledger: &'a Ledger) -> &'a str {
+        self.inner.as_ref().map_or(&ledger.keys.build, |inner| &inner.build_key)
+    }
+
+    pub(crate) fn frame(&self, node: Node) -> Option<Frame> {
+        Some(self.inner.as_ref()?.frame(node, &self.commit(node)))
+    }
+
+    pub(crate) fn goes_back(&self) -> bool {
+        self.inner.as_ref().is_some_and(|inner| inner.goes_back())
+    }
+
+    pub(crate) fn has_hunks(&self) -> bool {
+        self.inner.as_ref().is_some_and(|inner| inner.has_hunks())
     }
 
     pub fn graph(&self) -> &Graph {

@@ -7,19 +7,28 @@ use crate::ledger::{Ledger, Step};
 use crate::spec::Overlay;
 
 /// Those that failed to build without the pick. Their descendants probably would too, so they get it untried.
+/// That does not hold where the pick suits the older commits.
 pub fn commits(ledger: &Ledger, range: &Range, pick: &Overlay) -> Spans {
-    let is_unpicked = |step: &&Step| step.lease.build_key == ledger.keys.build && !step.lease.overlays.contains(pick);
+    let is_unpicked =
+        |step: &&Step| step.lease.build_key == range.build_key(ledger) && !step.lease.overlays.contains(pick);
     let mut failed = Vec::new();
     let mut built = Vec::new();
     for step in ledger.steps.iter().filter(is_unpicked) {
         let (Some(node), Some(outcome)) = (range.node(&step.lease.commit), &step.outcome) else {
             continue;
         };
-        if outcome.failed_to_build() {
+        let fails_otherwise = range
+            .inner
+            .as_ref()
+            .is_some_and(|inner| inner.reference.fails_otherwise(step));
+        if outcome.failed_to_build() || fails_otherwise {
             failed.push(node);
         } else if outcome.is_tested() {
             built.push(node);
         }
+    }
+    if range.goes_back() {
+        return Spans::from_iter(failed).without(&built.into_iter().collect());
     }
     let after_a_failure = range.graph().descendants(&failed).into_iter().zip(0 as Node..);
     let after_a_failure: Spans = after_a_failure.filter_map(|(is, node)| is.then_some(node)).collect();

@@ -7,6 +7,7 @@ use super::model::ModelReport;
 use super::notes;
 use super::probes::{self, Probe};
 use super::repairs::{self, UsedRepair};
+use crate::below::results::{Inside, Reduced};
 use crate::bisect::loaded::Bisect;
 use crate::bisect::pace::Pace;
 use crate::case::Case;
@@ -61,6 +62,9 @@ pub struct Status<'a> {
     pub unexplained: Vec<Unexplained<'a>>,
     pub open_tests: usize,
     pub grid: Option<Grid<'a>>,
+    /// The search below the culprit.
+    pub inside: &'a [Inside],
+    pub reduced: Option<&'a Reduced>,
 }
 
 pub struct Culprit {
@@ -111,7 +115,7 @@ impl<'a> Status<'a> {
             signature: signature(bisect.case()),
             probes: probes::all(bisect, ranking.first().map(|&(node, _)| node), now),
             candidates: candidates(bisect, ranking),
-            halted: bisect.state().halted(),
+            halted: bisect.top_state().halted(),
             repairs: repairs::used(bisect.case_of_steps()),
             waiting: entry.waiting.as_ref().filter(|_| bisect.is_running()),
             time_left_ms: if bisect.is_running() { time_left_ms(bisect) } else { 0 },
@@ -125,12 +129,14 @@ impl<'a> Status<'a> {
             unexplained: many::unexplained(bisect),
             open_tests: many::open_tests(bisect),
             grid: many::grid(bisect),
+            inside: &bisect.descent.inside,
+            reduced: bisect.descent.reduced.as_ref(),
         }
     }
 }
 
 fn culprit(bisect: &Bisect) -> Option<Culprit> {
-    let State::Found { culprit, verified, .. } = *bisect.state() else {
+    let State::Found { culprit, verified, .. } = *bisect.top_state() else {
         return None;
     };
     Some(Culprit {
@@ -142,7 +148,7 @@ fn culprit(bisect: &Bisect) -> Option<Culprit> {
 
 fn lead(bisect: &Bisect) -> Option<Lead> {
     let (spec, assessment) = (bisect.spec(), bisect.assessment());
-    let is_open = matches!(bisect.state(), State::Running | State::Halted(_) | State::Cancelled);
+    let is_open = matches!(bisect.top_state(), State::Running | State::Halted(_) | State::Cancelled);
     // While the search is stuck, its ranking rests on results that make no sense.
     let may_have_lead = is_open && spec.has_test() && !spec.is_check() && !bisect.view.conclusion.stuck;
     let (node, runs_left) = assessment.lead().filter(|_| may_have_lead)?;
@@ -166,7 +172,7 @@ fn signature(case: Case) -> Vec<String> {
 fn candidates(bisect: &Bisect, ranking: Vec<(Node, f64)>) -> Candidates {
     let spec = bisect.spec();
     let with_hash = |(node, chance): (Node, f64)| (bisect.case().range.commit(node), chance);
-    match *bisect.state() {
+    match *bisect.top_state() {
         State::Found {
             culprit, confidence, ..
         } => Candidates {
@@ -209,9 +215,14 @@ fn time_left_ms(bisect: &Bisect) -> u64 {
     let pace = Pace::of(&bisect.ledger);
     let slots = running_tests(&bisect.ledger).max(1) as f64;
     // Repeats add up in full, while probes that run together tell partly the same.
-    let is_proving = bisect.assessment().lead().is_some_and(|(_, runs)| runs.is_some());
+    let is_proving = bisect
+        .active()
+        .assessment()
+        .lead()
+        .is_some_and(|(_, runs)| runs.is_some());
     let runs_per_round = if is_proving { slots } else { (slots + 1.0).log2() };
     let runs_left: f64 = bisect
+        .active()
         .view
         .sharing
         .iter()

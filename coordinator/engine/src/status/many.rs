@@ -104,7 +104,7 @@ fn cause<'a>(bisect: &'a Bisect, culprit: &'a Proved) -> Cause<'a> {
 }
 
 fn no_culprit(bisect: &Bisect, trail: &Trail) -> Option<NoCulprit> {
-    match (&trail.standing, bisect.state().halted().map(|halted| &halted.halt)) {
+    match (&trail.standing, bisect.top_state().halted().map(|halted| &halted.halt)) {
         (Standing::NoCulprit(why, _), _) => Some(why.clone()),
         (_, Some(&Halt::BudgetSpent { budget, .. })) if trail.found.is_empty() => Some(NoCulprit::BudgetSpent(budget)),
         _ => None,

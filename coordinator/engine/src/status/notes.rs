@@ -164,7 +164,7 @@ fn of_builds(bisect: &Bisect) -> Vec<Note> {
     let mut notes = Vec::new();
     if case.spec.steps.in_place
         && !case.spec.deterministic
-        && matches!(bisect.state(), State::Found { verified: true, .. })
+        && matches!(bisect.top_state(), State::Found { verified: true, .. })
     {
         notes.push(Note::NeverClean);
     }
@@ -186,7 +186,7 @@ fn of_surroundings(bisect: &Bisect) -> Vec<Note> {
     let mut hidden = case.ended_steps().map(|seen| &seen.outcome.hidden_in_home);
     notes.extend(hidden.find(|path| !path.is_empty()).cloned().map(Note::HomeHidden));
     if !bisect.is_running() {
-        let culprit = match *bisect.state() {
+        let culprit = match *bisect.top_state() {
             State::Found { culprit, .. } => Some(culprit),
             _ => None,
         };
@@ -198,8 +198,11 @@ fn of_surroundings(bisect: &Bisect) -> Vec<Note> {
 /// Most failures are the bug's. So a cause is told only if a command did not start, or its failure is in the way.
 fn causes(bisect: &Bisect) -> Vec<Note> {
     let case = bisect.case();
-    let halted_at = bisect.state().halted().and_then(|halted| halted.place.commit.as_ref());
-    let is_ambiguous = matches!(bisect.state(), State::Ambiguous { .. });
+    let halted_at = bisect
+        .top_state()
+        .halted()
+        .and_then(|halted| halted.place.commit.as_ref());
+    let is_ambiguous = matches!(bisect.top_state(), State::Ambiguous { .. });
     let is_in_the_way = |seen: &Observation| {
         halted_at == Some(&seen.step.lease.commit)
             || matches!(seen.outcome.status(), Some(126 | 127))
@@ -212,7 +215,7 @@ fn causes(bisect: &Bisect) -> Vec<Note> {
 }
 
 fn of_replayed_log(bisect: &Bisect) -> Option<Note> {
-    let (case, &State::Found { culprit, .. }) = (bisect.case(), bisect.state()) else {
+    let (case, &State::Found { culprit, .. }) = (bisect.case(), bisect.top_state()) else {
         return None;
     };
     let mistaken = case.range.commits(replayed::mistaken(case, culprit));
@@ -220,7 +223,10 @@ fn of_replayed_log(bisect: &Bisect) -> Option<Note> {
 }
 
 fn unanswered(bisect: &Bisect) -> Option<Note> {
-    let halted_at = bisect.state().halted().and_then(|halted| halted.place.commit.as_ref());
+    let halted_at = bisect
+        .top_state()
+        .halted()
+        .and_then(|halted| halted.place.commit.as_ref());
     let mut commits = bisect
         .case()
         .range

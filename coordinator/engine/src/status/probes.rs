@@ -3,7 +3,7 @@
 use polysect_search::{Findings, Node, Side};
 
 use crate::advice::transcript::{ModelMark, Transcript};
-use crate::bisect::loaded::Bisect;
+use crate::bisect::loaded::{Bisect, Search};
 use crate::case::{Case, Observation};
 use crate::event::{AnswerKind, Turn};
 use crate::halt::QuestionKind;
@@ -55,9 +55,23 @@ pub(super) fn all(bisect: &Bisect, likeliest: Option<Node>, now: Time) -> Vec<Pr
         findings: &bisect.assessment().findings,
         has_culprit: case.range.graph().descendants(likeliest.as_slice()),
     };
-    let mut probes: Vec<Probe> = (0..case.ledger.steps.len())
-        .map(|index| lister.step(index, now))
+    let below: Vec<Lister> = (bisect.descent.levels.iter())
+        .map(|level| Lister::below(bisect.search_of(level)))
         .collect();
+    let step = |(index, step): (usize, &Step)| {
+        let is_its_level = |lister: &&Lister| lister.case.range.build_key(case.ledger) == step.lease.build_key;
+        match below.iter().rfind(is_its_level) {
+            // The charts and the log speak of the top range alone.
+            Some(lister) => Probe {
+                counts: false,
+                agrees: false,
+                place: 0,
+                ..lister.step(index, now)
+            },
+            None => lister.step(index, now),
+        }
+    };
+    let mut probes: Vec<Probe> = case.ledger.steps.iter().enumerate().map(step).collect();
     let answers = &case.ledger.actions.answers;
     probes.extend((0..answers.len()).filter_map(|place| lister.answer(&answers[place], &answers[place + 1..])));
     let newest_first = Transcript::new(case).marks().rev().enumerate();
@@ -74,6 +88,14 @@ struct Lister<'a> {
 }
 
 impl<'a> Lister<'a> {
+    fn below(search: Search<'a>) -> Self {
+        Self {
+            case: search.case(),
+            findings: &search.assessment().findings,
+            has_culprit: search.range.graph().descendants(&[]),
+        }
+    }
+
     fn blank(&self, commit: &'a CommitId, source: ProbeSource<'a>, turn: Turn, started: Time) -> Probe<'a> {
         let range = self.case.range;
         let place = range.node(commit).map_or(0, |node| range.position(node));
@@ -105,7 +127,7 @@ impl<'a> Lister<'a> {
         let step = &self.case.ledger.steps[index];
         let judged = self.case.judged.steps.get(index).filter(|_| !step.is_running());
         let value = match judged.map(|judged| judged.judgement.verdict) {
-            Some(Verdict::Number(number)) => Some(number),
+            Some(Verdict::Number(number)) if step.lease.frame.is_none() => Some(number),
             _ => None,
         };
         let duration_ms = if step.is_running() {

@@ -8,10 +8,6 @@ use super::book::{Results, Shown, TestId};
 use crate::case::{Case, Observation};
 use crate::verdict::meaning::Verdict;
 
-/// A test that fails only now and then is missed by one run. So the bad end gets this many, if they are quick.
-const MOST_WHOLE_RUNS: usize = 3;
-const WHOLE_RUNS_MS: u64 = 10 * 60_000;
-
 #[derive(Default)]
 pub struct Group {
     /// In the order of their names.
@@ -29,15 +25,6 @@ pub fn results<'a>(seen: &Observation<'a>) -> Option<&'a Results> {
 pub fn whole_reports(steps: Case<'_>) -> impl Iterator<Item = &Results> {
     let reports = steps.at(steps.bad_end()).filter_map(|seen| results(&seen));
     reports.filter(|results| results.whole)
-}
-
-pub fn wants_whole_run(steps: Case) -> bool {
-    let is_subset = |seen: &Observation| results(seen).is_some_and(|results| !results.whole);
-    let runs = steps.at(steps.bad_end()).filter(|seen| !is_subset(seen));
-    let times: Vec<u64> = runs.map(|seen| seen.outcome.test_ms).collect();
-    let with_one_more = times.iter().chain(times.last()).sum::<u64>();
-    let may_repeat = !steps.spec.deterministic && steps.may_test(steps.bad_end());
-    may_repeat && times.len() < MOST_WHOLE_RUNS && with_one_more <= WHOLE_RUNS_MS
 }
 
 /// The tests that have failed at the bad end. The largest group comes first.
@@ -115,26 +102,5 @@ mod tests {
         assert_eq!(names(scene.ran(4, suite("abcd", "e"))), [""; 0]);
         assert_eq!(names(scene.ran(9, suite("e", "abc"))), ["abc"]);
         assert_eq!(names(scene.ran(6, suite("ac", "b"))), ["ac", "b"]);
-    }
-
-    #[test]
-    fn the_bad_end_gets_three_whole_runs_unless_they_are_slow() {
-        let wanted = |runs, test_ms| {
-            let mut scene = Scene::suite(10);
-            for _ in 0..runs {
-                scene.ran(
-                    9,
-                    crate::outcome::Outcome {
-                        test_ms,
-                        ..suite("", "a")
-                    },
-                );
-            }
-            scene.read(|case, _| wants_whole_run(case))
-        };
-        assert_eq!(
-            [wanted(2, 1000), wanted(3, 1000), wanted(1, 400_000)],
-            [true, false, false]
-        );
     }
 }

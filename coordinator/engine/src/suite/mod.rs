@@ -4,5 +4,6 @@ pub mod book;
 pub mod gate;
 pub mod groups;
 pub mod order;
+pub mod repeats;
 pub mod tally;
 pub mod verdicts;

@@ -15,7 +15,7 @@ use crate::roster::Roster;
 use crate::space::overlays::{Overlays, same_tree};
 use crate::space::prebuilt;
 use crate::space::range::Range;
-use crate::spec::{Mark, Overlay};
+use crate::spec::{Mark, Overlay, Spec};
 
 #[derive(Clone)]
 pub struct JudgedStep {
@@ -50,13 +50,13 @@ impl Judged {
             overlays: Overlays::of(ledger, range),
             ..Self::default()
         };
-        let vouched = prebuilt::vouched_ends(&ledger.spec, range);
+        let vouched = prebuilt::vouched_ends(range.spec(ledger), range);
         judged.marks.extend(vouched.map(|(end, mark)| (end, Some(mark))));
         judged.read_answers(ledger, range);
         let table = judged.exit_table(ledger, range);
         let judge = |step: &Step| {
             let node = range.node(&step.lease.commit);
-            let judgement = match (judged.retirement(ledger, step), &step.outcome) {
+            let judgement = match (judged.retirement(ledger, range, step), &step.outcome) {
                 (Some(reason), _) => Verdict::Retired.because(reason),
                 (None, Some(outcome)) => match table.judge(step.lease.work, outcome) {
                     judgement if judgement.verdict == Verdict::Results && step.results.is_none() => {
@@ -65,6 +65,10 @@ impl Judged {
                     judgement => judgement,
                 },
                 (None, None) => Verdict::None.because(Reason::Running),
+            };
+            let judgement = match &range.inner {
+                Some(inner) => inner.reference.rejudge(step, judgement),
+                None => judgement,
             };
             let checked_out = step.outcome.as_ref().filter(|outcome| outcome.phase > Phase::Patch);
             JudgedStep {
@@ -78,14 +82,35 @@ impl Judged {
             }
         };
         judged.steps = ledger.steps.iter().map(judge).collect();
+        if range.has_hunks() {
+            judged.vouch_for_hunks(range.spec(ledger), range);
+        }
         judged
     }
 
+    /// The top search has tested the tree with no hunks. And a prefix that cannot be tested does not show the bug, so
+    /// the search looks at longer ones.
+    fn vouch_for_hunks(&mut self, spec: &Spec, range: &Range) {
+        let (tip, old) = (range.graph().tip(), Some(spec.mark(Side::Old)));
+        if spec.steps.metric.is_empty() && spec.steps.picture.is_empty() {
+            self.marks.insert(tip + 1, old);
+        }
+        let nodes_with = |is_such: &dyn Fn(Verdict) -> bool| -> Spans {
+            let steps = self.steps.iter().filter(|step| is_such(step.judgement.verdict));
+            steps.filter_map(|step| step.node).collect()
+        };
+        let shown = nodes_with(&|verdict| verdict == Verdict::Mark(spec.mark(Side::New)));
+        let shortest = shown.iter().next().unwrap_or(tip);
+        let skipped = nodes_with(&|verdict| verdict == Verdict::Skip).without(&nodes_with(&Verdict::is_result));
+        let shorter = skipped.iter().filter(|&node| node < shortest);
+        self.marks.extend(shorter.map(|node| (node, old)));
+    }
+
     /// Why the step no longer counts, if it does not.
-    pub fn retirement(&self, ledger: &Ledger, step: &Step) -> Option<Reason> {
+    pub fn retirement(&self, ledger: &Ledger, range: &Range, step: &Step) -> Option<Reason> {
         let lease = &step.lease;
         let test_changed = !lease.is_build() && lease.test_key != ledger.keys.test;
-        if test_changed || lease.build_key != ledger.keys.build {
+        if test_changed || lease.build_key != range.build_key(ledger) {
             return Some(Reason::CommandChanged);
         }
         let retried = self.retried.get(&lease.commit).is_some_and(|&turn| turn > step.leased);
@@ -145,19 +170,26 @@ impl Judged {
         }
     }
 
-    fn exit_table<'a>(&self, ledger: &'a Ledger, range: &Range) -> ExitTable<'a> {
-        let spec = &ledger.spec;
+    fn exit_table<'a>(&self, ledger: &'a Ledger, range: &'a Range) -> ExitTable<'a> {
+        let spec = range.spec(ledger);
         let bad_end = range.node(&spec.bad).expect("the ends are in the graph");
-        let mut table = ExitTable::new(spec, self.marks.contains_key(&bad_end));
+        let mut table = ExitTable::new(spec, self.marks.contains_key(&bad_end) || spec.is_inner);
         let mut current: Vec<&Step> = (ledger.steps.iter())
-            .filter(|step| !spec.steps.metric.is_empty() && self.retirement(ledger, step).is_none())
+            .filter(|step| !spec.steps.metric.is_empty() && self.retirement(ledger, range, step).is_none())
             .collect();
         current.sort_by_key(|step| step.reported);
         table.units =
             Units::of((current.iter()).filter_map(|step| step.outcome.as_ref()?.readings.get(&spec.steps.metric)));
-        for step in ledger.steps.iter().filter(|step| step.lease.commit == spec.bad) {
-            let counts = !self.is_trial(step, bad_end) && self.retirement(ledger, step).is_none();
-            if let (true, Some(outcome)) = (counts, &step.outcome) {
+        let is_at_bad_end = |&(index, step): &(usize, &Step)| match &range.inner {
+            Some(inner) => inner.reference.at_bad_end.contains(&index),
+            None => {
+                step.lease.commit == spec.bad
+                    && !self.is_trial(step, bad_end)
+                    && self.retirement(ledger, range, step).is_none()
+            }
+        };
+        for (_, step) in ledger.steps.iter().enumerate().filter(is_at_bad_end) {
+            if let Some(outcome) = &step.outcome {
                 table.learn(step.lease.work, outcome);
             }
         }

@@ -24,6 +24,18 @@ pub struct Needs<'a> {
     pub without_files: Vec<&'a str>,
     /// The commands and scripts. They may merge or pick from a branch or a commit that they name.
     pub scripts: &'a str,
+    /// Whether the commits between those that the range names of a submodule are needed too.
+    pub descends: bool,
+    /// For each pin, the commits that its file names.
+    pub pinned: Vec<Vec<String>>,
+}
+
+/// A commit of a submodule. With no name, it is one of the top repository.
+#[derive(Default)]
+pub struct Checkout {
+    pub name: String,
+    pub url: String,
+    pub commit: String,
 }
 
 pub struct Listing {
@@ -37,12 +49,12 @@ pub struct Listing {
     pub missing_lfs_files: Vec<String>,
 }
 
-/// `submodules_of` returns the URL and the commit of each submodule that a commit needs, once the mirror has them.
+/// `submodules_of` returns each submodule that a commit needs, at any depth, once the mirror has them.
 pub fn list(
     repo: &Repo,
     mirror: &Mirror,
     needs: Needs,
-    submodules_of: impl Fn(&str) -> std::result::Result<Vec<(String, String)>, GitError>,
+    submodules_of: impl Fn(Checkout) -> std::result::Result<Vec<Checkout>, GitError>,
 ) -> Result<Listing> {
     let mut refs = refs::all(repo)?;
     let mut extra = named_in_scripts(repo, &refs, needs.scripts);
@@ -65,18 +77,37 @@ pub fn list(
     };
     add_lfs_files(repo, mirror, &top, &objects, &mut lfs_files)?;
 
-    let mut commits_by_url = BTreeMap::<String, BTreeSet<String>>::new();
-    if objects.iter().any(|line| line.ends_with(" .gitmodules")) {
-        for commit in changing_submodules(mirror, &range, &bases)? {
-            for (url, commit) in submodules_of(&commit)? {
-                commits_by_url.entry(url).or_default().insert(commit);
+    // By name and URL. A name sorts before those inside it, so each is complete when it is taken out.
+    let mut submodules = BTreeMap::<(String, String), BTreeSet<String>>::new();
+    let add_submodules =
+        |submodules: &mut BTreeMap<_, BTreeSet<_>>, name: &str, url: &str, range: &[_], bases: &[_]| {
+            for commit in changing_submodules(mirror, range, bases)? {
+                let (name, url) = (name.to_owned(), url.to_owned());
+                for inner in submodules_of(Checkout { name, url, commit })? {
+                    submodules
+                        .entry((inner.name, inner.url))
+                        .or_default()
+                        .insert(inner.commit);
+                }
             }
-        }
+            Result::Ok(())
+        };
+    let has_submodules = |objects: &[String]| objects.iter().any(|line| line.ends_with(" .gitmodules"));
+    if has_submodules(&objects) {
+        add_submodules(&mut submodules, "", "", &range, &bases)?;
     }
     let mut inner_history = Vec::new();
-    for (url, commits) in commits_by_url {
+    for commits in &needs.pinned {
+        objects.extend(Span::of(mirror, commits, true)?.objects);
+        inner_history.extend(history_of(mirror, commits)?);
+    }
+    while let Some(((name, url), commits)) = submodules.pop_first() {
         let commits = Vec::from_iter(commits);
-        let inner = objects_of(mirror, &["--no-walk"], &commits)?;
+        let span = Span::of(mirror, &commits, needs.descends)?;
+        if !span.range.is_empty() && has_submodules(&span.objects) {
+            add_submodules(&mut submodules, &name, &url, &span.range, &span.bases)?;
+        }
+        let inner = span.objects;
         // This fails for a shallow submodule, which has no history to give.
         let history = history_of(mirror, &commits).unwrap_or(commits);
         let owner = Owner {
@@ -100,6 +131,33 @@ pub fn list(
         root: history.last().cloned(),
         missing_lfs_files: lfs_files.missing,
     })
+}
+
+/// What is needed of a dependency.
+struct Span {
+    /// Empty if no commits between the named ones are needed, or if those cannot be listed.
+    range: Vec<String>,
+    bases: Vec<String>,
+    objects: Vec<String>,
+}
+
+impl Span {
+    fn of(mirror: &Mirror, named: &[String], with_commits_between: bool) -> Result<Self> {
+        let between = || {
+            let fork = mirror.git(["merge-base", "--octopus"]).args(named).text().ok()?;
+            let range = [named, &[format!("^{fork}")]].concat();
+            Some((
+                boundary(mirror, &range).ok()?,
+                objects_of(mirror, &[], &range).ok()?,
+                range,
+            ))
+        };
+        let is_wanted = with_commits_between && named.len() > 1;
+        let (mut bases, mut objects, range) = is_wanted.then(between).flatten().unwrap_or_default();
+        bases.extend_from_slice(named);
+        objects.extend(objects_of(mirror, &["--no-walk"], &bases)?);
+        Ok(Self { range, bases, objects })
+    }
 }
 
 /// The hash at the start of a line that may go on with a path.

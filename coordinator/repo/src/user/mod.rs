@@ -7,6 +7,7 @@ pub mod manifest;
 pub mod mirror;
 pub mod patches;
 pub mod paths;
+pub mod pinned;
 pub mod refs;
 mod repo;
 pub mod settings;

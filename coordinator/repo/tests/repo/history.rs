@@ -160,8 +160,8 @@ fn a_log_leaves_out_the_lines_of_generated_files() {
 #[test]
 fn chosen_parts_apply_by_themselves() {
     let repo = Repo::new();
-    let from = repo.commit(&[("a", "1\n2\n3\n4\n5\n6\n"), ("image", "\0old")]).into();
-    let to = repo
+    let from: polysect_engine::CommitId = repo.commit(&[("a", "1\n2\n3\n4\n5\n6\n"), ("image", "\0old")]).into();
+    let to: polysect_engine::CommitId = repo
         .commit(&[("a", "0\n1\n2\n3\n4\n5\nsix\n"), ("image", "\0new")])
         .into();
     assert!(Parts::between(&repo.mirror(), &from, &from, 1).is_none());

@@ -1,10 +1,10 @@
 //! The difference of two commits, cut into parts that can be applied by themselves.
 
-use polysect_engine::CommitId;
-use polysect_store::limits;
-use polysect_store::mirror::Mirror;
+use std::fmt::Display;
 
-use crate::diff::{self, Span};
+use crate::diff::{self, Line, Span};
+use crate::limits;
+use crate::mirror::Mirror;
 
 pub struct Parts {
     files: Vec<File>,
@@ -19,51 +19,82 @@ struct File {
 struct Part {
     /// An index into `files`.
     file: usize,
-    /// None if the part is all of the file's change.
+    /// None if the part is all of the file's change, or only its new name and mode.
     span: Option<Span>,
     body: Vec<u8>,
+    /// For a part that is only a new name or mode: the header that says so, and no more.
+    own_header: Option<Vec<u8>>,
+}
+
+/// None if it is too large for a patch, or cannot be read.
+pub fn read_diff(mirror: &Mirror, from: &impl Display, to: &impl Display, flags: &[&str]) -> Option<Vec<u8>> {
+    let diff = mirror
+        .git(["diff-tree", "-p", "--binary", "--full-index"])
+        .args(flags)
+        .args([from.to_string(), to.to_string()])
+        .unattended()
+        .bytes()
+        .inspect_err(|error| tracing::warn!("two commits could not be compared: {error}"))
+        .ok()?;
+    (diff.len() as u64 <= limits::PATCH).then_some(diff)
 }
 
 impl Parts {
     /// None if the commits do not differ, if the diff is too large for a patch, or if it cannot be read.
-    pub fn between(mirror: &Mirror, from: &CommitId, to: &CommitId, context: u32) -> Option<Self> {
-        let diff = mirror
-            .git(["diff-tree", "-p", "--binary", "--full-index", "--no-renames"])
-            .args([&format!("-U{context}"), from.as_str(), to.as_str()])
-            .unattended()
-            .bytes()
-            .inspect_err(|error| tracing::warn!("two commits could not be compared: {error}"))
-            .ok()?;
-        if diff.len() as u64 > limits::PATCH {
-            return None;
-        }
-        Self::of_diff(&diff)
+    pub fn between(mirror: &Mirror, from: &impl Display, to: &impl Display, context: u32) -> Option<Self> {
+        Self::of_diff(&read_diff(
+            mirror,
+            from,
+            to,
+            &["--no-renames", &format!("-U{context}")],
+        )?)
     }
 
     /// Cuts a diff that has no renames. None if it has no files.
     pub fn of_diff(diff: &[u8]) -> Option<Self> {
+        Self::cut(diff, false)
+    }
+
+    /// The same for any diff. A new name or mode is also a part by itself, and comes along with each of its file's hunks.
+    pub fn with_renames(diff: &[u8]) -> Option<Self> {
+        Self::cut(diff, true)
+    }
+
+    fn cut(diff: &[u8], headers_are_parts: bool) -> Option<Self> {
         let mut files = Vec::new();
         let mut parts = Vec::new();
         for (index, file) in diff::files(diff).into_iter().enumerate() {
+            let part = |span, body: &[u8]| Part {
+                file: index,
+                span,
+                body: body.to_vec(),
+                own_header: None,
+            };
+            let header = || file.header.split_inclusive(|&byte| byte == b'\n');
             if file.hunks.is_empty() || file.is_new_or_deleted() {
-                parts.push(Part {
-                    file: index,
-                    span: None,
-                    body: file.text[file.header.len()..].to_vec(),
-                });
+                parts.push(part(None, &file.text[file.header.len()..]));
             } else {
-                parts.extend(file.hunks.iter().map(|hunk| Part {
-                    file: index,
-                    span: Some(hunk.span),
-                    body: hunk.body.to_vec(),
-                }));
+                if headers_are_parts && header().any(|line| matches!(Line::of(line), Line::Rename | Line::NewMode)) {
+                    let lines = header().take_while(|line| !line.starts_with(b"index "));
+                    parts.push(Part {
+                        own_header: Some(lines.flatten().copied().collect()),
+                        ..part(None, b"")
+                    });
+                }
+                parts.extend(file.hunks.iter().map(|hunk| part(Some(hunk.span), hunk.body)));
             }
+            let new_name = header().find_map(|line| line.strip_prefix(b"rename to "));
+            let new_name = new_name.map(|name| String::from_utf8_lossy(name).trim_end().trim_matches('"').to_owned());
             files.push(File {
-                path: diff::path(file.names),
+                path: new_name.unwrap_or_else(|| diff::path(file.names)),
                 header: file.header.to_vec(),
             });
         }
         (!parts.is_empty()).then_some(Self { files, parts })
+    }
+
+    pub fn count(&self) -> usize {
+        self.parts.len()
     }
 
     /// The path of each part.
@@ -79,11 +110,14 @@ impl Parts {
         let mut patch = Vec::new();
         let mut file = None;
         let mut lines_gained = 0;
-        for part in chosen.iter().map(|&index| &self.parts[index]) {
+        let mut parts = chosen.iter().map(|&index| &self.parts[index]).peekable();
+        while let Some(part) = parts.next() {
             if file != Some(part.file) {
                 file = Some(part.file);
                 lines_gained = 0;
-                patch.extend(&self.files[part.file].header);
+                let is_alone = parts.peek().is_none_or(|next| next.file != part.file);
+                let own_header = part.own_header.as_ref().filter(|_| is_alone);
+                patch.extend(own_header.unwrap_or(&self.files[part.file].header));
             }
             if let Some(span) = part.span {
                 patch.extend(heading(span, lines_gained).as_bytes());
