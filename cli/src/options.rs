@@ -124,7 +124,8 @@ pub struct Options {
     /// Stop at a culprit that moves a submodule, rather than search inside it
     #[arg(long, help_heading = "Below the culprit", switch())]
     pub no_descend: Option<bool>,
-    /// FILE pins the repository at URL by a hash or a tag; if the culprit moves that pin, search inside (repeats)
+    /// FILE pins the repository at URL by a hash or a tag; if the culprit moves that pin, search inside, with FILE
+    /// rewritten and a checkout in $BISECT_PIN_DIR (repeats)
     #[arg(long, value_name = "FILE=URL", help_heading = "Below the culprit")]
     #[serde(deserialize_with = "list")]
     pub pin: Vec<String>,

@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import below
 import builds
 import cases
 import chaos
@@ -38,6 +39,8 @@ ROWS: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "culprits": suites.culprits,
     "innocent": suites.innocent,
     "reports": suites.reports,
+    "bumps": below.bumps,
+    "hunks": below.hunks,
     "large": sizes.large,
     "huge": sizes.huge,
     "artifact": sizes.artifact,

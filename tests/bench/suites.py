@@ -37,7 +37,7 @@ def plant(lab: Lab, rng: random.Random, failing: int, passing: int) -> tuple[str
     return flags, {f"suite.{name}": commit for name, commit in tests.items() if commit <= COMMITS}
 
 
-def check(repo: Path, result: Any, planted: dict[str, int]) -> None:
+def check(repo: Path, result: dict[str, Any], planted: dict[str, int]) -> None:
     number = {entry["commit"]: int(sh(repo, f"git show {entry['commit']}:n")) for entry in result["culprits"]}
     assert {test: number[entry["commit"]] for entry in result["culprits"] for test in entry["tests"]} == planted
 

@@ -90,8 +90,7 @@ fn the_guilty_one_of_two_bumps_is_found_after_a_kill_and_the_log_still_replays()
             .contains(&format!("{} is the first bad commit", history[6]))
     );
     assert!(lab.call("report").stdout.contains(&dep[13]));
-    lab.call(&format!("report --html {}", lab.at("page.html"))).exits(0);
-    assert!(read(lab.at("page.html")).contains(&dep[13]));
+    assert!(lab.call("report --format html").stdout.contains(&dep[13]));
 }
 
 #[test]
@@ -224,4 +223,46 @@ fn hunks_that_do_not_build_or_fail_otherwise_say_nothing_and_a_budget_gives_the_
     assert!(list(&result["hunks"]["files"]).contains(&json!("f20")));
     let result = lab.call("resume --json --max-runs 200").found(&history[1]);
     assert_eq!(result["hunks"]["files"], json!(["f20"]));
+}
+
+#[test]
+fn an_inner_commit_that_only_lacks_the_outer_change_is_not_blamed_even_if_it_fails_like_the_bug() {
+    for is_outers_bug in [false, true] {
+        let lab = Lab::new();
+        let [inners, outers] =
+            [!is_outers_bug, is_outers_bug].map(|has_bug| if has_bug { BUG } else { ("other", "x") });
+        let dep = inner(&lab, "dep", &[(8, ("api", "2")), (13, inners)]);
+        let history = bumping(
+            &lab,
+            "repo",
+            &[("dep", &dep[0], &dep[20])],
+            &[(6, ("api", "2")), (6, outers)],
+        );
+        let test = lab.test(&format!("[ -e api -o ! -e dep/api ] && ({JUDGE}) && cd dep && {JUDGE}"));
+        let result = lab.run(&test).found(&history[6]);
+        assert_eq!(way_down(&result), json!([["dep", (!is_outers_bug).then(|| &dep[13])]]));
+    }
+}
+
+#[test]
+fn an_inner_commit_is_not_blamed_for_a_shift_that_is_mostly_the_outer_commits() {
+    let lab = Lab::new();
+    let dep = inner(&lab, "dep", &[(13, ("cost", "5"))]);
+    let history = bumping(&lab, "repo", &[("dep", &dep[0], &dep[20])], &[(6, ("cost", "100"))]);
+    let test = lab.test("echo took $((100 + $(cat cost) + $(cat dep/cost) + 0))");
+    let result = lab
+        .run(&format!(r"--deterministic --metric 'took (\d+)' {test}"))
+        .found(&history[6]);
+    assert_eq!(way_down(&result), json!([["dep", null]]));
+    assert!(text(&result["below"][0]["message"]).contains("less than half"));
+}
+
+#[test]
+fn the_hunk_of_a_flaky_failure_is_found() {
+    let changes = ["a", "b", "c", "d"].map(|name| (1, (name, "x")));
+    let (lab, history) = Lab::of(Plan::new().line(1, &changes));
+    let test = lab.test("[ ! -e c ] || [ $(($(wc -l <$LAB/runs) % 3)) = 0 ]");
+    let result = lab.run(&format!("--hunks --max-runs 200 {test}")).found(&history[1]);
+    let hunks = &result["hunks"];
+    assert_eq!((&hunks["state"], &hunks["files"]), (&json!("found"), &json!(["c"])));
 }

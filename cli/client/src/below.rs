@@ -9,6 +9,13 @@ pub fn is_open(status: &Status) -> bool {
     status.culprit.is_some() && status.state() != State::Found
 }
 
+/// Goes on from the culprit's name. Empty unless it is a suite's.
+pub fn scope(status: &Status) -> String {
+    let test = status.culprits.first().and_then(|cause| cause.tests.first());
+    test.map(|test| format!(", for the test {test} alone"))
+        .unwrap_or_default()
+}
+
 /// As in `the submodule dep moves from 1a2b to 3c4d, over 40 commits`.
 pub fn movement(level: &Level) -> String {
     let what = if level.is_pin { "The pin in" } else { "The submodule" };

@@ -94,7 +94,9 @@ fn way_down(status: &Status) -> Vec<String> {
         paragraphs.extend((!hunks.diff.is_empty()).then(|| block(&String::from_utf8_lossy(&hunks.diff), "diff")));
     }
     if let Some(culprit) = status.culprit.as_ref().filter(|_| !paragraphs.is_empty()) {
-        paragraphs.insert(0, format!("### Below {}", short(&culprit.hash)));
+        let scope = Some(below::scope(status)).filter(|scope| !scope.is_empty());
+        let scope = scope.map(|scope| code(&scope)).unwrap_or_default();
+        paragraphs.insert(0, format!("### Below {}{scope}", short(&culprit.hash)));
     }
     paragraphs
 }

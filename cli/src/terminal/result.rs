@@ -65,7 +65,12 @@ fn state(page: &mut String, session: &Session, status: &Status) {
             .as_ref()
             .filter(|_| !status.below.is_empty() || status.hunks.is_some())
         {
-            put!(page, "\nBelow {}:", commit(&first.hash, &first.subject));
+            put!(
+                page,
+                "\nBelow {}{}:",
+                short(&first.hash),
+                line(&polysect_client::below::scope(status))
+            );
             below::describe(page, session, status);
         }
         return put!(page, "\n{}", summary::time_spent(status).unwrap_or_default());

@@ -40,6 +40,10 @@ pub enum Halt {
     },
     /// A test of a suite has a culprit among the open tests alone, which the whole suite does not confirm.
     NeedsOtherTests,
+    /// Inside a dependency: the rest of the outer commit changes the result without the move.
+    OuterChangeSuffices,
+    /// Inside a dependency: this commit changes the result only without the rest of the outer commit.
+    NeedsOuterChange(CommitId),
     /// With `--metric`, the ends do not differ.
     SameNumber {
         good: Option<Median>,

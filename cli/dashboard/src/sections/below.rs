@@ -10,7 +10,7 @@ use crate::widgets::{commit, diff};
 pub fn path(status: &Status) -> Markup {
     html! {
         ol.path {
-            @if let Some(culprit) = &status.culprit { li { p { (commit(&culprit.hash, &culprit.subject)) } } }
+            @if let Some(culprit) = &status.culprit { li { p { (commit(&culprit.hash, &culprit.subject)) (line(&below::scope(status))) } } }
             @for level in &status.below {
                 li {
                     p.faint { (below::movement(level)) }

@@ -37,8 +37,9 @@ impl Follower<'_> {
             None if is_in_place => InsideFinding::Stopped(Stop::InPlace),
             None => InsideFinding::Stopped(Stop::NoHistory),
         };
+        let is_blamed = matches!(finding, InsideFinding::Culprit { .. });
         let next = level.as_ref().and_then(|level| match *level.state() {
-            State::Found { culprit, .. } => self.site_of(level, culprit),
+            State::Found { culprit, .. } if is_blamed => self.site_of(level, culprit),
             _ => None,
         });
         let range = level.as_ref().map(|level| &level.range);
@@ -69,6 +70,17 @@ impl Follower<'_> {
     }
 
     fn level(&self, history: &History, are_dropped: bool) -> Level {
+        let level = self.level_with(history, are_dropped, None);
+        match level.state().halted().map(|halted| &halted.halt) {
+            Some(Halt::NeedsOuterChange(commit)) if !are_dropped => {
+                self.level_with(history, are_dropped, level.range.node(commit))
+            }
+            _ => level,
+        }
+    }
+
+    /// From the commit `needs_change` on, all get the rest of the outer commit.
+    fn level_with(&self, history: &History, are_dropped: bool, needs_change: Option<Node>) -> Level {
         let Dependency {
             path, pin, from, to, ..
         } = self.dependency;
@@ -79,33 +91,39 @@ impl Follower<'_> {
         };
         let (older, newer) = if are_dropped { (to, from) } else { (from, to) };
         let mut inner = (self.site).inner(self.facts.ledger, points, older.clone(), newer.clone());
-        inner.spec.fixes.extend(self.outer_change());
+        let scope = needs_change.map_or(FixScope::WhereBroken { fixed_by: Vec::new() }, |_| FixScope::Everywhere);
+        inner
+            .spec
+            .fixes
+            .extend(self.outer_change().map(|overlay| Fix { overlay, scope }));
         let hash_len = from.as_str().len() / 2;
         let mut range = Range::below(inner, history.graph.clone(), history.hashes.clone(), hash_len);
-        range
-            .fixes
-            .fill((0..(history.hashes.len() / hash_len) as Node).collect());
+        let gets_change = history.graph.descendants(needs_change.as_slice()).into_iter().zip(0..);
+        let nodes = gets_change.filter_map(|(gets, node)| (gets || needs_change.is_none()).then_some(node));
+        range.fixes.fill(nodes.collect());
         Level::of(self.facts, range)
     }
 
     /// The rest of the outer commit, for the inner commits that do not work without it.
-    fn outer_change(&self) -> Option<Fix> {
+    fn outer_change(&self) -> Option<Overlay> {
         let files = self.contents.diff.as_ref()?.files.iter().enumerate();
         let others = files.filter(|(_, file)| **file != self.dependency.path);
         let hunks: Vec<usize> = others.map(|(hunk, _)| hunk).collect();
         let source = self.site.hunk_source(self.contents).filter(|_| !hunks.is_empty())?;
-        Some(Fix {
-            overlay: Overlay {
-                name: format!("the rest of {}", self.site.change.to.short()),
-                ..source.overlay(hunks)
-            },
-            scope: FixScope::WhereBroken { fixed_by: Vec::new() },
+        Some(Overlay {
+            name: format!("the rest of {}", self.site.change.to.short()),
+            ..source.overlay(hunks)
         })
     }
 
     fn finding(&self, level: &Level) -> InsideFinding {
         let (range, target) = (&level.range, level.view.focus());
+        let shifts = level.view.shift.zip(self.site.reference.shift);
+        let sizes = shifts.map(|(own, outer)| [own, outer].map(|shift| (shift.after - shift.before).abs()));
         match level.state() {
+            &State::Found { culprit, .. } if sizes.is_some_and(|[own, outer]| own < outer / 2.0) => {
+                InsideFinding::Stopped(Stop::SmallShift(range.commit(culprit)))
+            }
             &State::Found {
                 culprit,
                 confidence,

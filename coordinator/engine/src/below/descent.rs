@@ -144,7 +144,6 @@ fn top_site(facts: Facts, range: &Range, top: &View, culprit: Node) -> Option<Si
     let failing = if case.spec.find_fix { parent } else { culprit };
     let test = top.many.as_ref().and_then(|many| many.culprits.first()?.tests.first());
     let findings = &target.assessment.findings;
-    let is_steady = findings.flaky.is_none() && !findings.stale_builds && findings.doubted.is_empty();
     Some(Site {
         change: Diff {
             from: range.commit(parent),
@@ -156,6 +155,6 @@ fn top_site(facts: Facts, range: &Range, top: &View, culprit: Node) -> Option<Si
         },
         folder: String::new(),
         path: String::new(),
-        reference: Reference::new(case, failing, test.copied(), is_steady).into(),
+        reference: Reference::new(case, failing, test.copied(), findings).into(),
     })
 }

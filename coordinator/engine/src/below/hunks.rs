@@ -74,7 +74,8 @@ impl<'a> Reducer<'a> {
             digest: self.source.digest,
             total: self.source.total,
             hunks: self.smallest,
-            verified: matches!(level.state(), State::Found { verified: true, .. }),
+            verified: matches!(level.state(), State::Found { verified: true, .. })
+                && self.site.reference.rates.is_none(),
             is_open: *level.state() == State::Running,
             stop,
         };
@@ -93,12 +94,10 @@ impl<'a> Reducer<'a> {
             let hunks_at = |node| level.range.inner.iter().flat_map(move |inner| inner.points.hunks(node));
             self.has_skipped |= case.observations().any(|seen| seen.verdict == Verdict::Skip);
             let State::Found { culprit, .. } = *level.state() else {
-                let shown = case.observations().filter(|seen| seen.side == Some(Side::New));
-                if let Some(node) = shown
-                    .map(|seen| seen.node)
-                    .filter(|&node| node <= level.range.graph().tip())
-                    .min()
-                {
+                let tested = case.observations().map(|seen| (seen.node, seen.side));
+                let marked = case.judged.marks.keys().map(|&node| (node, case.marked_side(node)));
+                let is_shown = |&(node, side): &(Node, _)| side == Some(Side::New) && node <= case.range.graph().tip();
+                if let Some((node, _)) = tested.chain(marked).filter(is_shown).min() {
                     self.smallest = hunks_at(node).collect();
                 }
                 return Err(level.into());
@@ -154,7 +153,10 @@ impl<'a> Reducer<'a> {
             open: open.to_vec(),
         };
         let mut inner = (self.site).inner(self.facts.ledger, points, commit(0), commit(ids[ids.len() - 1]));
-        inner.spec.deterministic |= steers && self.site.reference.is_steady && inner.spec.steps.metric.is_empty();
+        let reference = &self.site.reference;
+        inner.spec.deterministic |= steers && reference.is_steady && inner.spec.steps.metric.is_empty();
+        // `hunk_marks.rs` weighs a flaky test's runs.
+        inner.spec.deterministic |= reference.rates.is_some();
 
         let parents: Vec<[Node; 1]> = (0..nodes).map(|node| [node.checked_sub(1).unwrap_or(nodes)]).collect();
         let (graph, _) = Graph::new(ids.len(), vec![Role::End], nodes - 1, |node| &parents[node as usize]);

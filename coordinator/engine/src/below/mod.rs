@@ -5,6 +5,7 @@
 pub mod contents;
 mod dependency;
 pub mod descent;
+pub mod hunk_marks;
 mod hunks;
 pub mod inner;
 pub mod level;

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use polysect_search::Node;
+use polysect_search::{Findings, Node, Rates, Shift};
 
 use crate::case::Case;
 use crate::halt::QuestionKind;
@@ -22,6 +22,9 @@ pub struct Reference {
     pub test: Option<TestId>,
     /// The top search saw no flakiness and no stale build.
     pub is_steady: bool,
+    /// What the top search found of a flaky test, and of a number.
+    pub rates: Option<Rates>,
+    pub shift: Option<Shift>,
     messages: BTreeSet<u8>,
     signature: Option<Signature>,
     passing: PassingLines,
@@ -29,7 +32,7 @@ pub struct Reference {
 
 impl Reference {
     /// `failing` is the commit at the boundary that fails.
-    pub fn new(top: Case, failing: Node, test: Option<TestId>, is_steady: bool) -> Self {
+    pub fn new(top: Case, failing: Node, test: Option<TestId>, findings: &Findings) -> Self {
         let message = |reason| match reason {
             Reason::FailedWith(message) => Some(message),
             _ => None,
@@ -37,7 +40,9 @@ impl Reference {
         Self {
             at_bad_end: top.at(top.bad_end()).map(|seen| seen.index).collect(),
             test,
-            is_steady,
+            is_steady: findings.flaky.is_none() && !findings.stale_builds && findings.doubted.is_empty(),
+            rates: findings.flaky.filter(|_| top.spec.steps.metric.is_empty()),
+            shift: findings.step,
             messages: top.at(failing).filter_map(|seen| message(seen.reason)).collect(),
             signature: Failures::of(top).at(failing).filter(|_| test.is_none()),
             passing: PassingLines::of(top.outcomes(Mark::Good, None).filter(|_| test.is_none())),
@@ -90,7 +95,7 @@ fn a_failure_in_other_words_is_a_skip() {
     ] {
         scene.ran(node, failure_saying(words));
     }
-    let reference = scene.read(|case, _| Reference::new(case, 3, None, true));
+    let reference = scene.read(|case, assessment| Reference::new(case, 3, None, &assessment.findings));
     let verdict = |step| reference.rejudge(step, Verdict::BAD.because(Reason::Ending)).verdict;
     let verdicts: Vec<Verdict> = scene.ledger.steps.iter().map(verdict).collect();
     assert_eq!(verdicts, [Verdict::BAD, Verdict::BAD, Verdict::Skip]);

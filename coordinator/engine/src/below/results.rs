@@ -58,6 +58,8 @@ pub enum Stop {
     TooManyHunks,
     /// The change cannot be tested by itself, or does not show the bug then.
     NotAlone,
+    /// This commit moves the number most, and by less than half as much as the outer one.
+    SmallShift(CommitId),
     /// Untestable commits hide the culprit among these.
     Among(Vec<CommitId>),
     Halt(Box<Halted>),

@@ -15,6 +15,7 @@ use crate::inquiries::control::Control;
 use crate::inquiries::control::Finding;
 use crate::inquiries::lookups::{Lookup, Lookups};
 use crate::inquiries::other_failure::{Likeness, OtherFailure};
+use crate::inquiries::outer_change;
 use crate::inquiries::own_checkout;
 use crate::inquiries::progress::Progress;
 use crate::inquiries::repair::Repair;
@@ -287,7 +288,7 @@ impl Grounds<'_> {
 
     /// The inquiries that a culprit must survive, in order.
     fn found(&self, culprit: Node, state: State) -> Conclusion {
-        let with_revert = || self.revert(culprit, state);
+        let with_revert = || self.outer_change(culprit, || self.revert(culprit, state));
         self.control(&Spans::from_iter([culprit]), || {
             self.undone(culprit, || self.other_failure(culprit, with_revert))
         })
@@ -319,6 +320,21 @@ impl Grounds<'_> {
                 witness,
                 case.spec.side(Mark::Good),
             )),
+        })
+    }
+
+    fn outer_change(&self, culprit: Node, if_it_stands: impl FnOnce() -> Conclusion) -> Conclusion {
+        // A number is checked by the size of its shift instead.
+        if !self.case.spec.is_inner || !self.case.spec.steps.metric.is_empty() {
+            return if_it_stands();
+        }
+        let progress = outer_change::advance(self.case, self.assessment, culprit);
+        Conclusion::awaiting(progress, |objection| match objection {
+            Some(halt) => Conclusion {
+                stuck: true,
+                ..Conclusion::of(halt.anywhere())
+            },
+            None => if_it_stands(),
         })
     }
 

@@ -3,6 +3,7 @@
 pub mod control;
 pub mod lookups;
 pub mod other_failure;
+pub mod outer_change;
 pub mod own_checkout;
 pub mod progress;
 pub mod repair;

@@ -7,6 +7,7 @@ use polysect_search::{Findings, Node, Side, Spans, WorkerId};
 use super::exit_table::ExitTable;
 use super::meaning::{Judgement, Reason, Verdict};
 use super::units::Units;
+use crate::below::hunk_marks;
 use crate::event::{AnswerKind, Turn};
 use crate::ids::CommitId;
 use crate::ledger::{Ledger, Step};
@@ -15,7 +16,7 @@ use crate::roster::Roster;
 use crate::space::overlays::{Overlays, same_tree};
 use crate::space::prebuilt;
 use crate::space::range::Range;
-use crate::spec::{Mark, Overlay, Spec};
+use crate::spec::{Mark, Overlay};
 
 #[derive(Clone)]
 pub struct JudgedStep {
@@ -82,28 +83,10 @@ impl Judged {
             }
         };
         judged.steps = ledger.steps.iter().map(judge).collect();
-        if range.has_hunks() {
-            judged.vouch_for_hunks(range.spec(ledger), range);
+        if let Some(inner) = range.inner.as_ref().filter(|inner| inner.has_hunks()) {
+            hunk_marks::add(&mut judged, inner, range.graph().tip());
         }
         judged
-    }
-
-    /// The top search has tested the tree with no hunks. And a prefix that cannot be tested does not show the bug, so
-    /// the search looks at longer ones.
-    fn vouch_for_hunks(&mut self, spec: &Spec, range: &Range) {
-        let (tip, old) = (range.graph().tip(), Some(spec.mark(Side::Old)));
-        if spec.steps.metric.is_empty() && spec.steps.picture.is_empty() {
-            self.marks.insert(tip + 1, old);
-        }
-        let nodes_with = |is_such: &dyn Fn(Verdict) -> bool| -> Spans {
-            let steps = self.steps.iter().filter(|step| is_such(step.judgement.verdict));
-            steps.filter_map(|step| step.node).collect()
-        };
-        let shown = nodes_with(&|verdict| verdict == Verdict::Mark(spec.mark(Side::New)));
-        let shortest = shown.iter().next().unwrap_or(tip);
-        let skipped = nodes_with(&|verdict| verdict == Verdict::Skip).without(&nodes_with(&Verdict::is_result));
-        let shorter = skipped.iter().filter(|&node| node < shortest);
-        self.marks.extend(shorter.map(|node| (node, old)));
     }
 
     /// Why the step no longer counts, if it does not.

@@ -32,6 +32,7 @@ impl Halt {
             Self::Contradiction | Self::SecondBoundary { .. } | Self::ModelUndecided(_) | Self::NeedsOtherTests => {
                 "undecided"
             }
+            Self::OuterChangeSuffices | Self::NeedsOuterChange(_) => "undecided",
             Self::Gradual(_) => "gradual",
             Self::StaleBuild => "stale-build",
             Self::Outage(_) => "outage",
@@ -82,6 +83,14 @@ impl Halted {
                  Make the test write a whole one where --results says, or give another --{0}. \
                  If the suite crashes, bisect that first, with `resume --results ''`",
                 end.word()
+            ),
+            Halt::OuterChangeSuffices => {
+                "the rest of the outer commit changes the result without this move, so no commit inside is blamed"
+                    .to_owned()
+            }
+            Halt::NeedsOuterChange(inner) => format!(
+                "{} changes the result only without the rest of the outer commit, so it is not blamed",
+                inner.short()
             ),
             Halt::NeedsOtherTests => "gives other results in the whole suite than among the open tests alone; \
                 resume with a test that ignores $BISECT_TESTS"
