@@ -219,7 +219,8 @@ fn the_pytest_recipe_gives_errors_and_modules_that_do_not_load_their_culprits() 
     let expected = ["6: tests.test_till.TestTax.test_rate[a/b::<c>]", "11: tests.test_other"];
     assert_eq!(blamed(&result, &history), expected);
     assert_eq!(unexplained(&result), ["tests.test_new.test_it: new"]);
-    assert_eq!(sh(&lab.root, "find . -name ran | wc -l").trim(), "3");
+    // The whole suite runs at the bad end, at each culprit, and where the new test came in.
+    assert_eq!(sh(&lab.root, "find . -name ran | wc -l").trim(), "4");
 }
 
 #[test]

@@ -34,6 +34,7 @@ pub fn finding(level: &Level) -> String {
     match &*level.state {
         "found" => {
             let mut sentences = vec![match level.verified {
+                true if level.confidence >= 1.0 => "Verified, trusting every result.".to_owned(),
                 true => format!("Verified, {:.1}% sure.", (1000.0 * level.confidence).floor() / 10.0),
                 false => "Not verified.".to_owned(),
             }];
